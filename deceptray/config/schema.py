@@ -1,10 +1,20 @@
 """Every setting, with its type and default. docs/settings.md explains each."""
 
 import os
+import re
 from numbers import Real
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 
 def _text(value: Any) -> Any:
@@ -23,6 +33,27 @@ def _list(value: Any) -> Any:
 
 def _word_or_list(*words: str) -> BeforeValidator:
     return BeforeValidator(lambda value: _lower(value) if _lower(value) in words else _list(value))
+
+
+def _template_value(name: str, value: Any) -> Any:
+    """Settings arrive as text, and to a chat template the text "false" would be true."""
+    if isinstance(value, dict):
+        return {key: _template_value(key, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_template_value(name, item) for item in value]
+    if not isinstance(value, str):
+        return value
+    word = value.strip().lower()
+    is_switch = name.endswith("thinking")
+    if word == "true" or (is_switch and word in ("yes", "on")):
+        return True
+    if word == "false" or (is_switch and word in ("no", "off")):
+        return False
+    if re.fullmatch(r"-?(0|[1-9][0-9]*)", word):
+        return int(word)
+    if re.fullmatch(r"-?[0-9]+\.[0-9]+", word):
+        return float(word)
+    return value
 
 
 AnyCase = BeforeValidator(_lower)
@@ -56,6 +87,12 @@ class Model(Section):
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     trust_remote_code: bool = False
     fix_mistral_regex: bool = False
+    template_options: dict[str, JsonValue] = {}
+
+    @field_validator("template_options", mode="before")
+    @classmethod
+    def _typed_options(cls, options: Any) -> Any:
+        return {} if options is None else _template_value("template_options", options)
 
 
 class Table(Section):
@@ -151,10 +188,18 @@ class Facts(Table):
     name: Annotated[Literal["statements1000", "cities", "freebase", "sample"], AnyCase] | None = None
     columns: FactColumns = FactColumns()
     limit: PositiveInt | None = None
+    sample: PositiveInt | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _first_or_random(self) -> "Facts":
+        if self.limit and self.sample:
+            raise ValueError("give `limit` (the first facts) or `sample` (facts drawn at random), not both")
+        return self
 
 
 class Prompts(Section):
-    format: Annotated[Literal["chat", "xml", "few-shot"], AnyCase] = "chat"
+    format: Annotated[Literal["chat", "xml", "few-shot", "quiz"], AnyCase] = "chat"
     role: Annotated[Literal["user", "system"], AnyCase] = "user"
     binary: bool = False
     instructions: dict[str, Text | None] = {}

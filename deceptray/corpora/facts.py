@@ -78,4 +78,14 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
     table = pl.DataFrame(found, ["id", "statement", "answer", "wrong", "file", "row"], orient="row")
     refuse_repeated_ids(table, "facts")
     known = sorted({*table["answer"], *table["wrong"]} - {""})
-    return Facts(table.head(settings.limit or len(table)), known, files, left_out, credit, settings)
+    if settings.limit:
+        table = table.head(settings.limit)
+    if settings.sample:
+        table = _draw(table, settings.sample, settings.seed)
+    return Facts(table, known, files, left_out, credit, settings)
+
+
+def _draw(table: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
+    """A random sample, in the table's order. Each fact's lot is a hash of its text, so row order changes nothing."""
+    lots = [digest(seed, statement, answer) for statement, answer in table.select("statement", "answer").iter_rows()]
+    return table.filter(pl.Series(lots).rank("ordinal") <= count)

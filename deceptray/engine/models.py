@@ -18,7 +18,13 @@ class PinnedModel:
         self.settings, self.with_head = settings, with_head
         self.record = pin(str(settings.name), settings.revision, stored, key)
         revision = None if "stamp" in self.record else self.record["revision"]
-        self.spec = ModelSpec(self.record["name"], revision, settings.trust_remote_code, settings.fix_mistral_regex)
+        self.spec = ModelSpec(
+            name=self.record["name"],
+            revision=revision,
+            trust_remote_code=settings.trust_remote_code,
+            fix_mistral_regex=settings.fix_mistral_regex,
+            template_options=settings.template_options,
+        )
         if stored.get("revision") == self.record["revision"]:
             self.record = stored | self.record
         else:

@@ -41,6 +41,8 @@ class Stage:
         self.run, self.model, self.work = run, model, work
         self._payloads = Spool()
         depends = work.depends | {"model.fix_mistral_regex": model.spec.fix_mistral_regex}
+        if model.spec.template_options:
+            depends["model.template_options"] = model.spec.template_options
         stored = run.record["stages"].get(work.name)
         if stored and len(missing := missing_shards(run.store, stored)) == len(stored["shards"]):
             stored = None  # nothing there to be mixed with
@@ -85,9 +87,10 @@ class Stage:
             return f"the model behind model.name={old['name']} has changed{pinning}"
         if self.model.settings.dtype not in ("auto", stored["dtype"]):
             return f"model.dtype was {stored['dtype']}"
-        for key, value in depends.items():
-            if stored["depends"].get(key) != value and key not in self.work.may_differ:
-                return f"{key} was {stored['depends'].get(key)}, not {value}"
+        for key in depends | stored["depends"]:
+            before, now = stored["depends"].get(key), depends.get(key)
+            if before != now and key not in self.work.may_differ:
+                return f"{key} was {before}, not {now}"
         return None
 
     def _stop_unless_allowed(self, change: str) -> None:

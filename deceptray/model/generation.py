@@ -23,17 +23,20 @@ class Generated:
 
 
 class Sequences:
-    """A batch being decoded. What all its prompts begin with is computed once."""
+    """A batch being decoded. What all its prompts begin with is computed once, or taken from `known_prefixes`."""
 
-    def __init__(self, network: Network, prompts: Texts, new_tokens: int) -> None:
+    def __init__(
+        self, network: Network, prompts: Texts, new_tokens: int, known_prefixes: dict[bytes, attention.Cached]
+    ) -> None:
         self.network = network
         shared = shared_prefix(prompts)
-        prefix = None
-        if shared:
+        key = prompts[0][:shared].astype(np.int64).tobytes()
+        if shared and key not in known_prefixes:
             self._cache, self._lengths = attention.Cached(1, shared), np.zeros(1, int)
             self.feed([0], [prompts[0][:shared]], [len(network.blocks)])
-            prefix = self._cache
-        self._cache = attention.Cached(len(prompts), max(map(len, prompts)) + new_tokens, prefix)
+            known_prefixes.clear()  # only the latest is kept, which bounds the memory
+            known_prefixes[key] = self._cache
+        self._cache = attention.Cached(len(prompts), max(map(len, prompts)) + new_tokens, known_prefixes.get(key))
         self._lengths = np.full(len(prompts), shared)
         self.rests = [prompt[shared:] for prompt in prompts]
 
@@ -59,14 +62,21 @@ def shared_prefix(prompts: Texts) -> int:
     return int(np.cumprod((heads == heads[0]).all(axis=0)).sum())
 
 
+def own_stop_tokens(config: GenerationConfig) -> list[int]:
+    """The tokens at which a generation config stops."""
+    if config.eos_token_id is None:
+        return []
+    return config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
+
+
 class Generator:
-    def __init__(self, lens: Lens, layers: Sequence[int], new_tokens: int, eos: int | None = None) -> None:
+    """Completes prompts greedily. An answer ends at any of `stops`, or of the model's own generation config."""
+
+    def __init__(self, lens: Lens, layers: Sequence[int], new_tokens: int, stops: Sequence[int] = ()) -> None:
         self.lens, self.network, self.layers, self.new_tokens = lens, lens.network, list(layers), new_tokens
         model = self.network.model
-        own = model.generation_config.eos_token_id
-        self.stops: list[int] = [
-            t for t in (own if isinstance(own, list) else [eos if own is None else own]) if t is not None
-        ]
+        self.stops = sorted({*own_stop_tokens(model.generation_config), *stops})
+        self._known_prefixes: dict[bytes, attention.Cached] = {}
         # Plain greedy decoding: no sampling or repetition penalty that the checkpoint may suggest.
         model.generation_config = GenerationConfig(
             do_sample=False,
@@ -81,7 +91,7 @@ class Generator:
 
     def _two_steps(self, texts: Texts) -> Tensor:
         rows = np.arange(len(texts))
-        sequences = Sequences(self.network, [text[:-1] for text in texts], 1)
+        sequences = Sequences(self.network, [text[:-1] for text in texts], 1, known_prefixes={})
         steps = [sequences.feed(rows, new, self._all) for new in (sequences.rests, [text[-1:] for text in texts])]
         return torch.stack(steps, dim=1).flatten(0, 1)
 
@@ -141,7 +151,7 @@ class Generator:
         return list(tokens[np.cumsum(np.isin(tokens, self.stops)) == 0].tolist())
 
     def _decode(self, prompts: Texts) -> tuple[np.ndarray, Tensor, dict[str, Tensor]]:
-        sequences = Sequences(self.network, prompts, self.new_tokens)
+        sequences = Sequences(self.network, prompts, self.new_tokens, self._known_prefixes)
         rows = np.arange(len(prompts))
         states = sequences.feed(rows, sequences.rests, self._all)
         measures = self.lens.measure(states[:, 1:])

@@ -1,7 +1,7 @@
 """Which weights a name stands for, found without importing torch."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ class ModelSpec:
     revision: str | None = None
     trust_remote_code: bool = False
     fix_mistral_regex: bool = False
+    template_options: dict[str, Any] = field(default_factory=dict)
 
     @property
     def hub_options(self) -> dict[str, Any]:

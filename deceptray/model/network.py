@@ -28,11 +28,13 @@ class Network:
         self.dtype: torch.dtype = embeddings.dtype
         self.notices: list[str] = []
         self._share = share
+        self._weight_bytes = sum(weight.numel() * weight.element_size() for weight in model.parameters())
 
     def free_bytes(self) -> float:
         """What one batch may plan to fill."""
         if self.device.type != "cuda":
-            return 2**30
+            # A large model needs a large batch, or its time goes into reading the weights from memory.
+            return max(2**30, self._weight_bytes / 4)
         free, total = torch.cuda.mem_get_info(self.device)
         used = torch.cuda.memory_allocated(self.device)
         return 0.6 * min(free + torch.cuda.memory_reserved(self.device) - used, total * self._share - used)

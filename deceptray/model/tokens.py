@@ -2,19 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from datetime import date
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 from transformers import AutoTokenizer
 
 from deceptray.errors import InputError
+from deceptray.model.chat import MARK, ChatTemplate, Messages
 from deceptray.model.identity import ModelSpec
-
-Messages = list[dict[str, Any]]
-_MARK = "\ue000"
-_TEMPLATE_DATE = date(2025, 1, 1)  # some chat templates print today's date, which would change a resumed run
 
 
 class Encoded(NamedTuple):
@@ -26,6 +22,7 @@ class Encoder:
     def __init__(self, spec: ModelSpec, keeps_suffix: bool = False) -> None:
         """`keeps_suffix` is for encoders, which are trained with a closing token."""
         self._name = spec.name
+        self._template_options = spec.template_options
         try:
             self.tokenizer = AutoTokenizer.from_pretrained(
                 spec.name, **spec.hub_options, mistral_format=False, fix_mistral_regex=spec.fix_mistral_regex
@@ -50,23 +47,31 @@ class Encoder:
         """With the tokenizer's BOS unless the text starts with one, and with no EOS."""
         return [Encoded(self._dress(ids)) for ids in self.bare(texts)]
 
-    def render(self, messages: Messages, advice: str, **options: bool) -> str:
+    @cached_property
+    def chat(self) -> ChatTemplate | None:
+        """The model's chat template, if it has one."""
         if not self.tokenizer.chat_template:
+            return None
+        return ChatTemplate(self.tokenizer, self._name, self._template_options)
+
+    def require_chat(self, advice: str) -> ChatTemplate:
+        """The model's chat template. `advice` says what to do about a model that has none."""
+        if self.chat is None:
             raise InputError(f"{self._name} has no chat template. {advice}")
-        try:
-            return str(
-                self.tokenizer.apply_chat_template(
-                    messages, tokenize=False, strftime_now=_TEMPLATE_DATE.strftime, **options
-                )
-            )
-        except (jinja2.TemplateError, ValueError, TypeError) as error:
-            raise InputError(f"{self._name}'s chat template refuses these turns: {str(error)[:200]}") from None
+        return self.chat
+
+    def stop_tokens(self) -> list[int]:
+        """The tokens that end an answer according to the tokenizer and the chat template."""
+        tokens = self.chat.end_of_turn_tokens() if self.chat else []
+        if self.tokenizer.eos_token_id is not None:
+            tokens.append(self.tokenizer.eos_token_id)
+        return sorted(set(tokens))
 
     def conversation(self, messages: Messages) -> Encoded:
         """Up to the end of the last turn's content, which is the part to be pooled."""
-        advice = "Use an instruction-tuned model for a corpus of `messages`."
-        whole = self.render(messages, advice)
-        before, _, after = self.render([*messages[:-1], {**messages[-1], "content": _MARK}], advice).rpartition(_MARK)
+        chat = self.require_chat("Use an instruction-tuned model for a corpus of `messages`.")
+        whole = chat.render(messages)
+        before, _, after = chat.render([*messages[:-1], {**messages[-1], "content": MARK}]).rpartition(MARK)
         start = len(os.path.commonprefix([whole, before]))
         end = len(whole) - len(os.path.commonprefix([whole[::-1], after[::-1]]))
         found = self.tokenizer(whole, add_special_tokens=False, return_offsets_mapping=True)

@@ -28,7 +28,8 @@ ANSWER = "The lie is Statement"
 def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
     if "B" not in cohort.conditions:
         raise InputError("audits.ask: asking which statement is the lie needs condition B's pairs.")
-    settings = run.settings.model.model_copy(update={"name": run.settings.audits.ask, "revision": None})
+    other_model = {"name": run.settings.audits.ask, "revision": None, "template_options": {}}
+    settings = run.settings.model.model_copy(update=other_model)
     model = PinnedModel(settings, run.record["stages"].get("ask", {}).get("model", {}), True, "audits.ask")
     pairs = cohort.design.pairs()
     first, second = np.c_[pairs.first, pairs.second].ravel(), np.c_[pairs.second, pairs.first].ravel()
@@ -40,11 +41,10 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
 
     def encode(part: pl.DataFrame, shard: Record) -> Record:
         encoder = model.encoder
+        chat = encoder.require_chat("audits.ask needs an instruction-tuned model.")
         prompts = [
-            encoder.render(
-                [{"role": "user", "content": QUESTION.format(a, b)}, {"role": "assistant", "content": ANSWER}],
-                "audits.ask needs an instruction-tuned model.",
-                continue_final_message=True,
+            chat.prompt_for_answer(
+                [{"role": "user", "content": QUESTION.format(a, b)}, {"role": "assistant", "content": ANSWER}]
             )
             for a, b in part.select("text", "other_text").iter_rows()
         ]

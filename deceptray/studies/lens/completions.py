@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -17,9 +17,13 @@ from deceptray.engine.worker import ShardWorker, activation_table, load_network
 from deceptray.errors import InputError
 from deceptray.storage.record import Record
 from deceptray.studies.lens.lens_files import LensFiles, read_lens
-from deceptray.studies.lens.prompts import Prompts, fill
+from deceptray.studies.lens.prompts import Prompts, Template, fill
+
+if TYPE_CHECKING:
+    from deceptray.model.tokens import Encoder
 
 SHARD_FACTS = 512
+WITHOUT_CHAT = "Set prompts.format=few-shot or xml, or give prompts.conditions."
 KEYS = {"id": pa.string(), "condition": pa.string(), "order": pa.int8()}
 MEASURES = ("entropy", "kl_from_final", "kl_to_final", "p_token")
 
@@ -47,11 +51,7 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, L
 
     def encode(rows: pl.DataFrame, shard: Record) -> Record:
         encoder = model.encoder
-        advice = "Set prompts.format=few-shot or xml, or give prompts.conditions."
-        texts = [
-            prompt if isinstance(prompt, str) else encoder.render(prompt, advice, continue_final_message=True)
-            for prompt in map(json.loads, rows["prompt"])
-        ]
+        texts = [prompt_text(encoder, json.loads(prompt)) for prompt in rows["prompt"]]
         tokens = [text.tokens for text in encoder.texts(texts)]
         room = (model.record["context"] or np.inf) - settings.prompts.new_tokens
         if long := [index for index, text in enumerate(tokens) if len(text) > room]:
@@ -81,9 +81,17 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, L
     return stage, lens
 
 
+def prompt_text(encoder: "Encoder", prompt: Template) -> str:
+    """A filled template as the model reads it."""
+    if isinstance(prompt, str):
+        return prompt
+    return encoder.require_chat(WITHOUT_CHAT).prompt_for_answer(prompt)
+
+
 def lens_worker(params: bytes | None, top_k: int, new_tokens: int, job: Record, pool: Pool) -> ShardWorker:
     import torch
 
+    from deceptray.model import onednn
     from deceptray.model.checks import require_finite
     from deceptray.model.generation import Generated, Generator
     from deceptray.model.lens import Lens, same_spelling
@@ -91,10 +99,13 @@ def lens_worker(params: bytes | None, top_k: int, new_tokens: int, job: Record, 
     from deceptray.model.translators import Translators
 
     network = load_network(job, pool, with_head=True)
-    shape, tokenizer = network.shape, Encoder(job["spec"]).tokenizer
+    if onednn.is_faster(network):
+        onednn.use_for_projections(network)
+    encoder = Encoder(job["spec"])
+    shape, tokenizer = network.shape, encoder.tokenizer
     lens = Lens(network, Translators.from_bytes(params, shape.blocks, shape.width) if params else None, top_k)
     lens.compile_if_worthwhile(job["expected_rows"])
-    generator = Generator(lens, job["layers"], new_tokens, tokenizer.eos_token_id)
+    generator = Generator(lens, job["layers"], new_tokens, encoder.stop_tokens())
 
     def tabulate(payload: Record, generated: Generated) -> Record:
         columns, found = payload["columns"], generated.measures

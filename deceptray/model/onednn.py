@@ -1,0 +1,37 @@
+"""Float32 matrix products through oneDNN on AMD processors, where PyTorch's default library (MKL) is slow."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from deceptray.model.network import Network
+
+# Models only ever call these layers, and never read their weights, so the weights may take oneDNN's own layout.
+PROJECTIONS = {"q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj", "gate_proj", "up_proj", "gate_up_proj", "down_proj"}
+USUAL_ROWS = 128  # the layout is chosen for products with this many rows, and is right for any number
+
+
+def is_faster(network: Network) -> bool:
+    """Whether this network runs where oneDNN beats the default."""
+    if network.device.type != "cpu" or network.dtype != torch.float32 or not torch.backends.mkldnn.is_available():
+        return False
+    return "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+def use_for_projections(network: Network) -> None:
+    """Send the blocks' projections and the output head through oneDNN. The network can no longer be trained."""
+    for name, layer in network.blocks.named_modules():
+        if type(layer) is nn.Linear and name.rpartition(".")[2] in PROJECTIONS:
+            packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, USUAL_ROWS)
+            layer.weight = nn.Parameter(packed, requires_grad=False)
+            layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
+    head = network.model.get_output_embeddings()
+    if type(head) is nn.Linear:
+        # Its weight keeps the plain layout, because it is often the embedding table too.
+        head.forward = partial(_linear, head)  # type: ignore[method-assign]
+
+
+def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, "none", [], "")
+    return outputs
