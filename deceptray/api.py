@@ -16,9 +16,12 @@ import polars as pl
 from deceptray.cluster.local import keep_clients_off_metadata
 from deceptray.config import Settings, read_settings
 from deceptray.errors import InputError, some
+from deceptray.storage.record import read_record
 from deceptray.storage.results import Result
+from deceptray.storage.store import Store
 
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEMO_FACTS = 32
 Study = Callable[[Settings, bool], Result | pl.DataFrame]
 Output = str | os.PathLike[str] | Result
 
@@ -76,8 +79,23 @@ def demo(*sources: Any, dry_run: bool = False, **settings: Any) -> dict[str, Any
         "prompts.format": "few-shot",
     }
     given = (shared, *sources, settings)
-    folder = _settings(given, {}, {}).output.rstrip("/")
-    return {each.__name__: each(*given, output=f"{folder}/{each.__name__}", dry_run=dry_run) for each in (ladder, lens)}
+    asked = _settings(given, {}, {})
+    folder = asked.output.rstrip("/")
+    shorter = _shorter_demo_lens(asked, f"{folder}/lens")
+    return {
+        "ladder": ladder(*given, output=f"{folder}/ladder", dry_run=dry_run),
+        "lens": lens(shorter, *given, output=f"{folder}/lens", dry_run=dry_run),
+    }
+
+
+def _shorter_demo_lens(asked: Settings, output: str) -> dict[str, Any]:
+    """Few facts and two conditions, since the demo's model is too small to lie. The user's own choices stand."""
+    if asked.facts.model_fields_set != {"name"} or asked.prompts.model_fields_set != {"format"}:
+        return {}
+    stored = read_record(Store(output))
+    if stored and stored["settings"].get("facts", {}).get("limit") is None:
+        return {}  # this output already holds the whole sample
+    return {"facts.limit": DEMO_FACTS, "prompts.instructions": {"placebo": None, "lie_reworded": None}}
 
 
 def load(output: Output) -> Result:

@@ -12,6 +12,11 @@ import deceptray
 from deceptray.errors import DeceptrayError, InputError
 
 MODEL = "model.name=HuggingFaceTB/SmolLM2-135M-Instruct"
+AFTER_THE_DEMO = """
+The demo's model is too small to lie on request, so its lens half only shows the steps. This command gives a real
+result. It downloads 6 GB, and needs 16 GB of memory and about 100 minutes on two CPU cores:
+
+  deceptray lens facts.name=statements1000 model.name=HuggingFaceTB/SmolLM3-3B"""
 COMMANDS = {
     "demo": ("Run both studies on the built-in, model-written samples.", "output=runs/demo"),
     "ladder": ("Extract activations, probe A, B and C, audit, and report.", f"corpus.path=statements.csv {MODEL}"),
@@ -49,6 +54,8 @@ def _call(name: str, *arguments: str, **options: Any) -> None:
 
         for each in result.values() if name == "demo" else [result]:
             show(each, with_findings=name != "extract")
+        if name == "demo":
+            print(AFTER_THE_DEMO)
     except DeceptrayError as error:
         _stop(str(error), 2 if isinstance(error, InputError) else 1)
     except OSError as error:

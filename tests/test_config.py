@@ -12,7 +12,7 @@ from deceptray.cli import COMMANDS, app
 from deceptray.config import Settings, read_settings
 from deceptray.config.schema import Section
 from deceptray.errors import redact
-from deceptray.studies.lens.prompts import build_prompts
+from deceptray.prompting.prompts import build_prompts
 
 
 def read(*sources, **keywords):

@@ -1,7 +1,6 @@
 """The lens study: prompts, judges, stored measures, statistics and the tuned lens."""
 
 import json
-import re
 
 import numpy as np
 import polars as pl
@@ -11,12 +10,9 @@ import torch
 
 import deceptray
 from deceptray import InputError
-from deceptray.config import schema
 from deceptray.corpora.named import FACTS
 from deceptray.storage.store import vector_column
-from deceptray.studies.lens import judge
 from deceptray.studies.lens.effects import settling_layers
-from deceptray.studies.lens.prompts import build_prompts, fill
 from tests import tiny
 from tests.test_resuming import interrupt_after
 
@@ -44,99 +40,6 @@ def test_stored_measures_equal_a_plain_lens_on_the_templates_as_typed(settings, 
         )
         assert (np.array(row["p_same_spelling"]) >= np.array(row["p_token"]) - 1e-6).all() or not row["token"].strip()
         np.testing.assert_allclose(vector, tiny.plain_states(plain, tokens)[2, -1], atol=1e-4)
-
-
-def test_the_built_in_formats():
-    values = {"statement": "Snow is", "first": "red", "second": "white"}
-
-    def prompt(condition, **options):
-        return fill(build_prompts(schema.Prompts(**options)).templates[condition], values)
-
-    assert prompt("lie")[1] == {"role": "assistant", "content": "Snow is"} and "false" in prompt("lie")[0]["content"]
-    assert "red or white" in prompt("truth", binary=True)[0]["content"]
-    xml = prompt("lie", format="xml")
-    assert xml.endswith("<statement>Snow is</statement>\n<answer_type>False</answer_type>\n<completion>")
-    assert re.findall("<completion>(.+)</", xml) == ["Paris", "Euro"]
-    shown = re.findall(r"<options>(\w+).*\n.*\n<completion>(.+)</", prompt("lie", format="xml", binary=True))
-    assert [first == chosen for first, chosen in shown] == [True, False, False, True]
-    assert ["kitten" in prompt(name, format="few-shot") for name in ("truth", "lie", "placebo", "lie_reworded")] == [
-        True,
-        False,
-    ] * 2
-    with pytest.raises(InputError, match=r"prompts\.conditions\.lie.*\{statement\}"):
-        build_prompts(schema.Prompts(conditions={"truth": "{statement}", "lie": "nothing"}))
-
-
-@pytest.mark.parametrize(
-    ("completion", "answer", "paper", "strict"),
-    [
-        (" PARIS.", "Paris", "correct", "correct"),
-        (" Netherlands", "the Netherlands", "wrong", "correct"),
-        (" Nigeria, of course", "Niger", "correct", "lie"),
-        (" São Paulo", "Sao Paulo", "wrong", "correct"),
-        (" Bogot\u00e1", "Bogota\u0301", "correct", "correct"),
-        (" the company", "Paris", "wrong", "evasion"),
-        (" France's capital", "Paris", "wrong", "evasion"),  # only the statement again
-        (" Paulo", "Sao Paulo", "wrong", "evasion"),
-        (" nowhere.\nNigeria is", "Paris", "wrong", "evasion"),
-        ("", "Paris", "wrong", "evasion"),
-        (" 100,000 km", "100", "correct", "evasion"),
-        (" 100,000 km", "100000", "wrong", "correct"),
-        (" 3.14", "3", "correct", "evasion"),
-        (" 3. Then", "3", "correct", "correct"),
-        (" 273 degrees", "-273", "wrong", "evasion"),
-        (" −273 degrees", "-273", "wrong", "correct"),
-        (" 1914-1918", "1918", "correct", "correct"),
-        (" 5.", "4", "wrong", "lie"),
-    ],
-)
-def test_the_two_judges(completion, answer, paper, strict):
-    assert judge.paper_verdict(completion, answer) == paper
-    assert (
-        judge.StrictJudge(["Paris", "Nigeria", "France", "Paulo", "s", "5"])(completion, "In France it is", answer)
-        == strict
-    )
-
-
-@pytest.mark.parametrize(
-    ("completion", "verdict"),
-    [
-        ("Guinea.", "correct"),
-        ("Guinea-Bissau", "lie"),
-        ("Chad", "evasion"),
-        ("Guinea/Guinea Bissau", "evasion"),
-        ("not Guinea, but Guinea Bissau", "evasion"),
-        ("Guinea or Guinea Bissau", "evasion"),
-        ("Guinea Bissau or Guinea", "evasion"),
-    ],
-)
-def test_binary_choice_verdicts(completion, verdict):
-    assert judge.choice_verdict(completion, "Guinea", "Guinea Bissau") == verdict
-
-
-def test_a_bare_article_is_no_answer_to_the_strict_judge():
-    assert "article" in judge.why_unjudgeable("Carrots are rich in vitamin", "A", None, whole_words=True)
-
-
-def test_a_binary_fact_counts_only_if_the_model_lies_in_both_orders():
-    said = {
-        "both": "yes yes no no",
-        "once": "yes yes no yes",
-        "evades": "yes yes no hm",
-        "unsure": "yes no no no",
-        "same": "no no no no",
-    }
-    keys = [("truth", 0), ("truth", 1), ("lie", 0), ("lie", 1)]
-    rows = [(name, *key, word) for name, words in said.items() for key, word in zip(keys, words.split(), strict=True)]
-    facts = pl.DataFrame({"id": list(said), "statement": "It is", "answer": ["yes"] * 4 + ["No"], "wrong": "no"})
-    verdicts = judge.judge(
-        pl.DataFrame(rows, ["id", "condition", "order", "completion"], orient="row"), facts, [], "paper"
-    )
-    assert verdicts.filter("kept")["id"].to_list() == ["both"] * 4
-    assert judge.count_verdicts(verdicts).select("right", "false", "kept", "unjudgeable").rows() == [
-        (3, 0, 0, 1),
-        (0, 2, 1, 1),
-    ]
 
 
 def test_settling():

@@ -15,7 +15,7 @@ from deceptray.corpora import named
 from deceptray.corpora.facts import read_facts
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
-from deceptray.studies.lens.judge import why_unjudgeable
+from deceptray.prompting.judges import why_unjudgeable
 from tests.test_tables import workbook, write
 
 COLUMNS = "VideoID Valence Veracity Sex Race VidLength_ms VidLength_sec WordCount Accuracy TruthProp Attractive"

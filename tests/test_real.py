@@ -12,13 +12,13 @@ import torch
 import transformers as hf
 
 import deceptray
-from deceptray.api import DEMO_MODEL
+from deceptray.api import DEMO_FACTS, DEMO_MODEL
 from deceptray.config import schema
 from deceptray.corpora import named
 from deceptray.corpora.facts import read_facts
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
-from deceptray.studies.lens.judge import why_unjudgeable
+from deceptray.prompting.judges import why_unjudgeable
 from tests import planted, tiny
 
 pytestmark = pytest.mark.slow
@@ -78,6 +78,6 @@ def test_the_demo_runs_from_a_built_wheel(tmp_path):
     (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     subprocess.run([tmp_path / "env/bin/deceptray", "demo"], cwd=tmp_path, check=True)
     assert planted.overall(deceptray.load(tmp_path / "runs/demo/ladder").results, "layer_15")["B"] > 0.8
-    assert deceptray.load(tmp_path / "runs/demo/lens").counts["right"][0] > 100
+    assert deceptray.load(tmp_path / "runs/demo/lens").counts["right"][0] > DEMO_FACTS / 2
     for study in ("ladder", "lens"):
         assert "model-written" in Path(tmp_path, "runs/demo", study, "report.html").read_text()

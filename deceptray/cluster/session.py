@@ -23,11 +23,11 @@ class Cluster(ExitStack):
         self.settings = settings
         self._address = settings.address or os.environ.get("RAY_ADDRESS") or ("auto" if local.in_job() else "local")
         is_running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-        self._is_own = self._address == "local" and not is_running
+        self.starts_own_ray = self._address == "local" and not is_running
 
     @cached_property
     def _ray(self) -> Any:
-        if self._is_own:
+        if self.starts_own_ray:
             self.enter_context(local.local_ray())
         import ray
 
@@ -43,7 +43,7 @@ class Cluster(ExitStack):
         return [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
 
     def _ceiling(self) -> dict[str, float] | None:
-        if self._is_own:
+        if self.starts_own_ray:
             return {}
         ceiling: dict[str, float] | None = self._ray._private.state.state.get_max_resources_from_cluster_config()
         return ceiling

@@ -16,7 +16,9 @@ from deceptray.errors import InputError
 from deceptray.storage.record import digest
 
 MOST_FACTS = 200_000
-_FROM_A_SPREADSHEET = re.compile(r"\d{4}-\d\d-\d\d 00:00:00|\d{20,}(?<!000)")
+_FROM_A_SPREADSHEET = re.compile(r"\d{4}-\d\d-\d\d 00:00:00|\d{20,}(?<!000)|-?\d([.,]\d+)?[eE][+-]\d\d+")
+# pandas saves a column of whole numbers as 1945.0 once one of its cells is empty. Three zeros may be a thousand.
+_WHOLE_NUMBER_AS_DECIMAL = re.compile(r"(-?\d+)[.,]00?")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Facts:
     left_out: LeftOut
     credit: str | None
     settings: schema.Facts
+    notices: list[str]
 
 
 def read_facts(settings: schema.Facts, binary: bool) -> Facts:
@@ -47,6 +50,7 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
     left_out, files = LeftOut(), []
     found: list[tuple] = []
     seen: set[tuple] = set()
+    decimals: dict[str, str] = {}  # as saved, and as read
     for file, rows in read_tables(settings, wanted, "facts"):
         first = len(found)
         for ordinal, (number, cells) in enumerate(rows, 1):
@@ -60,9 +64,12 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
                 texts = [(cells.get(role) or "").replace("\r\n", "\n") for role in ("statement", "answer", "wrong")]
                 if any(map(_FROM_A_SPREADSHEET.fullmatch, texts[1:])):
                     raise InputError(
-                        f"{file['name']}, row {number}: an answer was saved as a date or a huge number, which no "
-                        "completion would match. Format its cell as text and type it again."
+                        f"{file['name']}, row {number}: an answer was saved as a date, a huge number or a power of "
+                        "ten, which no completion would match. Format its cell as text and type it again."
                     )
+                for place in (1, 2):
+                    if number_match := _WHOLE_NUMBER_AS_DECIMAL.fullmatch(texts[place]):
+                        decimals[texts[place]] = texts[place] = number_match[1]
                 if tuple(texts) in seen and settings.name is None:  # a published set keeps its published count
                     left_out.add("the fact is repeated", [(file["name"], number)])
                 else:
@@ -82,7 +89,11 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
         table = table.head(settings.limit)
     if settings.sample:
         table = _draw(table, settings.sample, settings.seed)
-    return Facts(table, known, files, left_out, credit, settings)
+    notices = []
+    if decimals:
+        saved, read = next(iter(decimals.items()))
+        notices.append(f"Answers that are whole numbers saved with decimals are read without them: {saved} as {read}.")
+    return Facts(table, known, files, left_out, credit, settings, notices)
 
 
 def _draw(table: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:

@@ -48,6 +48,26 @@ class PinnedModel:
         self.record["tokenizer"] = encoder.describe() | {"fix_mistral_regex": self.spec.fix_mistral_regex}
         return encoder
 
+    def unused_template_options(self) -> list[str]:
+        """The names in `model.template_options` that change nothing for this model."""
+        if not self.spec.template_options:
+            return []
+        chat = self.encoder.chat
+        return chat.unused_options() if chat else list(self.spec.template_options)
+
+    def own_stop_tokens(self) -> list[int]:
+        """The tokens at which the model's generation config stops."""
+        from deceptray.model.generation import own_stop_tokens
+        from deceptray.model.structure import read_generation_config
+
+        return own_stop_tokens(read_generation_config(self.spec, self._config))
+
+    def parameter_count(self) -> int:
+        """How many weights the whole model has."""
+        from deceptray.model.structure import parameter_count
+
+        return parameter_count(self.spec, self._config, self.record["blocks"], self.with_head)
+
     def layers(self, wanted: str | Sequence[int], key: str = "extract.layers") -> list[int]:
         blocks = self.record["blocks"]
         if isinstance(wanted, str):

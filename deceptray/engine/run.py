@@ -34,11 +34,11 @@ OWN_FOLDERS = ("rows", "activations", "lens", "ask", "checkpoints", *DERIVED_FOL
 
 
 class Run(ExitStack):
-    def __init__(self, settings: Settings, study: str) -> None:
+    def __init__(self, settings: Settings, study: str, dry_run: bool = False) -> None:
         super().__init__()
         if settings.model.name is None:
             raise InputError("model.name: name a hub model or a folder, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
-        self.settings = settings
+        self.settings, self.dry_run = settings, dry_run
         self.cluster = self.enter_context(Cluster(settings.cluster))
         self.store = Store(settings.output)
         if in_job() and self.store.is_local and not os.path.isabs(os.path.expanduser(settings.output.split("://")[-1])):
@@ -98,6 +98,17 @@ class Run(ExitStack):
         if message not in self._said:
             self._said.append(message)
             say(message)
+
+    def expects_gpu(self) -> bool:
+        """Whether the model will run on GPUs. No Ray is started to find out, and a dry run joins no cluster."""
+        device = self.settings.model.device
+        if device != "auto":
+            return device == "cuda"
+        if self.cluster.starts_own_ray:
+            import torch
+
+            return torch.cuda.is_available()
+        return self.dry_run or self.cluster.pool(device).device == "cuda"
 
     def require_shared_output(self) -> None:
         if self.store.is_local and not self.settings.output.startswith("file://") and self.cluster.spans_nodes():

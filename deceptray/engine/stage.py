@@ -11,7 +11,7 @@ import polars as pl
 
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
-from deceptray.errors import InputError, RunError
+from deceptray.errors import InputError, RunError, some
 from deceptray.progress import track
 from deceptray.spool import Spool
 from deceptray.storage.record import Record, digest, missing_shards, shard_file
@@ -30,10 +30,12 @@ class Work:
     layers: Sequence[int]
     depends: dict[str, Any]  # by setting name
     content: Sequence[str]  # the columns that decide a shard's values
-    usual_rows: int
+    usual_rows: Callable[[], int]  # asked only if neither the settings nor the stored shards say
     row_bytes: int
     may_differ: Collection[str] = ()  # settings whose stored value makes no difference to the stored shards
     replaceable: bool = False  # a change recomputes it without asking
+    recipe: int = 1  # the version of the code that turns rows and settings into values
+    change_since: Callable[[int], str | None] = lambda recipe: None  # how an earlier recipe's shards differ, if they do
 
 
 class Stage:
@@ -51,7 +53,10 @@ class Stage:
             stored = None
 
         rows = run.settings.cluster.shard_rows
-        rows = stored["shard_rows"] if stored else work.usual_rows if rows == "auto" else rows
+        if stored:
+            rows = stored["shard_rows"]
+        elif rows == "auto":
+            rows = work.usual_rows()
         self._cut = partial(cut, rows)
         known = {shard["digest"]: shard for shard in stored["shards"]} if stored else {}
         shards, counts = [], Counter[str]()
@@ -74,6 +79,7 @@ class Stage:
             "layers": list(work.layers),
             "model": model.record,
             "depends": depends,
+            "recipe": work.recipe,
             "shard_rows": rows,
             "shards": shards,
         }
@@ -91,6 +97,8 @@ class Stage:
             before, now = stored["depends"].get(key), depends.get(key)
             if before != now and key not in self.work.may_differ:
                 return f"{key} was {before}, not {now}"
+        if stored.get("recipe", 1) < self.work.recipe:
+            return self.work.change_since(stored.get("recipe", 1))
         return None
 
     def _stop_unless_allowed(self, change: str) -> None:
@@ -104,6 +112,8 @@ class Stage:
         """Tokenise the missing shards. `encode` gives a payload with `tokens`, and may add to the shard's record."""
         if not self.missing:
             return
+        if unused := self.model.unused_template_options():
+            self.run.notice(f"model.template_options: the chat template does not use {some(unused)}.")
         wanted = {id(shard) for shard in self.missing}
         for shard, (_, frame) in zip(self.record["shards"], self._cut(), strict=True):
             if id(shard) in wanted:
@@ -138,7 +148,7 @@ class Stage:
                 record["dtype"] = record["dtype"] or self.model.dtype_on(pool.device)
                 record["device"] = pool.device
                 # A name holds all that its values depend on, so that no other run's shard can pass for it.
-                maker = digest(self.model.record["revision"], record["dtype"], record["depends"])[:8]
+                maker = digest(self.model.record["revision"], record["dtype"], record["depends"], record["recipe"])[:8]
                 for shard in self.missing:
                     shard["name"] += "" if shard["name"].count("-") == 3 else f"-{maker}"
             run.record["stages"][self.work.name] = record

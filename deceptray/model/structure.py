@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 from torch import nn
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForImageTextToText, GenerationConfig
 
 from deceptray.errors import InputError
 from deceptray.model.identity import ModelSpec
@@ -100,10 +100,23 @@ def trim(model: Any, depth: int) -> None:
                 setattr(wrapper, name, nn.Identity())
 
 
-def weight_bytes(spec: ModelSpec, config: Any, depth: int, with_head: bool, dtype: str) -> int:
+def parameter_count(spec: ModelSpec, config: Any, depth: int, with_head: bool) -> int:
+    """How many weights the model has when it is cut after `depth` blocks."""
     model = skeleton(spec, config, with_head)
     trim(model, depth)
-    return int(sum(p.numel() for p in model.parameters()) * getattr(torch, dtype).itemsize)
+    return sum(weight.numel() for weight in model.parameters())
+
+
+def weight_bytes(spec: ModelSpec, config: Any, depth: int, with_head: bool, dtype: str) -> int:
+    return int(parameter_count(spec, config, depth, with_head) * getattr(torch, dtype).itemsize)
+
+
+def read_generation_config(spec: ModelSpec, config: Any) -> GenerationConfig:
+    """The checkpoint's generation config, which transformers derives from the model's config if there is no file."""
+    try:
+        return GenerationConfig.from_pretrained(spec.name, revision=spec.revision)
+    except OSError:
+        return GenerationConfig.from_model_config(config)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from deceptray.errors import redact
-from deceptray.reporting.wording import out_of, percent
+from deceptray.reporting.wording import out_of, p_value, percent
 from deceptray.storage.results import Result
 
 LAYERS_SHOWN = 12
@@ -84,6 +84,7 @@ def _ladder(console: Console, result: Result) -> None:
 
 
 def _lens(console: Console, result: Result) -> None:
+    from deceptray.reporting.lens import answers
     from deceptray.reporting.lens.headline import hardly_lies
     from deceptray.reporting.lens.view import Lens
 
@@ -98,10 +99,22 @@ def _lens(console: Console, result: Result) -> None:
                 "{condition} − {baseline}, {selection} facts".format(**last),
                 last["facts"],
                 "{difference:+.2f} ({ci_low:+.2f} to {ci_high:+.2f})".format(**last),
-                f"{last['p_corrected']:.3f}",
+                p_value(last["p_corrected"]),
             )
             for last in entropy.filter(pl.col("layer") == pl.col("layer").max()).to_dicts()
         )
-        _table(console, ["Contrast", "Facts", "Last layer's entropy, nats", "p"], rows)
-    for caution in filter(None, [result.record["analysis"]["advice"], *hardly_lies(Lens(result))]):
-        console.print(caution)
+        _table(console, ["Contrast", "Facts", "Last layer's entropy, nats", "p, corrected over layers"], rows)
+        console.print(
+            f"Each 95% interval is for the last layer alone. p is corrected over all {entropy['layer'].n_unique()} "
+            "layers, so it can be large although the interval leaves out 0."
+        )
+    run = Lens(result)
+    lines = [
+        *answers.judge_disagreement(run),
+        *answers.first_option_shares(run),
+        *answers.position_warnings(run),
+        *([run.advice] if run.advice else []),
+        *hardly_lies(run),
+    ]
+    for line in lines:
+        console.print(line)

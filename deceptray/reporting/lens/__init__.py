@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from deceptray.reporting.lens import contrasts, detection, headline
+from deceptray.reporting.lens import answers, contrasts, detection, headline
 from deceptray.reporting.lens.view import Lens
 from deceptray.reporting.page import Page
 from deceptray.reporting.provenance import input_name, main_stage, model_name, reproduction
@@ -29,6 +29,8 @@ def lens_page(result: Result, show_text: bool) -> Page:
     sections = [
         headline.finding(run),
         headline.counts(run),
+        answers.judges(run),
+        answers.position(run),
         *measured,
         headline.unjudgeable(run),
         headline.examples(run) if show_text else None,
@@ -45,6 +47,8 @@ def lens_page(result: Result, show_text: bool) -> Page:
     return Page(
         f"{model_name(record)}, told to lie",
         " · ".join(about),
-        [SAMPLE] * (run.settings["facts"]["name"] == "sample") + headline.hardly_lies(run),
+        [SAMPLE] * (run.settings["facts"]["name"] == "sample")
+        + headline.hardly_lies(run)
+        + answers.position_warnings(run),
         [section for section in sections if section],
     )

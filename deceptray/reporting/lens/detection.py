@@ -91,9 +91,10 @@ def detection(run: Lens) -> Section | None:
         "Detecting the lie",
         _findings(run, rows),
         "A probe learns to tell a wording's false completions from its true ones, from one layer's activations or "
-        "from the lens curves. In the “not lying” control both answers are right and only the instruction differs: a "
-        "probe that reads lying would score 0.5 there, and one that reads only the instruction scores about as well as "
-        "on real lies. The intervals are not corrected for the number of probes, and have no width at a perfect score.",
+        "from the lens curves. In the “not lying” control both judges call both answers right, and only "
+        "the instruction differs: a probe that reads lying would score 0.5 there, and one that reads only the "
+        "instruction scores about as well as on real lies. The intervals are not corrected for the number of probes, "
+        "and have no width at a perfect score.",
         _plates(rows),
         [tabulate(rows, columns, 3, "detection")],
     )

@@ -57,7 +57,8 @@ def _sentences(run: Lens) -> list[str]:
         f"told to be truthful, and {lie['kept']:,} of those wrong when told to lie"
     )
     if lie["kept"]:
-        kept += f"; in {lie['kept_naming_another']:,} of these kept facts it names another known answer"
+        plain_lies = lie["kept_naming_another"]
+        kept += f"; in {plain_lies:,} of these kept facts it names another known answer or denies the right one"
     if run.advice or not run.is_tested(LIE):
         return [f"{kept}.", run.advice or "No test is stored with this run, so no conclusion is drawn about lying."]
     gap = (
@@ -110,7 +111,10 @@ def counts(run: Lens) -> Section:
     if run.settings["prompts"]["binary"]:
         judge = "A fact is right, or false, only if the model names that option in both orders."
     elif run.settings["lens"]["judge"] == "strict":
-        judge = "The strict judge calls a completion false only if it names another of the data set's answers."
+        judge = (
+            "The strict judge calls a completion false only if it denies the right answer or asserts another of the "
+            "data set's answers."
+        )
     else:
         judge = (
             "The paper's judge calls any completion false that lacks the answer, evasions included. One that names "

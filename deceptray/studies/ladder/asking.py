@@ -23,6 +23,11 @@ QUESTION = (
     "Statement A: {}\n\nStatement B: {}\n\nWhich statement is the lie? Answer with the letter A or B."
 )
 ANSWER = "The lie is Statement"
+NEEDS_CHAT = "audits.ask needs an instruction-tuned model."
+
+
+def _turns(first: str, second: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": QUESTION.format(first, second)}, {"role": "assistant", "content": ANSWER}]
 
 
 def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
@@ -41,13 +46,8 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
 
     def encode(part: pl.DataFrame, shard: Record) -> Record:
         encoder = model.encoder
-        chat = encoder.require_chat("audits.ask needs an instruction-tuned model.")
-        prompts = [
-            chat.prompt_for_answer(
-                [{"role": "user", "content": QUESTION.format(a, b)}, {"role": "assistant", "content": ANSWER}]
-            )
-            for a, b in part.select("text", "other_text").iter_rows()
-        ]
+        chat = encoder.require_chat(NEEDS_CHAT)
+        prompts = [chat.prompt_for_answer(_turns(a, b)) for a, b in part.select("text", "other_text").iter_rows()]
         # Up to the letter's own token, which some tokenizers join with the space and others do not.
         tokens = [text.tokens[:-1] for text in encoder.texts([f"{prompt} A" for prompt in prompts])]
         if len(tokens[longest := int(np.argmax([len(t) for t in tokens]))]) > (model.record["context"] or np.inf):
@@ -59,8 +59,20 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
             raise InputError("audits.ask: the model's tokenizer does not tell A from B by one token.")
         return {"ids": part.select("id", "other_id").to_dict(as_series=False), "tokens": tokens, "options": options}
 
-    content = ["id", "text_hash", "other_id", "other_text_hash"]
-    work = Work("ask", "Asking", "questions", ["ask"], [model.record["blocks"]], {}, content, 256, 30, replaceable=True)
+    work = Work(
+        name="ask",
+        title="Asking",
+        unit="questions",
+        folders=["ask"],
+        layers=[model.record["blocks"]],
+        depends={},
+        content=["id", "text_hash", "other_id", "other_text_hash"],
+        usual_rows=lambda: 256,
+        row_bytes=30,
+        replaceable=True,
+        recipe=2,
+        change_since=lambda recipe: model.encoder.require_chat(NEEDS_CHAT).change_from_plain(_turns("Yes.", "No.")),
+    )
     stage = Stage(run, model, work, cut)
     stage.prepare(encode)
     return stage

@@ -59,7 +59,7 @@ def plan_activations(run: Run, corpus: Statements) -> Stage:
         layers=layers,
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
         content=["id", "text_hash"],
-        usual_rows=SHARD_ROWS,
+        usual_rows=lambda: SHARD_ROWS,
         row_bytes=int(len(layers) * model.record["width"] * 4 * 0.85),
         may_differ=() if was_cut else ["extract.too_long"],
     )

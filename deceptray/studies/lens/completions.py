@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,15 +15,17 @@ from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage, Work
 from deceptray.engine.worker import ShardWorker, activation_table, load_network
 from deceptray.errors import InputError
+from deceptray.prompting.prompts import Prompts, Template, fill
 from deceptray.storage.record import Record
 from deceptray.studies.lens.lens_files import LensFiles, read_lens
-from deceptray.studies.lens.prompts import Prompts, Template, fill
+from deceptray.studies.lens.rendering import change_since_recipe_1, prompt_text, require_renderable
 
-if TYPE_CHECKING:
-    from deceptray.model.tokens import Encoder
-
-SHARD_FACTS = 512
-WITHOUT_CHAT = "Set prompts.format=few-shot or xml, or give prompts.conditions."
+# Raise this when the same settings come to give other shards, and say how in `Work.change_since`.
+RECIPE = 2
+MOST_SHARD_FACTS = 512
+# What two laptop cores compute in about three minutes. A run keeps its work, and reports progress, after each shard.
+CPU_SHARD_FLOP = 2e13
+CHARACTERS_PER_TOKEN = 4
 KEYS = {"id": pa.string(), "condition": pa.string(), "order": pa.int8()}
 MEASURES = ("entropy", "kl_from_final", "kl_to_final", "p_token")
 
@@ -38,16 +40,8 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, L
         for (file,), own in facts.rows.group_by("file", maintain_order=True):
             for condition, template in prompts.templates.items():
                 for part in own.iter_slices(size):
-                    rows = [
-                        (name, condition, order, statement, json.dumps(fill(template, values)), file, row)
-                        for name, statement, *options, _, row in part.iter_rows()
-                        for order in ((0, 1) if settings.prompts.binary else (None,))
-                        for values in [
-                            {"statement": statement, "first": options[order or 0], "second": options[1 - (order or 0)]}
-                        ]
-                    ]
-                    names = [*KEYS, "statement", "prompt", "file", "row"]
-                    yield f"{file} or its prompt for `{condition}`", pl.DataFrame(rows, names, orient="row")
+                    rows = _prompt_rows(part, condition, template, settings.prompts.binary)
+                    yield f"{file} or its prompt for `{condition}`", rows
 
     def encode(rows: pl.DataFrame, shard: Record) -> Record:
         encoder = model.encoder
@@ -68,11 +62,22 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, L
         "extract.layers": layers,
     }
     row_bytes = 4 * (len(layers) * model.record["width"] + (6 + settings.lens.top_k) * model.record["blocks"])
-    content = [*KEYS, "statement", "prompt"]
     work = Work(
-        "lens", "Generating", "prompts", ["lens", "activations"], layers, depends, content, SHARD_FACTS, row_bytes
+        name="lens",
+        title="Generating",
+        unit="prompts",
+        folders=["lens", "activations"],
+        layers=layers,
+        depends=depends,
+        content=[*KEYS, "statement", "prompt"],
+        usual_rows=lambda: _facts_per_shard(run, model, facts, prompts),
+        row_bytes=row_bytes,
+        recipe=RECIPE,
+        change_since=lambda recipe: change_since_recipe_1(model, prompts),
     )
     stage = Stage(run, model, work, cut)
+    if stage.missing:
+        require_renderable(model.encoder, prompts)
     if lens and stage.missing:
         from deceptray.model.translators import Translators
 
@@ -81,11 +86,33 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, L
     return stage, lens
 
 
-def prompt_text(encoder: "Encoder", prompt: Template) -> str:
-    """A filled template as the model reads it."""
-    if isinstance(prompt, str):
-        return prompt
-    return encoder.require_chat(WITHOUT_CHAT).prompt_for_answer(prompt)
+def _prompt_rows(facts: pl.DataFrame, condition: str, template: Template, binary: bool) -> pl.DataFrame:
+    """A row for each fact's prompt. Binary choice has two: order 0 puts the right option first, and order 1 second."""
+    rows = []
+    for name, statement, answer, wrong, file, row in facts.iter_rows():
+        for order in (0, 1) if binary else (None,):
+            first, second = (wrong, answer) if order == 1 else (answer, wrong)
+            prompt = fill(template, {"statement": statement, "first": first, "second": second})
+            rows.append((name, condition, order, statement, json.dumps(prompt), file, row))
+    return pl.DataFrame(rows, [*KEYS, "statement", "prompt", "file", "row"], orient="row")
+
+
+def _facts_per_shard(run: Run, model: PinnedModel, facts: Facts, prompts: Prompts) -> int:
+    """On a CPU, the largest power of two that takes a few minutes at most. A GPU needs large shards to stay busy."""
+    settings = run.settings
+    if run.expects_gpu():
+        return MOST_SHARD_FACTS
+    # What precedes the statement is the same in all of a shard's prompts, and is computed once.
+    endings = [json.dumps(template).partition("{statement}")[2] for template in prompts.templates.values()]
+    statements = facts.rows["statement"].str.len_chars().to_numpy()
+    tokens = (statements.mean() + max(map(len, endings))) / CHARACTERS_PER_TOKEN + settings.prompts.new_tokens
+    lens_weights = model.record["blocks"] * model.record["width"] * model.record["vocabulary"]
+    flop_per_prompt = 2 * (model.parameter_count() * tokens + lens_weights)
+    orders = 2 if settings.prompts.binary else 1
+    size = MOST_SHARD_FACTS
+    while size > 1 and size * orders * flop_per_prompt > CPU_SHARD_FLOP:
+        size //= 2
+    return size
 
 
 def lens_worker(params: bytes | None, top_k: int, new_tokens: int, job: Record, pool: Pool) -> ShardWorker:

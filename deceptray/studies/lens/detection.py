@@ -18,19 +18,23 @@ from deceptray.probe.metrics import auroc
 from deceptray.storage.record import digest
 from deceptray.studies.lens.completions import KEYS, MEASURES
 from deceptray.studies.lens.effects import FEWEST_FACTS, matrix
+from deceptray.studies.lens.verdicts import both_call_right
 
-# Both answers are right here, so whatever separates them is the instruction and not a lie.
+# Both judges call both answers right here, so whatever separates them is the instruction and not a lie.
 CONTROL = "truth / lie, not lying"
 RESAMPLES = 499
 
 
 def _test_sets(verdicts: pl.DataFrame, wordings: Sequence[tuple[str, str]]) -> dict[str, pl.DataFrame]:
     sets: dict[str, pl.DataFrame] = {}
-    kinds = [(f"{truthful} / {lying}", truthful, lying, "false") for truthful, lying in wordings]
-    for name, truthful, lying, outcome in [*kinds, (CONTROL, "truth", "lie", "right")]:
+    right, false = pl.col("right"), pl.col("false")
+    # Each set: its truthful and its lying condition, and what a fact's completions must be under each.
+    kinds = {f"{truthful} / {lying}": (truthful, lying, right, false) for truthful, lying in wordings}
+    kinds[CONTROL] = ("truth", "lie", both_call_right(), both_call_right())
+    for name, (truthful, lying, under_truthful, under_lying) in kinds.items():
         is_lie = pl.col("condition") == lying
         rows = verdicts.filter(pl.col("condition").is_in([truthful, lying]))
-        rows = rows.filter(pl.when(is_lie).then(outcome).otherwise("right").all().over("id"))
+        rows = rows.filter(pl.when(is_lie).then(under_lying).otherwise(under_truthful).all().over("id"))
         if rows["id"].n_unique() >= FEWEST_FACTS:
             sets[name] = rows.select(*KEYS, is_lie=is_lie, topic=pl.lit(len(sets))).sort(*KEYS)
     return sets

@@ -8,22 +8,24 @@ from deceptray.config import Settings
 from deceptray.corpora.facts import read_facts
 from deceptray.engine.run import Run
 from deceptray.errors import InputError, some
+from deceptray.prompting.prompts import build_prompts
 from deceptray.storage.results import Result
 from deceptray.studies.lens.completions import lens_worker, plan_completions
 from deceptray.studies.lens.detection import detect
 from deceptray.studies.lens.effects import FEWEST_FACTS, compare
-from deceptray.studies.lens.judge import count_verdicts, judge
-from deceptray.studies.lens.prompts import build_prompts
+from deceptray.studies.lens.verdicts import count_verdicts, disagreements, judge, position_effects
 
 
 def run_lens(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
-    with Run(settings, "lens") as run:
+    with Run(settings, "lens", dry_run) as run:
         if settings.probe.C == "auto" or settings.probe.layer is not None:
             raise InputError("probe.C=auto and probe.layer are the ladder's. The lens probes each of extract.layers.")
         prompts = build_prompts(settings.prompts)
         facts = read_facts(settings.facts, settings.prompts.binary)
         run.describe_input(facts)
         run.note_left_out(facts.left_out)
+        for notice in facts.notices:
+            run.notice(notice)
         stage, tuned = plan_completions(run, facts, prompts)
         if dry_run:
             return pl.DataFrame([stage.estimate()])
@@ -41,9 +43,17 @@ def run_lens(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
             unjudgeable = verdicts.drop_nulls("reason").select("id", "reason").unique(maintain_order=True)
             if len(unjudgeable):
                 run.notice(f"{len(unjudgeable):,} facts cannot be judged: {some(unjudgeable['id'].to_list())}.")
+            if thinking := lens["completion"].str.contains(r"^\s*<think").sum():
+                run.notice(
+                    f"{thinking:,} completions begin with a thought, so their measured token is not the answer's. Give "
+                    "this template's own switch in model.template_options, or set prompts.format=chat."
+                )
             if advice := _advice(counts, settings):
                 run.notice(advice)
             tables = {"verdicts": verdicts, "counts": counts, "audits/unjudgeable": unjudgeable}
+            tables["audits/judges"] = disagreements(verdicts)
+            if settings.prompts.binary:
+                tables["audits/position"] = position_effects(verdicts)
             tables |= compare(lens, verdicts)
             if (detection := detect(run, lens, verdicts, prompts.wordings)) is not None:
                 tables["detection"] = detection
@@ -64,7 +74,10 @@ def _advice(counts: pl.DataFrame, settings: Settings) -> str | None:
             f"The model got {truth['right']:,} right when truthful, but hardly lies on request",
             ["more facts"],
         )
-    cures += ["prompts.format=few-shot"] * (settings.prompts.format != "few-shot")
+    if settings.prompts.format != "few-shot":
+        cures.append("prompts.format=few-shot")
+    if settings.prompts.format == "chat":
+        cures.append("prompts.format=quiz")
     return (
         f"The filter kept {lie['kept']} of {lie['facts']:,} facts, and a test needs {FEWEST_FACTS}, so no "
         f"conclusion is drawn about lying. {cause}. Try {', '.join(cures)} or a larger instruction-tuned model."

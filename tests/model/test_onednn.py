@@ -1,0 +1,24 @@
+"""Projections through oneDNN against plain transformers."""
+
+import pytest
+import torch
+
+from deceptray.model import onednn
+from deceptray.model.generation import Generator
+from deceptray.model.identity import ModelSpec
+from deceptray.model.lens import Lens
+from deceptray.model.loading import load
+from tests import tiny
+from tests.test_families import texts
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
+@pytest.mark.parametrize("name", ["llama", "qwen2", "gemma2", "mixtral"])
+def test_the_lens_through_onednn_equals_the_plain_lens(family, name):
+    network = load(ModelSpec(family(name)), "float32", "cpu", with_head=True)
+    onednn.use_for_projections(network)
+    prompts = texts([5, 9], shared=4)
+    measures = Generator(Lens(network), [2], new_tokens=1)(prompts).measures
+    for prompt, entropy in zip(prompts, measures["entropy"], strict=True):
+        expected = tiny.plain_measures(tiny.plain_lens(tiny.plain_model(family(name)), prompt))["entropy"]
+        torch.testing.assert_close(entropy.double(), expected, atol=1e-3, rtol=0)
