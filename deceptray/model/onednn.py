@@ -23,15 +23,19 @@ def use_for_projections(network: Network) -> None:
     """Send the blocks' projections and the output head through oneDNN. The network can no longer be trained."""
     for name, layer in network.blocks.named_modules():
         if type(layer) is nn.Linear and name.rpartition(".")[2] in PROJECTIONS:
-            packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, USUAL_ROWS)
-            layer.weight = nn.Parameter(packed, requires_grad=False)
-            layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
+            layer.weight = nn.Parameter(_packed(layer.weight), requires_grad=False)
+            layer.forward = partial(_linear, layer.weight, layer.bias)  # type: ignore[method-assign]
     head = network.model.get_output_embeddings()
     if type(head) is nn.Linear:
-        # Its weight keeps the plain layout, because it is often the embedding table too.
-        head.forward = partial(_linear, head)  # type: ignore[method-assign]
+        # The head also keeps its plain weight, which is often the embedding table too.
+        head.forward = partial(_linear, _packed(head.weight), head.bias)  # type: ignore[method-assign]
 
 
-def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, "none", [], "")
+def _packed(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_ROWS)
+    return packed
+
+
+def _linear(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return outputs

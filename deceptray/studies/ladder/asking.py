@@ -33,7 +33,7 @@ def _turns(first: str, second: str) -> list[dict[str, str]]:
 def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
     if "B" not in cohort.conditions:
         raise InputError("audits.ask: asking which statement is the lie needs condition B's pairs.")
-    other_model = {"name": run.settings.audits.ask, "revision": None, "template_options": {}}
+    other_model: dict[str, Any] = {"name": run.settings.audits.ask, "revision": None, "template_options": {}}
     settings = run.settings.model.model_copy(update=other_model)
     model = PinnedModel(settings, run.record["stages"].get("ask", {}).get("model", {}), True, "audits.ask")
     pairs = cohort.design.pairs()
