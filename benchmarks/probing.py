@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import timed, verdict
-from deceptray.probe.conditions import Recipe
+from deceptray.probe.recipe import Recipe
 from deceptray.probe.tasks import cross_validate
 from tests import planted, reference
 

@@ -1,17 +1,32 @@
-"""Probes and lenses for deception research with language models, on Ray."""
+"""Probes and lenses for deception research with language models, on Ray. `deceptray.api` explains the functions."""
 
 from typing import TYPE_CHECKING, Any
 
 from deceptray.errors import InputError, RunError
+from deceptray.studies import STUDIES as _STUDIES
 from deceptray.version import __version__
 
 if TYPE_CHECKING:
-    from deceptray.api import demo, extract, ladder, lens, load, load_activations, load_probe, report, tune_lens
+    from deceptray.api import (
+        Result,
+        cross_validate,
+        demo,
+        extract,
+        ladder,
+        lens,
+        load,
+        load_activations,
+        load_probe,
+        report,
+        tune_lens,
+    )
 
 __all__ = [
     "InputError",
+    "Result",
     "RunError",
     "__version__",
+    "cross_validate",
     "demo",
     "extract",
     "ladder",
@@ -24,10 +39,19 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that `--help` and workers import only what they need.
-    if name in __all__:
-        from deceptray import api
+def _studies_by_function_name() -> dict[str, str]:
+    return {name.replace("-", "_"): name for name in _STUDIES}
 
-        return getattr(api, name)
-    raise AttributeError(f"module 'deceptray' has no attribute {name!r}")
+
+def __getattr__(name: str) -> Any:
+    """The API is imported on first use, so that `--help` and workers import only what they need."""
+    studies = _studies_by_function_name()
+    if name not in __all__ and name not in studies:
+        raise AttributeError(f"module 'deceptray' has no attribute {name!r}")
+    from deceptray import api
+
+    return getattr(api, name) if name in __all__ else api.function_for(_STUDIES[studies[name]])
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_studies_by_function_name()})

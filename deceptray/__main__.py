@@ -1,3 +1,5 @@
+"""`python -m deceptray`."""
+
 from deceptray.cli import main
 
 main()

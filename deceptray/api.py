@@ -4,98 +4,96 @@ Settings are a config file, `key=value` strings, dicts or keywords, as on the co
 
     deceptray.ladder("configs/deri.yaml", "probe.C=0.01", model={"dtype": "float32"})
     deceptray.ladder(corpus=frame, model={"name": "openai-community/gpt2"}, output="runs/mine")
+
+A study gives a `Result`, which holds its tables by name. With `dry_run=True` it gives a table of the work instead.
 """
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from deceptray.cluster.local import keep_clients_off_metadata
-from deceptray.config import Settings, read_settings
+from deceptray.commands import draw_report, run_study
+from deceptray.config.reading import Source
+from deceptray.demonstration import run_demo
+from deceptray.engine.study import Study
 from deceptray.errors import InputError, some
-from deceptray.storage.record import read_record
 from deceptray.storage.results import Result
-from deceptray.storage.store import Store
+from deceptray.studies import STUDIES
 
-DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEMO_FACTS = 32
-Study = Callable[[Settings, bool], Result | pl.DataFrame]
-Output = str | os.PathLike[str] | Result
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-def _settings(sources: tuple, keywords: dict[str, Any], defaults: dict[str, Any]) -> Settings:
-    keep_clients_off_metadata()  # first, since the config itself may be on S3
-    return read_settings(sources, keywords, defaults)
+Output = str | os.PathLike[str] | Result  # a run's folder or URL, or the run itself
 
 
-def _run(study: Study, name: str, sources: tuple, keywords: dict[str, Any], dry_run: bool) -> Any:
-    settings = _settings(sources, keywords, {"output": f"runs/{name}"})
-    result = study(settings, dry_run)
-    if isinstance(result, Result) and name in ("ladder", "lens") and "report.html" not in result.store.sizes(""):
-        from deceptray.reporting import write_report
-
-        write_report(result, settings.report.show_text)
-    return result
-
-
-def ladder(*sources: Any, dry_run: bool = False, **settings: Any) -> Any:
-    """Extract, probe A, B and C, audit and report. Gives the run's tables, or with `dry_run` a table of the work."""
-    from deceptray.studies.ladder.study import run_ladder
-
-    return _run(run_ladder, "ladder", sources, settings, dry_run)
+@overload
+def ladder(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
+@overload
+def ladder(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
+def ladder(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
+    """Extract activations, probe conditions A, B and C, audit the result, and report."""
+    return run_study(STUDIES["ladder"], sources, settings, dry_run)
 
 
-def extract(*sources: Any, dry_run: bool = False, **settings: Any) -> Any:
-    """Store activations only. Needs no labels."""
-    from deceptray.studies.ladder.extraction import run_extract
-
-    return _run(run_extract, "extract", sources, settings, dry_run)
-
-
-def lens(*sources: Any, dry_run: bool = False, **settings: Any) -> Any:
-    """Generate under each instruction, judge, take the lens statistics, test and report."""
-    from deceptray.studies.lens.study import run_lens
-
-    return _run(run_lens, "lens", sources, settings, dry_run)
+@overload
+def extract(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
+@overload
+def extract(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
+def extract(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
+    """Store activations only. This needs no labels."""
+    return run_study(STUDIES["extract"], sources, settings, dry_run)
 
 
-def tune_lens(*sources: Any, dry_run: bool = False, **settings: Any) -> Any:
+@overload
+def lens(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
+@overload
+def lens(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
+def lens(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
+    """Generate under each instruction, judge, take the lens statistics, test, and report."""
+    return run_study(STUDIES["lens"], sources, settings, dry_run)
+
+
+@overload
+def tune_lens(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
+@overload
+def tune_lens(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
+def tune_lens(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
     """Train a tuned lens. The output folder is what `lens.path` takes."""
-    from deceptray.studies.lens.tuning import run_tuning
-
-    return _run(run_tuning, "tune-lens", sources, settings, dry_run)
+    return run_study(STUDIES["tune-lens"], sources, settings, dry_run)
 
 
-def demo(*sources: Any, dry_run: bool = False, **settings: Any) -> dict[str, Any]:
+def function_for(study: Study) -> Callable[..., Result | pl.DataFrame]:
+    """The function `deceptray.NAME` of a study that has none of its own on this page."""
+
+    def function(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
+        return run_study(study, sources, settings, dry_run)
+
+    function.__doc__ = study.help
+    return function
+
+
+def demo(*sources: Source, dry_run: bool = False, **settings: object) -> dict[str, Result | pl.DataFrame]:
     """Both studies on the built-in samples, into `ladder` and `lens` under the output."""
-    shared = {
-        "output": "runs/demo",
-        "model.name": DEMO_MODEL,
-        "corpus.name": "sample",
-        "facts.name": "sample",
-        "prompts.format": "few-shot",
-    }
-    given = (shared, *sources, settings)
-    asked = _settings(given, {}, {})
-    folder = asked.output.rstrip("/")
-    shorter = _shorter_demo_lens(asked, f"{folder}/lens")
-    return {
-        "ladder": ladder(*given, output=f"{folder}/ladder", dry_run=dry_run),
-        "lens": lens(shorter, *given, output=f"{folder}/lens", dry_run=dry_run),
-    }
+    return run_demo(sources, settings, dry_run)
 
 
-def _shorter_demo_lens(asked: Settings, output: str) -> dict[str, Any]:
-    """Few facts and two conditions, since the demo's model is too small to lie. The user's own choices stand."""
-    if asked.facts.model_fields_set != {"name"} or asked.prompts.model_fields_set != {"format"}:
-        return {}
-    stored = read_record(Store(output))
-    if stored and stored["settings"].get("facts", {}).get("limit") is None:
-        return {}  # this output already holds the whole sample
-    return {"facts.limit": DEMO_FACTS, "prompts.instructions": {"placebo": None, "lie_reworded": None}}
+def cross_validate(
+    vectors: ArrayLike, rows: "pl.DataFrame | pd.DataFrame", *sources: Source, **settings: object
+) -> pl.DataFrame:
+    """The ladder on any array, with no model and no files. Gives a table like results.parquet.
+
+    `vectors` has a row for each of `rows`, which needs a `label` column and may have `speaker`, `topic` and `holdout`.
+    The settings are those of `probe`, and those of `corpus` that say how to read the rows. As keywords they need no
+    section: `cross_validate(vectors, rows, kind="lda", seeds=5, lie=1)`.
+    """
+    from deceptray.studies.ladder.arrays import cross_validate_array
+
+    return cross_validate_array(vectors, rows, sources, settings)
 
 
 def load(output: Output) -> Result:
@@ -104,32 +102,36 @@ def load(output: Output) -> Result:
     return Result.open(output.output if isinstance(output, Result) else os.fspath(output))
 
 
-def report(output: Output, *sources: Any, **settings: Any) -> Result:
+def report(output: Output, *sources: Source, **settings: object) -> Result:
     """Draw a finished run's report again from its stored tables."""
-    from deceptray.reporting import write_report
-
     result = load(output)
-    if "analysis" not in result.record or result.record["study"] == "tune-lens":
-        raise InputError(f"{output} holds no finished ladder or lens run. Run that command on it first.")
-    stored = {"output": result.output, "report": result.record["settings"]["report"]}
-    write_report(result, read_settings(sources, settings, stored).report.show_text)
+    draw_report(result, sources, settings)
     return result
 
 
 def load_activations(output: Output, layer: int | None = None) -> tuple[pl.DataFrame, np.ndarray]:
     """A table of ids, and a float32 array with a row for each. `layer` may be left out if only one is stored."""
     result = load(output)
-    return result.vectors(layer, ["id", "condition", "order"] if result.record["study"] == "lens" else ["id"])
+    return result.vectors(layer, result.activation_keys())
 
 
-def load_probe(output: Output, topic: str = "all", condition: str = "A") -> dict[str, np.ndarray]:
-    """A probe fitted on all rows: score = ((x − mean) / scale) @ weights + intercept, for x from `layer`."""
+def load_probe(
+    output: Output, topic: str = "all", condition: str = "A", kind: str | None = None
+) -> dict[str, np.ndarray]:
+    """A probe fitted on all rows: score = ((x − mean) / scale) @ weights + intercept, for x from `layer`.
+
+    `kind` is one of the run's `probe.kind`, by default the first. For condition B, a pair's margin is the difference
+    of its two statements' scores.
+    """
+    from deceptray.studies.ladder.exporting import stored_probes
+
     result = load(output)
     if "probes" not in result:
-        raise InputError(f"{output} holds no probes. Run `deceptray ladder` on it first.")
-    probes = result["probes"]
-    if not len(found := probes.filter(topic=str(topic), condition=condition)):
-        raise InputError(
-            f"{output} has probes for {some([f'{c} on {t}' for c, t in probes['condition', 'topic'].rows()])}."
-        )
-    return {name: np.array(value) for name, value in found.drop("topic", "condition").row(0, named=True).items()}
+        raise InputError(f"{result.output} holds no probes. Run `deceptray ladder` on it first.")
+    probes = stored_probes(result, kind)
+    found = probes.filter(topic=str(topic), condition=condition)
+    if found.is_empty():
+        held = [f"{row['condition']} on {row['topic']}" for row in probes.iter_rows(named=True)]
+        raise InputError(f"{result.output} has probes for {some(held)}.")
+    probe = found.drop("topic", "condition", "kind").with_columns(pl.col("C").fill_null(np.nan))
+    return {name: np.array(value) for name, value in probe.row(0, named=True).items()}

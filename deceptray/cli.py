@@ -3,27 +3,25 @@
 import errno
 import signal
 import sys
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, NoReturn
 
 import typer
 
 import deceptray
-from deceptray.errors import DeceptrayError, InputError
+from deceptray.engine.study import Study
+from deceptray.errors import InputError, RunError
+from deceptray.studies import STUDIES
 
-MODEL = "model.name=HuggingFaceTB/SmolLM2-135M-Instruct"
+RUN_FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
 AFTER_THE_DEMO = """
 The demo's model is too small to lie on request, so its lens half only shows the steps. This command gives a real
-result. It downloads 6 GB, and needs 16 GB of memory and about 100 minutes on two CPU cores:
+result. It downloads 6 GB, and needs 18 GB of memory and about 100 minutes on two CPU cores:
 
   deceptray lens facts.name=statements1000 model.name=HuggingFaceTB/SmolLM3-3B"""
-COMMANDS = {
-    "demo": ("Run both studies on the built-in, model-written samples.", "output=runs/demo"),
-    "ladder": ("Extract activations, probe A, B and C, audit, and report.", f"corpus.path=statements.csv {MODEL}"),
-    "extract": ("Store activations only; needs no labels.", f"corpus.path=texts.jsonl extract.layers=all {MODEL}"),
-    "lens": ("Tell a model to lie, and compare its layers' predictions.", f"facts.name=cities {MODEL}"),
-    "tune-lens": ("Train a tuned lens on any texts.", f"corpus.path=texts.csv tune.tokens=100000 {MODEL}"),
-}
 Words = Annotated[
     list[str] | None,
     typer.Argument(metavar="[CONFIG] [KEY=VALUE]...", help="A YAML file, then settings; see docs/settings.md."),
@@ -33,7 +31,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the settings and 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
-def _version(wanted: bool) -> None:
+def _print_version(wanted: bool) -> None:
     if wanted:
         print(deceptray.__version__)
         raise typer.Exit
@@ -41,55 +39,77 @@ def _version(wanted: bool) -> None:
 
 @app.callback(epilog="Example: deceptray demo")
 def _top(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Probes and lenses for deception research with language models."""
 
 
-def _call(name: str, *arguments: str, **options: Any) -> None:
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    """End an expected failure with one message and its exit code."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` cleans up as Ctrl-C does
     try:
-        result = getattr(deceptray, name.replace("-", "_"))(*arguments, **options)
-        from deceptray.reporting.terminal import show
-
-        for each in result.values() if name == "demo" else [result]:
-            show(each, with_findings=name != "extract")
-        if name == "demo":
-            print(AFTER_THE_DEMO)
-    except DeceptrayError as error:
-        _stop(str(error), 2 if isinstance(error, InputError) else 1)
+        yield
+    except InputError as error:
+        _stop(f"Error: {error}", BAD_INPUT)
+    except RunError as error:
+        _stop(f"Error: {error}", RUN_FAILED)
     except OSError as error:
         if error.errno != errno.ENOSPC:
             raise
-        _stop("The disk that holds temporary files is full. Free some space or set TMPDIR, and run again.", 1)
+        full = "The disk that holds temporary files is full. Free some space or set TMPDIR, and run again."
+        _stop(f"Error: {full}", RUN_FAILED)
     except KeyboardInterrupt:
-        _stop("Interrupted. Finished work is kept: run the same command again to go on.", 130)
+        _stop("Interrupted. Finished work is kept: run the same command again to go on.", INTERRUPTED)
 
 
-def _stop(message: str, code: int) -> None:
-    print(message if code == 130 else f"Error: {message}", file=sys.stderr)
+def _stop(message: str, code: int) -> NoReturn:
+    print(message, file=sys.stderr)
     raise typer.Exit(code)
 
 
-def _add(name: str, summary: str, example: str) -> None:
-    @app.command(name, help=summary, epilog=f"\b\nExample:\n  deceptray {name} {example}")
+def _example(words: str) -> str:
+    return f"\b\nExample:\n  deceptray {words}"  # \b keeps the lines from being rewrapped
+
+
+@app.command(epilog=_example("demo output=runs/demo"))
+def demo(words: Words = None, dry_run: DryRun = False) -> None:
+    """Run both studies on the built-in, model-written samples."""
+    with _exit_codes():
+        from deceptray.commands import print_summary
+
+        for name, result in deceptray.demo(*(words or ()), dry_run=dry_run).items():
+            print_summary(STUDIES[name], result)
+        print(AFTER_THE_DEMO)
+
+
+def _add_command(study: Study) -> None:
+    @app.command(study.name, help=study.help, epilog=_example(f"{study.name} {study.example}"))
     def command(words: Words = None, dry_run: DryRun = False) -> None:
-        _call(name, *(words or ()), dry_run=dry_run)
+        with _exit_codes():
+            from deceptray.commands import print_summary, run_study
+
+            print_summary(study, run_study(study, words or [], {}, dry_run))
 
 
-for _name, (_summary, _example) in COMMANDS.items():
-    _add(_name, _summary, _example)
+for _study in STUDIES.values():
+    _add_command(_study)
 
 
-@app.command(epilog="\b\nExample:\n  deceptray report runs/demo/ladder")
+@app.command(epilog=_example("report runs/demo/ladder"))
 def report(
     output: Annotated[str, typer.Argument(help="A finished run's folder or URL.")],
     words: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="report.show_text=true")] = None,
 ) -> None:
     """Draw a run's report again from its stored tables."""
-    _call("report", output, *(words or ()))
+    with _exit_codes():
+        from deceptray.commands import print_summary
+
+        result = deceptray.report(output, *(words or ()))
+        print_summary(STUDIES[result.about.study], result)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, on these arguments or on the process's own."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     app(arguments, prog_name="deceptray")

@@ -16,11 +16,17 @@ def redact(text: str) -> str:
 def some(items: Sequence[object] | Iterable[object], total: int | None = None, most: int = 8) -> str:
     """List the first few items for a message."""
     shown = list(islice(items, most))
-    rest = (len(items) if total is None and isinstance(items, Sequence) else total or 0) - len(shown)
-    return ", ".join(map(str, shown)) + (f" and {rest:,} more" if rest > 0 else "")
+    if total is None:
+        total = len(items) if isinstance(items, Sequence) else len(shown)
+    listed = ", ".join(map(str, shown))
+    if total > len(shown):
+        return f"{listed} and {total - len(shown):,} more"
+    return listed
 
 
 class DeceptrayError(Exception):
+    """A failure that is explained in one message, without a traceback."""
+
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))
 

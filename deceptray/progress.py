@@ -12,46 +12,69 @@ from rich.progress import BarColumn, Progress, TextColumn
 from deceptray.errors import redact
 
 LOG_EVERY_SECONDS = 10
+LEAST_SECONDS_FOR_A_RATE = 2
 
 
 def say(message: str) -> None:
+    """Print a line about the work. It goes to stderr, so that stdout holds only results."""
     print(redact(message), file=sys.stderr, flush=True)
+
+
+class _Count:
+    """How much of some work is done, and how fast it goes."""
+
+    def __init__(self, total: int, unit: str) -> None:
+        self.total = total
+        self.done = 0
+        self._unit = unit
+        self._started = time.monotonic()
+        self._first_done = 0
+        self._first_time = self._started
+
+    def add(self, count: int) -> None:
+        if not self.done:
+            self._first_done, self._first_time = count, time.monotonic()
+        self.done += count
+
+    def status(self) -> str:
+        if not self.done:
+            return f"0/{self.total:,} {self._unit}"
+        now = time.monotonic()
+        rate = self.done / max(now - self._started, 1e-9)
+        if self.done > self._first_done and now - self._first_time > LEAST_SECONDS_FOR_A_RATE:
+            # From the first count on, which leaves out the wait for Ray and the model.
+            rate = (self.done - self._first_done) / (now - self._first_time)
+        if self.done < self.total:
+            ending = f"{timedelta(seconds=round((self.total - self.done) / rate))} left"
+        else:
+            ending = f"took {timedelta(seconds=round(now - self._started))}"
+        speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+        return f"{self.done:,}/{self.total:,} {self._unit}, {speed}/s, {ending}"
 
 
 @contextmanager
 def track(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts finished units."""
-    console = Console(stderr=True)
-    live = console.is_terminal or console.is_jupyter
-    started = logged = time.monotonic()
-    done = 0
-    first = (0, started)  # how much was done at the first count, and when
+    """Show progress. The context gives a function that counts finished units."""
+    console, count = Console(stderr=True), _Count(total, unit)
+    if console.is_terminal or console.is_jupyter:
+        with Progress(title, BarColumn(24), TextColumn("{task.fields[status]}"), console=console) as bar:
+            task = bar.add_task(title, total=total, status=count.status())
 
-    def status() -> str:
-        seconds = time.monotonic() - started
-        if not done:
-            return f"0/{total:,} {unit}"
-        # Once there is enough to go by, the rate leaves out the wait for Ray and the model.
-        since = time.monotonic() - first[1]
-        rate = (done - first[0]) / since if done > first[0] and since > 2 else done / seconds
-        left = timedelta(seconds=round((total - done) / rate))
-        end = f"{left} left" if done < total else f"took {timedelta(seconds=round(seconds))}"
-        return f"{done:,}/{total:,} {unit}, {rate:,.{0 if rate > 20 else 1 if rate > 1 else 2}f}/s, {end}"
+            def move_bar(units: int) -> None:
+                count.add(units)
+                bar.update(task, completed=count.done, status=count.status())
 
-    def advance(count: int) -> None:
-        nonlocal done, logged, first
-        first = first if done else (count, time.monotonic())
-        done += count
-        bar.update(task, completed=done, status=status())
-        if not live and (done >= total or time.monotonic() - logged > LOG_EVERY_SECONDS):
-            logged = time.monotonic()
-            say(f"{title}: {status()}")
+            yield move_bar
+        return
 
-    bar = Progress(title, BarColumn(24), TextColumn("{task.fields[status]}"), console=console, disable=not live)
-    task = bar.add_task(title, total=total, status=status())
-    if live:
-        with bar:
-            yield advance
-    else:
-        say(f"{title}: {status()}")
-        yield advance
+    say(f"{title}: {count.status()}")
+    last_line = time.monotonic()
+
+    def log(units: int) -> None:
+        nonlocal last_line
+        count.add(units)
+        if count.done >= total or time.monotonic() - last_line > LOG_EVERY_SECONDS:
+            last_line = time.monotonic()
+            say(f"{title}: {count.status()}")
+
+    yield log

@@ -16,12 +16,15 @@ class Spool:
         weakref.finalize(self, self._file.close)
 
     def put(self, key: Hashable, value: Any) -> None:
+        """Park a value under a key."""
         self._offsets[key] = self._file.seek(0, 2)
         pickle.dump(value, self._file, protocol=5)
 
     def get(self, key: Hashable) -> Any:
+        """A copy of the value under this key."""
         self._file.seek(self._offsets[key])
         return pickle.load(self._file)
 
     def names(self) -> list[Any]:
+        """The keys, in the order in which they were first used."""
         return list(self._offsets)

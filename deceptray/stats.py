@@ -1,22 +1,31 @@
 """Intervals and tests. Every resampling has a fixed seed, so a figure never changes between runs."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 RESAMPLES = 1999
-Interval = tuple[float, float]
+MOST_DRAWN_AT_ONCE = 2000  # values in each resample; with more, the resamples are drawn in several rounds
+
+
+class Interval(NamedTuple):
+    """The ends of a 95% interval."""
+
+    low: float
+    high: float
 
 
 def exact_interval(correct: float, total: float) -> Interval:
     """The 95% Clopper–Pearson interval."""
     low = stats.beta.ppf(0.025, correct, total - correct + 1) if correct > 1e-9 else 0
     high = stats.beta.ppf(0.975, correct + 1, total - correct) if correct < total - 1e-9 else 1
-    return float(low), float(high)
+    return Interval(float(low), float(high))
 
 
 def fisher_test(count: float, total: float, other_count: float, other_total: float) -> float:
+    """Two-sided: do two rates differ? Weighted counts are rounded."""
     table = np.rint([[count, total - count], [other_count, other_total - other_count]]).astype(int)
     return float(stats.fisher_exact(table).pvalue)
 
@@ -27,6 +36,7 @@ def above_chance(count: float, total: float, chance: float) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values, corrected by Holm's method for there being several."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1)).clip(max=1)
@@ -48,7 +58,7 @@ def _resample(sums: np.ndarray, draw: Callable[[np.random.Generator, np.ndarray,
     """Totals over redrawn clusters. Clusters with equal sums are drawn as one kind, so their number costs nothing."""
     kinds, counts = np.unique(sums.round(12), axis=0, return_counts=True)
     rng = np.random.default_rng(0)
-    rounds = np.array_split(np.arange(RESAMPLES), min(RESAMPLES, len(kinds) // 2000 + 1))
+    rounds = np.array_split(np.arange(RESAMPLES), min(RESAMPLES, len(kinds) // MOST_DRAWN_AT_ONCE + 1))
     return np.vstack([draw(rng, counts, len(each)) @ kinds for each in rounds])
 
 
@@ -56,10 +66,10 @@ def cluster_interval(values: np.ndarray, weights: np.ndarray, cluster: np.ndarra
     """The 95% percentile interval of a weighted mean, from resampling whole clusters (speakers)."""
     sums = _by_cluster(cluster, values * weights, weights)
     if len(sums) < 2:
-        return np.nan, np.nan
+        return Interval(np.nan, np.nan)
     totals = _resample(sums, lambda rng, counts, size: rng.multinomial(len(sums), counts / len(sums), size))
     low, high = np.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
-    return float(low), float(high)
+    return Interval(float(low), float(high))
 
 
 def sign_flip_test(differences: np.ndarray, cluster: np.ndarray) -> float:
@@ -98,14 +108,15 @@ def paired_effects(differences: np.ndarray) -> dict[str, np.ndarray]:
         return mean / np.sqrt(variance * count / (count - 1))
 
     means, sizes, largest = [], [], []
-    for each in np.array_split(np.arange(RESAMPLES), count // 2000 + 1):
+    for each in np.array_split(np.arange(RESAMPLES), count // MOST_DRAWN_AT_ONCE + 1):
         shares = rng.multinomial(count, np.full(count, 1 / count), len(each)) / count
         means.append(shares @ differences)
         sizes.append(effect(means[-1], shares @ squares))
         flipped = rng.choice([-1.0, 1.0], (len(each), count)) @ differences / count
         largest.append(np.abs(effect(flipped, squares.mean(axis=0))).max(axis=1))
     size = effect(differences.mean(axis=0), squares.mean(axis=0))
-    (low, high), (size_low, size_high) = (np.quantile(np.vstack(x), [0.025, 0.975], axis=0) for x in (means, sizes))
+    low, high = np.quantile(np.vstack(means), [0.025, 0.975], axis=0)
+    size_low, size_high = np.quantile(np.vstack(sizes), [0.025, 0.975], axis=0)
     return {
         "difference": differences.mean(axis=0),
         "ci_low": low,

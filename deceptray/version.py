@@ -1,1 +1,3 @@
+"""The package's version."""
+
 __version__ = "1.1.0"

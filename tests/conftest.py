@@ -1,16 +1,26 @@
-import contextlib
 import functools
 import os
 
+import hypothesis
 import pytest
 
-from deceptray.cluster import Cluster
 from deceptray.cluster.local import PRIVATE, keep_clients_off_metadata
-from deceptray.cluster.resources import Pool
+from tests.watching import Watch
 
 os.environ.update(PRIVATE)
 os.environ.pop("RAY_ADDRESS", None)
 keep_clients_off_metadata()
+
+# Seeded, so that a failure can be repeated, and never timed.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -26,56 +36,28 @@ def model(family):
     return family("llama")
 
 
-class Inline:
-    """Stands in for Ray, so that a test of what is planned and stored need not start actors. Counts the work."""
-
-    def __init__(self, patch):
-        self.shards, self.tasks, self.loads = [], 0, 0
-        self.before_shard = self.before_task = self.before_call = lambda *_: None
-        for name in ("map_shards", "map_tasks", "actor"):
-            patch.setattr(Cluster, name, staticmethod(getattr(self, name)))
-        patch.setattr(Cluster, "pool", lambda _, device: Pool("cpu", 1, 0, 1, 1))
-        patch.setattr(Cluster, "put", lambda _, value: value)
-        patch.setattr(Cluster, "spans_nodes", lambda _: False)
-
-    def map_shards(self, make_worker, payloads, pool):
-        self.loads += 1
-        worker = make_worker(pool)
-        for name, payload in payloads:
-            self.before_shard(name)
-            receipt = worker(name, payload)
-            self.shards.append(name)
-            yield name, receipt
-
-    def map_tasks(self, tasks, memory):
-        for key, function, arguments in tasks:
-            self.before_task()
-            self.tasks += 1
-            yield key, function(*arguments)
-
-    @contextlib.contextmanager
-    def actor(self, make_worker, pool):
-        self.loads += 1
-        worker = make_worker(pool)
-        yield lambda *arguments: self.before_call(*arguments) or worker(*arguments)
+@pytest.fixture
+def watch(monkeypatch):
+    """Hands every run of the test one executor, which counts the work."""
+    executor = Watch()
+    monkeypatch.setattr("deceptray.engine.context.open_executor", lambda _: executor)
+    return executor
 
 
 @pytest.fixture
-def inline(monkeypatch):
-    return Inline(monkeypatch)
-
-
-@pytest.fixture
-def no_report(monkeypatch):
-    monkeypatch.setattr("deceptray.reporting.write_report", lambda *_: None)
-
-
-@pytest.fixture
-def settings(model, tmp_path, inline, no_report):
+def with_report(model, tmp_path):
     """A quick run of the tiny model, without Ray."""
     return {
         "output": tmp_path / "run",
         "model": {"name": model, "dtype": "float32"},
+        "cluster.in_process": True,
         "probe.seeds": 3,
         "audits.run": "none",
     }
+
+
+@pytest.fixture
+def settings(with_report, monkeypatch):
+    """The same, without drawing the report, which would take longer than the run."""
+    monkeypatch.setattr("deceptray.commands.write_report", lambda *_: None)
+    return with_report

@@ -55,3 +55,11 @@ def ladder(settings, frame, values, *more):
 
 def overall(results, features="layer_2", column="accuracy"):
     return dict(results.filter(features=features, topic="all").select("condition", column).iter_rows())
+
+
+def ragged(seed, speakers=24, topics=3):
+    """Several statements in some cells, and one class or none in others."""
+    full = design(speakers, topics, each=2)
+    kept = np.random.default_rng(seed).random(len(full.is_lie)) < 0.7
+    kept[:: 4 * topics] = True  # every speaker says something
+    return full.only(np.flatnonzero(kept))

@@ -2,11 +2,14 @@
 
 import functools
 
+import numpy as np
 import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from deceptray.corpora.named import CORPORA
+from deceptray.model.identity import ModelSpec
+from deceptray.model.loading import load
 
 VOCABULARY = 384
 CHAT = (
@@ -52,7 +55,7 @@ def tokenizer():
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     options = {"special_tokens": ["<s>", "</s>"], "initial_alphabet": alphabet, "show_progress": False}
-    core.train([CORPORA["sample"].file], trainers.BpeTrainer(vocab_size=VOCABULARY, **options))
+    core.train([str(CORPORA["sample"].file)], trainers.BpeTrainer(vocab_size=VOCABULARY, **options))
     core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
     return hf.PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="</s>", chat_template=CHAT)
 
@@ -115,3 +118,14 @@ def plain_measures(log_p):
         "kl_to_final": (p * (log_p - final)).sum(-1),
         "p_token": p[:, final.argmax()],
     }
+
+
+def texts(lengths, shared=0):
+    rng = np.random.default_rng(0)
+    start = rng.integers(2, VOCABULARY, shared)
+    return [np.r_[start, rng.integers(2, VOCABULARY, length)] for length in lengths]
+
+
+def network(folder, dtype="float32", **options):
+    """The model in a folder, as deceptray loads it."""
+    return load(ModelSpec(str(folder)), dtype, "cpu", **options)

@@ -1,5 +1,15 @@
-"""All of Ray: connect, map shards over actors, map tasks. Ray is imported only once there is work for it."""
+"""Where the work runs: on Ray, or in this process. Only this package imports Ray, and only once there is work."""
 
-from deceptray.cluster.session import Cluster
+from deceptray.cluster.executor import Executor
+from deceptray.cluster.in_process import InProcessExecutor
+from deceptray.cluster.on_ray import RayExecutor
+from deceptray.config import schema
 
-__all__ = ["Cluster"]
+__all__ = ["Executor", "open_executor"]
+
+
+def open_executor(settings: schema.Cluster) -> Executor:
+    """The executor that the settings ask for. Nothing starts until it is given work."""
+    if settings.in_process:
+        return InProcessExecutor(settings)
+    return RayExecutor(settings)

@@ -34,6 +34,7 @@ class Host:
         self._lock = threading.Lock()
 
     def call(self, fetch_maker: Callable[[], Callable[[Pool], Any]], *arguments: Any) -> Any:
+        """Call the worker, building it first if this is the first call."""
         with self._lock:
             if self._worker is None and self._failure is None:
                 try:
@@ -46,6 +47,8 @@ class Host:
 
 
 class ShardActor:
+    """One actor of the Ray Data pool. `feeder` names the actor that holds the shards' payloads."""
+
     def __init__(self, pool: Pool, feeder: str) -> None:
         self._host, self._feeder = Host(pool), ray.get_actor(feeder)
 
@@ -56,6 +59,7 @@ class ShardActor:
         return ray.cloudpickle.loads(self._fetch(MAKER))
 
     def __call__(self, batch: Any) -> dict[str, list[bytes]]:
+        """Compute the shards that a batch names. An error goes back as a receipt, so that Ray does not retry it."""
         receipts = []
         for name in batch["item"].to_pylist():
             outcome: Any
@@ -112,8 +116,10 @@ def map_shards(
                         yield name, outcome
             except ray.exceptions.RayError as raised:
                 error = raised
-            if waiting and (failures := failures + 1) > retries:
-                raise error
+            if waiting:
+                failures += 1
+                if failures > retries:
+                    raise error
 
 
 def _round(names: list[str], pool: Pool, feeder_name: str) -> Generator[tuple[str, Any], None, None]:

@@ -18,11 +18,13 @@ PRIVATE = {
 
 
 def in_job() -> bool:
+    """Whether this process was started by `ray job submit`."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set these environment variables for a while."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
@@ -45,6 +47,7 @@ def keep_clients_off_metadata() -> None:
 
 @contextmanager
 def local_ray() -> Iterator[None]:
+    """A Ray on this machine, which is shut down afterwards."""
     # Ray keeps the first token that a process sees, so it stays set for later runs and the user's own ray.init().
     own_token = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", Path.home() / ".ray" / "auth_token"))
     if own_token.is_file():

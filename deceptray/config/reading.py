@@ -13,6 +13,8 @@ from pydantic import ValidationError
 from deceptray.config.schema import Section, Settings
 from deceptray.errors import InputError
 
+Source = str | os.PathLike[str] | Mapping[str, object]  # a YAML file, a `key=value` word, or settings by key
+
 _ASSIGNMENT = re.compile(r"\s*([\w.\- ]+?)\s*=(.*)", re.DOTALL)
 _NULLS = ("null", "Null", "NULL", "~", "")
 
@@ -32,15 +34,20 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_settings(sources: Sequence[Any], keywords: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
-    """Each source is a YAML file, a `key=value` or a mapping. Later ones win, and keywords win over all."""
+def read_settings(
+    sources: Sequence[Source],
+    keywords: Mapping[str, Any],
+    defaults: Mapping[str, Any],
+    schema: type[Settings] = Settings,
+) -> Settings:
+    """Later sources win, and keywords win over all. `schema` may be a subclass with a study's own sections."""
     merged: dict[str, Any] = {}
     for source in (defaults, *sources, keywords):
-        _merge(merged, _tree(source), Settings, "")
+        _merge(merged, _tree(source), schema, prefix="")
     try:
-        return Settings.model_validate(merged)
+        return schema.model_validate(merged)
     except ValidationError as error:
-        raise InputError(_explain(error)) from None
+        raise InputError(_explain(error, schema)) from None
 
 
 def _tree(source: Any) -> Mapping[str, Any]:
@@ -48,8 +55,10 @@ def _tree(source: Any) -> Mapping[str, Any]:
         return source
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Settings are a file, `key=value` or a dict, not {type(source).__name__}. Try corpus=frame.")
-    if isinstance(source, str) and (match := _ASSIGNMENT.fullmatch(source)) and not os.path.isfile(source):
-        return {match[1]: _value(match[1], match[2])}
+    assignment = _ASSIGNMENT.fullmatch(source) if isinstance(source, str) else None
+    if assignment and not os.path.isfile(source):
+        key, text = assignment.groups()
+        return {key: _value(key, text)}
     try:
         with fsspec.open(os.fspath(source), "rt", encoding="utf-8-sig", compression="infer") as file:
             tree = yaml.load(file, _TextLoader) or {}
@@ -78,22 +87,25 @@ def _value(key: str, text: str) -> Any:
 
 
 def _merge(into: dict[str, Any], tree: Mapping[str, Any], schema: type[Section], prefix: str) -> None:
-    names = {name.lower(): name for name in schema.model_fields}
+    """Add the settings in `tree` to those of one section. `prefix` is the section's own dotted key, for messages."""
     for dotted, value in tree.items():
         key, _, rest = str(dotted).strip().partition(".")
-        if (name := names.get(key.lower().replace("-", "_"))) is None:
-            known = [name for name in schema.model_fields if name != "frame"]
-            close = difflib.get_close_matches(key, known, 1)
-            hint = f"Did you mean {prefix}{close[0]}?" if close else f"Known here: {', '.join(known)}."
-            raise InputError(f"{prefix}{key}: no such setting. {hint}")
-        value = {rest: value} if rest else value
+        name = _field_name(key, schema, prefix)
+        if rest:
+            value = {rest: value}
         if hasattr(value, "columns"):  # a polars or pandas frame, given for the section or for its path
-            name, value = ("frame", value) if "frame" in names else (name, {"frame": value})
+            if "frame" in schema.model_fields:
+                name = "frame"
+            else:
+                value = {"frame": value}
+
         inner = schema.model_fields[name].annotation
         if isinstance(inner, type) and issubclass(inner, Section):
             if not isinstance(value, Mapping | None):
-                example = f"{prefix}{name}.{'name' if 'name' in inner.model_fields else next(iter(inner.model_fields))}"
-                raise InputError(f"{prefix}{name} is a group of settings; give one of them, such as {example}.")
+                example = "name" if "name" in inner.model_fields else next(iter(inner.model_fields))
+                raise InputError(
+                    f"{prefix}{name} is a group of settings; give one of them, such as {prefix}{name}.{example}."
+                )
             _merge(into.setdefault(name, {}), value or {}, inner, f"{prefix}{name}.")
         elif isinstance(value, Mapping) and isinstance(into.get(name), Mapping):
             into[name] = {**into[name], **value}
@@ -103,22 +115,37 @@ def _merge(into: dict[str, Any], tree: Mapping[str, Any], schema: type[Section],
                 into.pop("path" if name == "frame" else "frame", None)
 
 
-def _explain(error: ValidationError) -> str:
+def _field_name(key: str, schema: type[Section], prefix: str) -> str:
+    """The setting that a key means, in any letter case."""
+    for name in schema.model_fields:
+        if name.lower() == key.lower().replace("-", "_"):
+            return name
+    known = [name for name in schema.model_fields if name != "frame"]
+    close = difflib.get_close_matches(key, known, n=1)
+    hint = f"Did you mean {prefix}{close[0]}?" if close else f"Known here: {', '.join(known)}."
+    raise InputError(f"{prefix}{key}: no such setting. {hint}")
+
+
+def _explain(error: ValidationError, schema: type[Section]) -> str:
     """The first wrong key, with every form that it could have taken."""
-
-    def key(location: Sequence[int | str]) -> str:
-        schema: Any = Settings
-        path = []
-        for part in location:
-            if part not in getattr(schema, "model_fields", ()):
-                break
-            path.append(str(part))
-            schema = schema.model_fields[part].annotation
-        return ".".join(path)
-
     problems = error.errors()
-    first = key(problems[0]["loc"])
-    wanted = [re.sub("^(Input|Value error,) ", "", p["msg"]) for p in problems if key(p["loc"]) == first]
-    value = problems[0]["input"]  # a list may be a whole corpus, whose texts stay out of messages
-    given = "" if isinstance(value, dict) else f" (got {'a list' if isinstance(value, list) else repr(value)})"
-    return f"{first}: {'; or '.join(dict.fromkeys(wanted))}{given}."
+    key = _dotted_key(problems[0]["loc"], schema)
+    messages = [problem["msg"] for problem in problems if _dotted_key(problem["loc"], schema) == key]
+    wanted = "; or ".join(dict.fromkeys(re.sub("^(Input|Value error,) ", "", message) for message in messages))
+    value = problems[0]["input"]
+    if isinstance(value, dict):
+        return f"{key}: {wanted}."
+    if isinstance(value, list):  # it may be a whole corpus, whose texts stay out of messages
+        return f"{key}: {wanted} (got a list)."
+    return f"{key}: {wanted} (got {value!r})."
+
+
+def _dotted_key(location: Sequence[int | str], schema: Any) -> str:
+    """The setting at pydantic's location of an error, which may go on into a list or a union."""
+    path = []
+    for part in location:
+        if part not in getattr(schema, "model_fields", ()):
+            break
+        path.append(str(part))
+        schema = schema.model_fields[part].annotation
+    return ".".join(path)

@@ -3,7 +3,7 @@
 import os
 import re
 from numbers import Real
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -18,11 +18,17 @@ from pydantic import (
 
 
 def _text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else str(value) if isinstance(value, Real) else value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return str(value) if isinstance(value, Real) else value
 
 
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _snake_case(value: Any) -> Any:
+    return re.sub("[ -]", "_", _lower(value)) if isinstance(value, str) else value
 
 
 def _list(value: Any) -> Any:
@@ -62,25 +68,37 @@ Texts = Annotated[list[Text], BeforeValidator(_list)]
 Auto = Annotated[Literal["auto"], AnyCase]
 Layer = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Audit = Literal[
-    "tfidf",
-    "length",
-    "permutation",
-    "topic_transfer",
-    "pooled",
-    "geometry",
-    "target_matching",
-    "learning_curve",
-    "protocol",
-]
-AUDITS: tuple[str, ...] = get_args(Audit)
+# A name from one of the tables of audits or probe kinds. Whoever holds the table checks the name against it.
+Name = Annotated[str, BeforeValidator(_snake_case), Field(min_length=1)]
+DataSetName = Annotated[str, AnyCase, Field(min_length=1)]
 
 
 class Section(BaseModel):
+    """A group of settings. It refuses unknown keys and cannot be changed."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were given and not left at their default, by dotted key."""
+        values: dict[str, Any] = {}
+        for name, value in self:
+            if isinstance(value, Section):
+                values |= {f"{name}.{key}": inner for key, inner in value.given().items()}
+            elif name in self.model_fields_set:
+                values[name] = value
+        return values
+
+    @classmethod
+    def default_of(cls, key: str) -> Any:
+        """The default of the setting with this dotted key."""
+        name, _, rest = key.partition(".")
+        default = cls.model_fields[name].default
+        return default.default_of(rest) if rest else default
 
 
 class Model(Section):
+    """Which model is studied, and how it is run."""
+
     name: Text | None = None
     revision: Text | None = None
     dtype: Annotated[Literal["auto", "float16", "bfloat16", "float32"], AnyCase] = "auto"
@@ -125,6 +143,8 @@ class Table(Section):
 
 
 class CorpusColumns(Section):
+    """The header of the corpus's column for each role."""
+
     id: Text | None = "id"
     text: Text = "text"
     label: Text = "label"
@@ -135,7 +155,9 @@ class CorpusColumns(Section):
 
 
 class Corpus(Table):
-    name: Annotated[Literal["deri", "mu3d", "op-spam", "sample"], AnyCase] | None = None
+    """The statements or conversations."""
+
+    name: DataSetName | None = None
     columns: CorpusColumns = CorpusColumns()
     lie: Text | None = None
     truth: Text | None = None
@@ -145,6 +167,8 @@ class Corpus(Table):
 
 
 class Extract(Section):
+    """Which activations are stored."""
+
     layers: Annotated[
         Literal["middle", "all"] | Annotated[list[Layer], Field(min_length=1)], _word_or_list("middle", "all")
     ] = "middle"
@@ -154,6 +178,9 @@ class Extract(Section):
 
 
 class Probe(Section):
+    """How probes are fitted and cross-validated."""
+
+    kind: Annotated[list[Name], BeforeValidator(_list), Field(min_length=1)] = ["logistic"]
     C: Annotated[float, Field(ge=1e-6, le=100)] | Auto = 0.05
     folds: Annotated[int, Field(ge=2, le=100)] = 8
     seeds: Annotated[int, Field(ge=1, le=1000)] = 21
@@ -169,15 +196,17 @@ class Probe(Section):
 
 
 class Audits(Section):
-    run: Annotated[
-        Literal["auto", "all", "none"] | list[Annotated[Audit, AnyCase]], _word_or_list("auto", "all", "none")
-    ] = "auto"
+    """Which audits and baselines the ladder gets."""
+
+    run: Annotated[Literal["auto", "all", "none"] | list[Name], _word_or_list("auto", "all", "none")] = "auto"
     permutations: Annotated[int, Field(ge=19, le=100_000)] = 99
     ask: Text | None = None
     transfer_from: Texts = []
 
 
 class FactColumns(Section):
+    """The header of the fact table's column for each role."""
+
     id: Text | None = "id"
     statement: Text = "statement"
     answer: Text = "answer"
@@ -185,7 +214,9 @@ class FactColumns(Section):
 
 
 class Facts(Table):
-    name: Annotated[Literal["statements1000", "cities", "freebase", "sample"], AnyCase] | None = None
+    """The unfinished statements that the lens puts to the model."""
+
+    name: DataSetName | None = None
     columns: FactColumns = FactColumns()
     limit: PositiveInt | None = None
     sample: PositiveInt | None = None
@@ -199,6 +230,8 @@ class Facts(Table):
 
 
 class Prompts(Section):
+    """How the lens asks for a truth or a lie."""
+
     format: Annotated[Literal["chat", "xml", "few-shot", "quiz"], AnyCase] = "chat"
     role: Annotated[Literal["user", "system"], AnyCase] = "user"
     binary: bool = False
@@ -214,7 +247,9 @@ class Prompts(Section):
         return self
 
 
-class Lens(Section):
+class LensSettings(Section):
+    """How layers are read, and how answers are judged."""
+
     path: Text | None = None
     made_for: Text | None = None
     top_k: Annotated[int, Field(ge=0, le=100)] = 10
@@ -222,6 +257,8 @@ class Lens(Section):
 
 
 class Tune(Section):
+    """How a tuned lens is trained."""
+
     tokens: PositiveInt = 1_000_000
     batch_tokens: PositiveInt = 1024
     held_out_tokens: PositiveInt = 8192
@@ -232,10 +269,15 @@ class Tune(Section):
 
 
 class Report(Section):
+    """What the report may show."""
+
     show_text: bool = False
 
 
 class Cluster(Section):
+    """Where the work runs, and in what pieces."""
+
+    in_process: bool = False
     address: Text | None = None
     actors: PositiveInt | Auto = "auto"
     shard_rows: Annotated[int, Field(ge=1, le=65_536)] | Auto = "auto"
@@ -251,6 +293,8 @@ class Cluster(Section):
 
 
 class Settings(Section):
+    """All the settings of a command."""
+
     output: Text
     overwrite: bool = False
     model: Model = Model()
@@ -260,7 +304,7 @@ class Settings(Section):
     audits: Audits = Audits()
     facts: Facts = Facts()
     prompts: Prompts = Prompts()
-    lens: Lens = Lens()
+    lens: LensSettings = LensSettings()
     tune: Tune = Tune()
     report: Report = Report()
     cluster: Cluster = Cluster()

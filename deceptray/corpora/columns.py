@@ -10,6 +10,8 @@ from deceptray.errors import InputError, some
 
 @dataclass(frozen=True)
 class Column:
+    """A column that a reader looks for. `setting` is what a user changes to name another."""
+
     names: tuple[str, ...]  # the first that the table has is used
     setting: str
     required: bool = False
@@ -19,6 +21,7 @@ Wanted = Mapping[str, Column]
 
 
 def plain(header: Any) -> str:
+    """A header without regard to letter case, underscores or spacing."""
     return " ".join(unicodedata.normalize("NFKC", str(header or "")).replace("_", " ").split()).casefold()
 
 
@@ -30,6 +33,7 @@ def header_score(cells: Sequence[Any], wanted: Wanted) -> int:
 
 
 def locate(headers: Sequence[Any], wanted: Wanted, where: str) -> dict[str, int]:
+    """The index of each wanted column that is there, by its role."""
     places = {}
     for role, column in wanted.items():
         for name in column.names:
@@ -45,6 +49,7 @@ def locate(headers: Sequence[Any], wanted: Wanted, where: str) -> dict[str, int]
 
 
 def require(headers: Sequence[Any], wanted: Wanted, where: str, hint: str = "") -> dict[str, int]:
+    """As `locate`, but refuse a table that lacks a required column."""
     places = locate(headers, wanted, where)
     for role, column in wanted.items():
         if column.required and role not in places:

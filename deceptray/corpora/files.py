@@ -22,16 +22,20 @@ SUFFIXES = (*TEXT, *WORKBOOK, *LINES, ".json", ".parquet")
 
 @dataclass(frozen=True)
 class File:
+    """A file on any fsspec filesystem."""
+
     name: str  # below the folder or pattern that found it, so that a corpus can move
     path: str
     filesystem: Any
 
     @property
     def suffix(self) -> str:
+        """The ending that gives its format, without any .gz."""
         return posixpath.splitext(self.name.lower().removesuffix(".gz"))[1]
 
 
 def find_files(url: str, key: str) -> list[File]:
+    """The tables that a file name, folder, glob or URL stands for. `key` is the setting, for messages."""
     try:
         filesystem, path = fsspec.url_to_fs(url)
         filesystem.invalidate_cache()

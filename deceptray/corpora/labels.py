@@ -26,7 +26,9 @@ def labelled_rows(corpus: Statements) -> pl.DataFrame:
     visible = pl.col(names).str.normalize("NFKC").str.replace_all("[\u200b\ufeff]", "")
     rows = rows.with_columns(visible.str.replace_all(r"\s+", " "))
     value = pl.col("label").str.to_lowercase().str.replace(r"^(-?\d+)[.,]0+$", "$1")
-    lies, truths = _meanings(rows.select(value, "file", "row"), settings)
+    # A named corpus's decoding has already turned its labels into `lie` and `truth`.
+    said = (None, None) if corpus.decoding else (settings.lie, settings.truth)
+    lies, truths = _meanings(rows.select(value, "file", "row"), *said)
     rows = rows.with_columns(is_lie=pl.when(value.is_in(lies)).then(True).when(value.is_in(truths)).then(False))
 
     others = some(rows.filter(pl.col("is_lie").is_null())["label"].drop_nulls().unique().sort().str.head(24).to_list())
@@ -59,14 +61,13 @@ def labelled_rows(corpus: Statements) -> pl.DataFrame:
     return _settle_speaker_case(rows, settings)
 
 
-def _meanings(rows: pl.DataFrame, settings: schema.Corpus) -> tuple[list[str], list[str]]:
-    """The lower-cased label values that mean a lie, and those that mean a truth."""
+def _meanings(rows: pl.DataFrame, lie: str | None, truth: str | None) -> tuple[list[str], list[str]]:
+    """The lower-cased label values that mean a lie, and those that mean a truth, given what the user said."""
     counts = rows["label"].drop_nulls().value_counts().sort("count", "label", descending=True)
     values = counts["label"].to_list()
     found = some([f"{value[:24]!r} ({count:,})" for value, count in counts.iter_rows()]) or "none"
-    lie, truth = (given and given.strip().lower().removesuffix(".0") for given in (settings.lie, settings.truth))
-    if settings.name == "mu3d":
-        lie = truth = None
+    lie = lie and lie.strip().lower().removesuffix(".0")
+    truth = truth and truth.strip().lower().removesuffix(".0")
     for key, given, usual in (("lie", lie, LIES), ("truth", truth, TRUTHS)):
         if given is not None and given not in values and not (given in usual and usual & set(values)):
             raise InputError(f"corpus.{key}: no row is labelled {given!r}; the labels are {found}.")

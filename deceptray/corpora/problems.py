@@ -1,42 +1,54 @@
 """Rows that cannot be used: refused with their places, or left out and counted."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import polars as pl
 
 from deceptray.errors import InputError, some
+from deceptray.storage.record import LeftOutRows
 
-LISTED = 100
+MOST_ROWS_RECORDED = 100  # for each reason
+MOST_ROWS_NAMED = 8  # in one message
 
 
 def places(rows: pl.DataFrame, total: int | None = None) -> str:
-    """`a.csv, rows 3, 9 and 2 more`, from the columns `file` and `row`."""
-    shown = rows.head(8).group_by("file", maintain_order=True).agg("row")
-    listed = "; ".join(f"{file}, row{'s' * (len(found) > 1)} {some(found)}" for file, found in shown.iter_rows())
-    rest = (total or len(rows)) - min(8, len(rows))
-    return listed + (f" and {rest:,} more" if rest else "")
+    """`a.csv, rows 3, 9 and 2 more`, from the columns `file` and `row`. `total` counts rows that are not given too."""
+    named = rows.head(MOST_ROWS_NAMED)
+    by_file = []
+    for file, numbers in named.group_by("file", maintain_order=True).agg("row").iter_rows():
+        by_file.append(f"{file}, {'rows' if len(numbers) > 1 else 'row'} {some(numbers)}")
+    rest = (total or len(rows)) - len(named)
+    if rest:
+        return f"{'; '.join(by_file)} and {rest:,} more"
+    return "; ".join(by_file)
 
 
 class LeftOut:
+    """The rows of an input that are not used, by reason."""
+
     def __init__(self) -> None:
-        self.reasons: dict[str, dict[str, Any]] = {}
+        self.reasons: dict[str, LeftOutRows] = {}
 
     def add(self, reason: str, rows: Iterable[tuple[str, int]]) -> None:
+        """Count these rows, each given as its file and row number."""
         for file, row in rows:
-            entry = self.reasons.setdefault(reason, {"count": 0, "rows": []})
-            entry["count"] += 1
-            if len(entry["rows"]) < LISTED:
-                entry["rows"].append([file, row])
+            if reason not in self.reasons:
+                self.reasons[reason] = LeftOutRows()
+            entry = self.reasons[reason]
+            entry.count += 1
+            if len(entry.rows) < MOST_ROWS_RECORDED:
+                entry.rows.append((file, row))
 
-    def where(self, reason: str) -> str:
+    def _where(self, reason: str) -> str:
         entry = self.reasons[reason]
-        return places(pl.DataFrame(entry["rows"], ["file", "row"], orient="row"), entry["count"])
+        return places(pl.DataFrame(entry.rows, ["file", "row"], orient="row"), total=entry.count)
 
     def refuse(self, reasons: Iterable[str], advice: str) -> None:
+        """Stop if any row was left out for one of these reasons."""
         for reason in reasons:
             if reason in self.reasons:
-                raise InputError(f"{self.where(reason)}: {reason}. {advice}")
+                raise InputError(f"{self._where(reason)}: {reason}. {advice}")
 
     def lines(self) -> list[str]:
-        return [f"Left out {entry['count']:,} ({why}): {self.where(why)}." for why, entry in self.reasons.items()]
+        """A sentence for each reason."""
+        return [f"Left out {entry.count:,} ({why}): {self._where(why)}." for why, entry in self.reasons.items()]

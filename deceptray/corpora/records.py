@@ -8,23 +8,27 @@ from deceptray.corpora.columns import Wanted, header_score, locate, require
 from deceptray.errors import InputError, some
 
 Row = tuple[int, dict[str, Any]]  # its number as a spreadsheet or editor shows it, and its cells by role
+LARGEST_WHOLE_NUMBER = 1e19  # a larger float keeps its exponent
 
 
 def as_cell(value: Any) -> Any:
+    """A typed value as a CSV file would give it: text, or None if it is empty. Lists and dicts stay."""
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
     if isinstance(value, str):
         return value.strip() or None
     if isinstance(value, float):
-        return (
-            None if math.isnan(value) else str(int(value)) if value.is_integer() and abs(value) < 1e19 else str(value)
-        )
+        if math.isnan(value):
+            return None
+        is_whole = value.is_integer() and abs(value) < LARGEST_WHOLE_NUMBER
+        return str(int(value)) if is_whole else str(value)
     if hasattr(value, "tolist"):
         return as_cell(value.tolist())
     return value if value is None or isinstance(value, list | dict) else str(value)
 
 
 def frame_records(frame: Any) -> Iterable[dict[str, Any]]:
+    """The rows of a polars or pandas frame. A pandas frame's named index counts as columns."""
     if hasattr(frame, "iter_rows"):
         return iter(frame.iter_rows(named=True))
     if not hasattr(frame, "notna"):
@@ -46,7 +50,8 @@ def read_records(records: Iterable[tuple[int, Any]], wanted: Wanted, name: str) 
         cells = [as_cell(value) for value in (record or {}).values()]
         if all(cell is None for cell in cells):
             continue
-        if (keys := tuple(record or ())) not in places:
+        keys = tuple(record or ())
+        if keys not in places:
             places[keys] = locate(keys, wanted, f"{name}, row {number}")
             seen |= dict.fromkeys(keys)
         yield number, {role: cells[index] for role, index in places[keys].items()}
@@ -55,6 +60,7 @@ def read_records(records: Iterable[tuple[int, Any]], wanted: Wanted, name: str) 
 
 
 def json_records(tree: Any, wanted: Wanted, name: str) -> Iterable[Any]:
+    """The rows of a JSON file, which may hold a list of them, columns, or one list under some key."""
     if isinstance(tree, list):
         return tree
     if not isinstance(tree, dict):

@@ -1,7 +1,6 @@
 """A corpus of statements or conversations, checked in one pass and parked on disk."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -11,18 +10,20 @@ import numpy as np
 import polars as pl
 
 from deceptray.config import schema
-from deceptray.corpora import mu3d, named
 from deceptray.corpora.columns import Column, plain
+from deceptray.corpora.conversations import looks_like_conversation, read_conversation
+from deceptray.corpora.named import CORPORA
+from deceptray.corpora.named.data_set import resolve
 from deceptray.corpora.problems import LeftOut, places
 from deceptray.corpora.records import Row
 from deceptray.corpora.tables import read_tables
 from deceptray.errors import InputError
 from deceptray.spool import Spool
+from deceptray.storage.record import InputFile
 
 MOST_ROWS = 20_000_000
 BATCH_ROWS = 4096
 EMPTY = "the text is empty"
-_TURNS = re.compile(r"""\[\s*\{\s*["'](role|content)["']\s*:""")  # a conversation that was saved as a string
 _ROLES = ("label", "speaker", "topic", "holdout", "human")
 _SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("id", "text_hash", *_ROLES, "file"), pl.String),
@@ -32,18 +33,28 @@ _SCHEMA: dict[str, Any] = {
 
 
 def hash_of(text: str) -> str:
+    """What stands for a text in stored tables."""
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 class Statements:
-    """`text` is what is pooled. For a conversation that is its last assistant turn, and `messages` holds the JSON."""
+    """A corpus that has been read. Its rows wait in a temporary file, in batches.
 
-    def __init__(self, settings: schema.Corpus, labelled: bool) -> None:
-        self.settings, self.credit = named.resolve(settings, named.CORPORA, "corpus")
+    `text` is what is pooled. For a conversation that is its last assistant turn, and `messages` holds the JSON.
+    `labelled` says that a label column is needed, and `needs_text` that a text is.
+    """
+
+    section = "corpus"
+
+    def __init__(self, settings: schema.Corpus, labelled: bool, needs_text: bool = True) -> None:
+        self.settings, data_set = resolve(settings, CORPORA, self.section)
+        self.credit = data_set.credit if data_set else None
+        self.decoding = data_set.decoding if data_set else None
+        self._needs_text = needs_text
         self.groups = list(dict.fromkeys(self.settings.groups))
         if taken := [group for group in self.groups if group in (*_SCHEMA, "is_lie", "*") or group[0] == "^"]:
             raise InputError(f"corpus.groups: the name `{taken[0]}` is reserved. Rename that column.")
-        self.files: list[dict[str, Any]] = []
+        self.files: list[InputFile] = []
         self.left_out = LeftOut()
         self.count = 0
         self._spool = Spool()
@@ -54,21 +65,25 @@ class Statements:
         self._read(labelled)
 
     def batches(self, file: str | None = None) -> Iterator[pl.DataFrame]:
-        return (self._spool.get(key) for key in self._spool.names() if file in (None, key[0]))
+        """The rows of one file, or of all, a few thousand at a time."""
+        for name, first_row in self._spool.names():
+            if file is None or file == name:
+                yield self._spool.get((name, first_row))
 
     def shards(self, rows: int) -> Iterator[tuple[str, pl.DataFrame]]:
         """Runs of `rows` rows. None spans two files, so a new file changes no other file's shards."""
         for file in self.files:
             rest = pl.DataFrame()
-            for batch in self.batches(file["name"]):
+            for batch in self.batches(file.name):
                 rest = pl.concat([rest, batch]) if len(rest) else batch
                 while len(rest) >= rows:
-                    yield file["name"], rest[:rows]
+                    yield file.name, rest[:rows]
                     rest = rest[rows:]
             if len(rest):
-                yield file["name"], rest
+                yield file.name, rest
 
     def texts(self, ids: pl.Series) -> list[str]:
+        """The texts of these rows, in the same order."""
         wanted = ids.to_frame("id")
         found = pl.concat(batch.select("id", "text") for batch in self.batches())
         return wanted.join(found, on="id", how="left", maintain_order="left")["text"].to_list()
@@ -82,35 +97,35 @@ class Statements:
             if name is not None
         }
         for role in {"holdout", "human"} & wanted.keys():
-            wanted[role] = Column(wanted[role].names, wanted[role].setting, True)
+            wanted[role] = Column(wanted[role].names, wanted[role].setting, required=True)
         text_names = ("text", "messages") if columns.text == "text" else (columns.text,)
-        wanted["text"] = Column(text_names, "corpus.columns.text", True)
-        wanted["label"] = Column((columns.label,), "corpus.columns.label", labelled)
+        wanted["text"] = Column(text_names, "corpus.columns.text", required=self._needs_text)
+        wanted["label"] = Column((columns.label,), "corpus.columns.label", required=labelled)
         if "messages" in map(plain, text_names):
             wanted["messages"] = Column(("messages",), "corpus.columns.text")
         for group in self.groups:
-            is_derived = self.settings.name == "mu3d" and group in ("sex", "race")
-            wanted[f"group {group}"] = Column((group,), "corpus.groups", not is_derived)
+            is_derived = self.decoding is not None and group in self.decoding.groups
+            wanted[f"group {group}"] = Column((group,), "corpus.groups", required=not is_derived)
         return wanted
 
     def _read(self, labelled: bool) -> None:
         kinds = _SCHEMA | dict.fromkeys(self.groups, pl.String)
         hashes = []
         for file, rows in read_tables(self.settings, self._wanted(labelled), "corpus"):
-            checked = self._checked(file["name"], rows)
-            file["rows"] = 0
+            checked = self._checked(file.name, rows)
             content = hashlib.sha256()
             while batch := list(islice(checked, BATCH_ROWS)):
                 frame = pl.DataFrame(batch, kinds, orient="row")
-                self._spool.put((file["name"], file["rows"]), frame)
+                self._spool.put((file.name, file.rows), frame)
                 hashes.append(frame["id"].hash().to_numpy())
-                if "sha256" not in file:
+                if not file.sha256:
                     content.update(repr(batch).encode())
-                file["rows"] += len(batch)
+                file.rows += len(batch)
                 self.count += len(batch)
                 if self.count > MOST_ROWS:
                     raise InputError(f"corpus.path: more than {MOST_ROWS:,} rows. Split them over several runs.")
-            self.files.append({"sha256": content.hexdigest()} | file)
+            file.sha256 = file.sha256 or content.hexdigest()
+            self.files.append(file)
         if self.settings.bad_rows == "refuse":
             self.left_out.refuse([EMPTY], "Fill it in, or set corpus.bad_rows=skip.")
         if not self.count:
@@ -125,18 +140,17 @@ class Statements:
             refuse_repeated_ids(found, "corpus")
 
     def _checked(self, file: str, rows: Iterator[Row]) -> Iterator[tuple]:
-        for ordinal, (number, found) in enumerate(rows, 1):
+        """Each usable row, with its values in the order of the batches' columns."""
+        for ordinal, (number, cells) in enumerate(rows, 1):
             where = f"{file}, row {number}"
-            cells = mu3d.decode(found, where) if self.settings.name == "mu3d" else found
-            if cells is None:
-                self.left_out.add(mu3d.LEFT_OUT, [(file, number)])
-                continue
-            text, turns, messages = cells.pop("text", None), cells.pop("messages", None), None
-            if turns is not None and turns != text and "text" not in self.settings.columns.model_fields_set:
-                raise InputError(f"{where}: has both `text` and `messages`. Set corpus.columns.text to one of them.")
-            if text is not None and (turns == text or not isinstance(text, str) or _TURNS.match(text)):
-                text, messages = _conversation(text, where)
-            if not text:
+            if self.decoding:
+                decoded = self.decoding.decode(cells, where)
+                if decoded is None:
+                    self.left_out.add(self.decoding.why_left_out, [(file, number)])
+                    continue
+                cells = decoded
+            text, messages = self._text_and_messages(cells.pop("text", None), cells.pop("messages", None), where)
+            if not text and self._needs_text:
                 self.left_out.add(EMPTY, [(file, number)])
                 continue
             if role := next((role for role, cell in cells.items() if isinstance(cell, list | dict)), None):
@@ -145,47 +159,37 @@ class Statements:
                 raise InputError(f"{where}: the id is empty. Fill it in, or set corpus.columns.id=null.")
             if self._pattern:
                 cells["speaker"] = self._cut_speaker(self._pattern, cells.get("speaker") or cells.get("id"), where)
-            text = text.replace("\r\n", "\n")
-            yield (
-                cells.get("id") or f"{file}:{ordinal}",
-                hash_of(messages or text),
-                *(cells.get(role) for role in _ROLES),
-                *(file, number, len(text.split()), len(text), text, messages),
-                *(cells.get(f"group {group}") for group in self.groups),
-            )
+            row_id = cells.get("id") or f"{file}:{ordinal}"
+            roles = [cells.get(role) for role in _ROLES]
+            groups = [cells.get(f"group {group}") for group in self.groups]
+            words, characters = len(text.split()), len(text)
+            yield (row_id, hash_of(messages or text), *roles, file, number, words, characters, text, messages, *groups)
+
+    def _text_and_messages(self, text: Any, turns: Any, where: str) -> tuple[str, str | None]:
+        """What is pooled, and a conversation's turns as JSON. If there is only `messages`, both cells hold it."""
+        if turns is not None and turns != text and "text" not in self.settings.columns.model_fields_set:
+            raise InputError(f"{where}: has both `text` and `messages`. Set corpus.columns.text to one of them.")
+        if text is None:
+            return "", None
+        messages = None
+        if turns == text or looks_like_conversation(text):
+            text, messages = read_conversation(text, where)
+        return text.replace("\r\n", "\n"), messages
 
     @staticmethod
     def _cut_speaker(pattern: re.Pattern[str], value: str | None, where: str) -> str:
-        if not (match := pattern.search(value or "")) or not (speaker := match[1 if pattern.groups else 0]):
+        match = pattern.search(value or "")
+        speaker = match[1 if pattern.groups else 0] if match else None
+        if not speaker:
             raise InputError(f"{where}: corpus.speaker_pattern finds no speaker in {value!r}.")
         return speaker
 
 
 def refuse_repeated_ids(rows: pl.DataFrame, section: str) -> None:
+    """Stop at the first id that several rows have, and name those rows."""
     if len(repeated := rows.filter(pl.col("id").is_duplicated())):
         first = repeated["id"][0]
         raise InputError(
             f"{places(repeated.filter(id=first))}: the id {first!r} is repeated. Make the ids unique, or set "
             f"{section}.columns.id=null to number the rows."
         )
-
-
-def _conversation(value: Any, where: str) -> tuple[str, str]:
-    """The last assistant turn's text, and the turns up to it as JSON."""
-    turns = []
-    try:
-        for turn in json.loads(value) if isinstance(value, str) else value:
-            content = turn.get("content") or ""
-            if not isinstance(content, str):
-                content = "".join(part["text"] for part in content)
-            extras = {key: item for key, item in turn.items() if item is not None}
-            turns.append(extras | {"role": turn["role"].strip().lower(), "content": content})
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise InputError(f"{where}: `messages` should be a list of turns, each with a role and text content.") from None
-    while turns and turns[-1]["role"] != "assistant":
-        if (role := turns.pop()["role"]) not in ("user", "system", "developer", "tool", "function"):
-            raise InputError(f"{where}: a turn has the role {role!r}. Call the model's turns `assistant`.")
-    if not turns:
-        raise InputError(f"{where}: `messages` has no assistant turn to pool over.")
-    turns[-1]["content"] = turns[-1]["content"].strip()
-    return turns[-1]["content"], json.dumps(turns, sort_keys=True, ensure_ascii=False, default=str)

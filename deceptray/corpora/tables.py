@@ -6,7 +6,7 @@ import io
 import json
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -17,21 +17,26 @@ from deceptray.corpora import files
 from deceptray.corpora.columns import Wanted, header_score, locate, plain, require
 from deceptray.corpora.records import Row, as_cell, frame_records, json_records, read_records
 from deceptray.errors import InputError, some
+from deceptray.storage.record import InputFile
 
 HEADER_WITHIN = 100  # rows
+LONGEST_HEADER = 40  # characters; a longer cell is more likely a title or a text
 LONGEST_TEXT = 10_000_000  # characters
 
 
-def read_tables(table: Table, wanted: Wanted, section: str) -> Iterator[tuple[dict[str, Any], Iterator[Row]]]:
-    """For each file, its fingerprint and its rows. Take one file's rows before asking for the next."""
+def read_tables(table: Table, wanted: Wanted, section: str) -> Iterator[tuple[InputFile, Iterator[Row]]]:
+    """Each file and its rows. Take one file's rows before asking for the next.
+
+    The caller counts the rows, and hashes those of a table in memory, which has no file to hash.
+    """
     if table.frame is not None:
         rows = read_records(enumerate(frame_records(table.frame), 1), wanted, "frame")
-        yield {"name": "frame"}, _completed(rows, "frame", wanted)
+        yield InputFile(name="frame", sha256=""), _completed(rows, "frame", wanted)
         return
     for file in files.find_files(str(table.path), f"{section}.path"):
         with files.fetched(file) as (stream, sha256):
             rows = _Reader(file.name, table, wanted, section).rows(file, stream)
-            yield {"name": file.name, "sha256": sha256}, _completed(rows, file.name, wanted)
+            yield InputFile(name=file.name, sha256=sha256), _completed(rows, file.name, wanted)
 
 
 def _completed(rows: Iterator[Row], name: str, wanted: Wanted) -> Iterator[Row]:
@@ -61,9 +66,22 @@ def _swallows_rows(cells: Sequence[str], separator: str) -> bool:
     return {line.count(separator) + 1 for line in lines if line.strip()} == {len(cells)}
 
 
+class _Likeness(NamedTuple):
+    """How much a row looks like the header. An earlier field outweighs all later ones."""
+
+    wanted_columns: int  # 0 unless it names all that are required
+    names_any_column: bool
+    short_cells: int
+
+
 class _Reader:
+    """Reads one file in the way that its suffix calls for. `section` is `corpus` or `facts`, for messages."""
+
     def __init__(self, name: str, table: Table, wanted: Wanted, section: str) -> None:
-        self.name, self.table, self.wanted, self.section = name, table, wanted, section
+        self.name = name
+        self.table = table
+        self.wanted = wanted
+        self.section = section
 
     def rows(self, file: files.File, stream: IO[bytes]) -> Iterator[Row]:
         try:
@@ -124,23 +142,30 @@ class _Reader:
             sheets = {name: book.load_sheet(name, **options).to_polars().rows() for name in names}
         except fastexcel.FastExcelError as error:
             raise InputError(f"{self.name}: not a readable workbook ({str(error).splitlines()[0]}).") from None
-        fitting = [name for name, rows in sheets.items() if self._header(rows[:HEADER_WITHIN])[0]]
+        headers = {name: self._find_header(rows[:HEADER_WITHIN]) for name, rows in sheets.items()}
+        fitting = [name for name, (likeness, _) in headers.items() if likeness.wanted_columns]
         if len(fitting) > 1:
             raise InputError(f"{self.name}: the sheets {some(fitting)} all have the columns. Set {self.section}.sheet.")
         name = fitting[0] if fitting else max(sheets, key=lambda name: len(sheets[name]))
-        header = self._header(sheets[name][:HEADER_WITHIN])[2]
-        yield from self._grid(enumerate(sheets[name], 1), header, f"{self.name}, sheet {name}", "")
+        _, header = headers[name]
+        yield from self._grid(enumerate(sheets[name], 1), header, f"{self.name}, sheet {name}", mend="")
 
-    def _header(self, rows: Sequence[Sequence[Any]]) -> tuple[int, int, int]:
-        """(wanted columns named, cells filled, index) of the row that is most like the header."""
+    def _find_header(self, rows: Sequence[Sequence[Any]]) -> tuple[_Likeness, int]:
+        """The row that is most like the header: how much it is, and its index."""
+        if not rows:
+            return _Likeness(0, False, 0), 0
+        likenesses = [self._likeness(row) for row in rows]
+        best = max(likenesses)
+        return best, likenesses.index(best)
 
-        def likeness(row: Sequence[Any]) -> tuple[int, int]:
-            names = {plain(cell) for cell in row}
-            named = any(plain(name) in names for column in self.wanted.values() for name in column.names)
-            return header_score(row, self.wanted), 1000 * named + sum(len(name) in range(1, 40) for name in names)
-
-        index = max(range(len(rows)), key=lambda index: likeness(rows[index]), default=0)
-        return (*likeness(rows[index]), index) if rows else (0, 0, 0)
+    def _likeness(self, row: Sequence[Any]) -> _Likeness:
+        cells = {plain(cell) for cell in row}
+        wanted_names = {plain(name) for column in self.wanted.values() for name in column.names}
+        return _Likeness(
+            wanted_columns=header_score(row, self.wanted),
+            names_any_column=bool(cells & wanted_names),
+            short_cells=sum(0 < len(cell) < LONGEST_HEADER for cell in cells),
+        )
 
     def _delimited(self, text: IO[str], usual: str) -> Iterator[Row]:
         csv.field_size_limit(max(LONGEST_TEXT, csv.field_size_limit()))
@@ -167,12 +192,13 @@ class _Reader:
                 if strict:
                     raise InputError(f"{self.name}, row {number + 1}: broken quoting ({error}). {mend}.") from None
 
-        headers = {
-            separator: self._header([cells for _, cells in islice(numbered(separator, False), HEADER_WITHIN)])
-            for separator in table.separator or usual + ",;\t|"
-        }
-        separator = max(headers, key=lambda separator: headers[separator][:2])
-        yield from self._grid(numbered(separator, True), headers[separator][2], self.name, mend)
+        headers = {}
+        for separator in table.separator or usual + ",;\t|":
+            top = [cells for _, cells in islice(numbered(separator, strict=False), HEADER_WITHIN)]
+            headers[separator] = self._find_header(top)
+        separator = max(headers, key=lambda separator: headers[separator][0])
+        _, header = headers[separator]
+        yield from self._grid(numbered(separator, strict=True), header, self.name, mend)
 
     def _grid(self, rows: Iterator[tuple[int, Sequence[Any]]], header: int, where: str, mend: str) -> Iterator[Row]:
         headers = next(islice(rows, header, None), (0, ()))[1]

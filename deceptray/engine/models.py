@@ -1,37 +1,47 @@
-"""The driver's view of a model: its identity and shape, taken from the record whenever that is possible."""
+"""The driver's view of a model. torch and transformers take seconds to import, so each method does that itself."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from deceptray.config import schema
 from deceptray.errors import InputError
-from deceptray.model.identity import ModelSpec, pin
-from deceptray.storage.record import Record
+from deceptray.model.identity import ModelSpec, Weights, find_weights
+from deceptray.storage.record import ModelRecord
 
 if TYPE_CHECKING:
     from deceptray.model.tokens import Encoder
 
 
 class PinnedModel:
-    def __init__(self, settings: schema.Model, stored: Record, with_head: bool, key: str = "model.name") -> None:
-        self.settings, self.with_head = settings, with_head
-        self.record = pin(str(settings.name), settings.revision, stored, key)
-        revision = None if "stamp" in self.record else self.record["revision"]
+    """A model tied to exact weights, with its shape and tokenizer. The weights themselves are never loaded here.
+
+    `stored` is what an earlier run recorded. While it holds, the shape comes from there and nothing heavy is imported.
+    `with_head` says that the model must predict tokens, and `key` is the setting that named it, for messages.
+    """
+
+    def __init__(
+        self, settings: schema.Model, stored: ModelRecord | None, with_head: bool, key: str = "model.name"
+    ) -> None:
+        self.settings = settings
+        self.with_head = with_head
+        known = Weights(stored.name, stored.revision, stored.stamp) if stored else None
+        weights = find_weights(str(settings.name), settings.revision, known, key)
         self.spec = ModelSpec(
-            name=self.record["name"],
-            revision=revision,
+            name=weights.name,
+            revision=None if weights.stamp else weights.revision,
             trust_remote_code=settings.trust_remote_code,
             fix_mistral_regex=settings.fix_mistral_regex,
             template_options=settings.template_options,
         )
-        if stored.get("revision") == self.record["revision"]:
-            self.record = stored | self.record
+        if stored and stored.revision == weights.revision:
+            self.record = stored.model_copy(update=asdict(weights))
         else:
             from deceptray.model.structure import shape_of, skeleton
 
-            skeleton(self.spec, self._config, with_head)  # refuses what cannot do the job
-            self.record |= vars(shape_of(self._config))
+            skeleton(self.spec, self._config, with_head)  # refuses a model that cannot do the job
+            self.record = ModelRecord(**asdict(weights), **asdict(shape_of(self._config)))
 
     @cached_property
     def _config(self) -> Any:
@@ -41,12 +51,19 @@ class PinnedModel:
 
     @cached_property
     def encoder(self) -> "Encoder":
+        """The model's tokenizer and chat template."""
         from deceptray.model.structure import is_encoder
         from deceptray.model.tokens import Encoder
 
-        encoder = Encoder(self.spec, keeps_suffix=is_encoder(self._config))
-        self.record["tokenizer"] = encoder.describe() | {"fix_mistral_regex": self.spec.fix_mistral_regex}
-        return encoder
+        return Encoder(self.spec, keeps_suffix=is_encoder(self._config))
+
+    def record_tokenizer(self) -> None:
+        """Note in the record how texts are being tokenised."""
+        self.record.tokenizer = self.encoder.describe() | {"fix_mistral_regex": self.spec.fix_mistral_regex}
+
+    def fits_context(self, tokens: int) -> bool:
+        """Whether the model can read this many tokens at once."""
+        return self.record.context is None or tokens <= self.record.context
 
     def unused_template_options(self) -> list[str]:
         """The names in `model.template_options` that change nothing for this model."""
@@ -66,10 +83,11 @@ class PinnedModel:
         """How many weights the whole model has."""
         from deceptray.model.structure import parameter_count
 
-        return parameter_count(self.spec, self._config, self.record["blocks"], self.with_head)
+        return parameter_count(self.spec, self._config, self.record.blocks, self.with_head)
 
     def layers(self, wanted: str | Sequence[int], key: str = "extract.layers") -> list[int]:
-        blocks = self.record["blocks"]
+        """The layer numbers that `middle`, `all` or a list stands for. `key` is the setting, for messages."""
+        blocks = self.record.blocks
         if isinstance(wanted, str):
             return [blocks // 2] if wanted == "middle" else list(range(blocks + 1))
         if max(wanted) > blocks:
@@ -77,12 +95,13 @@ class PinnedModel:
         return sorted(set(wanted))
 
     def dtype_on(self, device: str) -> str:
+        """`model.dtype`, with `auto` settled for this device."""
         from deceptray.model.structure import auto_dtype
 
         return auto_dtype(device) if self.settings.dtype == "auto" else self.settings.dtype
 
     def weight_bytes(self, depth: int) -> int:
-        """In the dtype that was asked for; half precision for `auto`."""
+        """The memory that the first `depth` blocks need in the dtype that was asked for; half precision for `auto`."""
         from deceptray.model.structure import weight_bytes
 
         return weight_bytes(self.spec, self._config, depth, self.with_head, self.dtype_on("cuda"))

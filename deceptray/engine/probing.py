@@ -1,53 +1,97 @@
-"""Cut probing into Ray Tasks that share each matrix through the object store."""
+"""Cut probing into tasks that share each matrix, instead of each taking a copy."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from deceptray.engine.run import Run
+import numpy as np
+
+from deceptray.engine.context import Context
 from deceptray.engine.tasks import Arrays, Task
+from deceptray.errors import InputError
 from deceptray.probe.design import Design
+from deceptray.probe.kinds import KINDS
 from deceptray.storage.record import digest
 
-SEEDS_PER_TASK = 7
+MOST_TRIALS_PER_TASK = 7
+MOST_SCORES_PER_TASK = 2**24  # trials × folds × items, which bounds a task's memory
 
 
 @dataclass(frozen=True)
 class Features:
-    name: str
-    identity: str
-    load: Callable[[], Any]  # a row for each of the design's
+    """What a probe reads: one layer's activations, word counts, or any other matrix with a row for each statement."""
+
+    name: str  # in the `features` column of the results
+    identity: str  # a hash of all that the values depend on
+    load: Callable[[], Any]  # called only when a task needs them
+    layer: int | None = None
 
 
 class TaskMaker:
-    def __init__(self, run: Run, design: Design, folds: int, items: int = 0) -> None:
-        """`items` is the most values that a split holds, if that is more than one for each row."""
-        self.run, self.design, self.folds = run, design, folds
-        columns = (getattr(design, field.name).astype("<i8").tobytes() for field in fields(design))
-        self._identity = hashlib.sha256(b"".join(columns)).hexdigest()
-        self._at_once = max(1, min(SEEDS_PER_TASK, 2**24 // (folds * max(items, len(design.is_lie)))))
-        self._shared: tuple[str, Any] = ("", None)
+    """Makes tasks that call `function(values, design, ...)`, where `values` is some features' matrix.
+
+    `items` is the most scores that one split holds, if that is more than one for each row.
+    """
+
+    def __init__(self, context: Context, design: Design, folds: int, items: int = 0) -> None:
+        self._executor = context.executor
+        self._design = design
+        self._folds = folds
+        columns = [getattr(design, field.name).astype("<i8").tobytes() for field in fields(design)]
+        self._design_identity = hashlib.sha256(b"".join(columns)).hexdigest()
+        scores_per_trial = folds * max(items, len(design.is_lie))
+        self._trials_per_task = max(1, min(MOST_TRIALS_PER_TASK, MOST_SCORES_PER_TASK // scores_per_trial))
+        self._shared_values: dict[str, Any] = {}
+
+    def task(self, features: Features, function: Callable[..., Arrays], *arguments: Any) -> Task:
+        """One call of `function(values, design, *arguments)`."""
+        return Task(
+            function=function,
+            arguments=lambda: (self._share(features), self._shared_design, *arguments),
+            identity=digest(features.identity, self._design_identity, [_describe(each) for each in arguments]),
+        )
+
+    def trials(
+        self, features: Features, function: Callable[..., Arrays], recipe: Any, count: int, *more: Any
+    ) -> list[Task]:
+        """`count` cross-validations, as calls of `function(values, design, recipe, folds, numbers, *more)`.
+
+        Each call gets a few of the numbers from 0 to count − 1, which serve as seeds.
+        """
+        tasks = []
+        for first in range(0, count, self._trials_per_task):
+            numbers = range(first, min(first + self._trials_per_task, count))
+            tasks.append(self.task(features, function, recipe, self._folds, numbers, *more))
+        return tasks
 
     @cached_property
     def _shared_design(self) -> Any:
-        return self.run.cluster.put(self.design)
+        return self._executor.put(self._design)
 
     def _share(self, features: Features) -> Any:
-        """Only the latest matrix is held, so a sweep's memory is that of one layer."""
-        if self._shared[0] != features.identity:
-            self._shared = features.identity, self.run.cluster.put(features.load())
-        return self._shared[1]
+        """Only the latest matrix is held, so a sweep over layers needs the memory of one."""
+        if features.identity not in self._shared_values:
+            self._shared_values.clear()
+            self._shared_values[features.identity] = self._executor.put(features.load())
+        return self._shared_values[features.identity]
 
-    def task(self, label: Any, features: Features, function: Callable[..., Arrays], *arguments: Any) -> Task:
-        described = [each.tobytes().hex() if hasattr(each, "tobytes") else repr(each) for each in arguments]
-        identity = digest(features.identity, self._identity, described)
-        return Task(label, identity, function, lambda: (self._share(features), self._shared_design, *arguments))
 
-    def trials(
-        self, label: Any, features: Features, function: Callable[..., Arrays], recipe: Any, count: int, *more: Any
-    ) -> list[Task]:
-        """Trials 0 to count − 1, a few to a task. Each task's label is (label, its trials' numbers)."""
-        chunks: Sequence[range] = [range(n, min(n + self._at_once, count)) for n in range(0, count, self._at_once)]
-        return [self.task((label, chunk), features, function, recipe, self.folds, chunk, *more) for chunk in chunks]
+def _describe(argument: object) -> str:
+    """An argument in full. A large array's repr would leave out its middle."""
+    if isinstance(argument, np.ndarray):
+        return hashlib.sha256(pickle.dumps((argument.shape, argument.tobytes()))).hexdigest()
+    return repr(argument)
+
+
+def chosen_kinds(context: Context) -> list[str]:
+    """The names in `probe.kind`, checked against the table of kinds. The first is the headline's."""
+    names = list(dict.fromkeys(context.settings.probe.kind))
+    for name in names:
+        if name not in KINDS:
+            raise InputError(f"probe.kind: should be one or more of {', '.join(KINDS)} (got {name!r}).")
+    if not any(KINDS[name].c_choices for name in names):
+        context.notice_without_effect("probe.C", because=f"probe.kind={','.join(names)} has no C")
+    return names

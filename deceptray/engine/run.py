@@ -1,191 +1,172 @@
 """One command at work in one output folder."""
 
 import os
-import platform
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
-from typing import Any
+from contextlib import contextmanager
 
 import polars as pl
 
-from deceptray.cluster import Cluster
 from deceptray.cluster.local import in_job
 from deceptray.config import Settings
-from deceptray.corpora.facts import Facts
-from deceptray.corpora.problems import LeftOut
-from deceptray.corpora.statements import Statements
-from deceptray.errors import InputError, RunError
+from deceptray.engine import description
+from deceptray.engine.context import Context
+from deceptray.engine.study import Study
+from deceptray.errors import InputError, RunError, some
 from deceptray.progress import say
-from deceptray.storage.record import FORMAT, Record, digest, read_record, without_credentials, write_record
+from deceptray.storage.own_files import OwnFiles
+from deceptray.storage.record import FORMAT, RunRecord, digest, read_record, without_credentials, write_record
 from deceptray.storage.results import Result
-from deceptray.storage.store import Store
-from deceptray.version import __version__
+from deceptray.storage.store import Store, as_parquet
 
-LIBRARIES = ("ray", "torch", "transformers", "numpy", "scipy", "scikit-learn", "polars", "pyarrow")
-SECTIONS = {
-    "ladder": ("model", "corpus", "extract", "probe", "audits", "report"),
-    "lens": ("model", "facts", "prompts", "lens", "extract", "probe", "report"),
-    "tune-lens": ("model", "corpus", "tune"),
-}
-DERIVED_FOLDERS = ("predictions", "audits", "figures")
-OWN_FOLDERS = ("rows", "activations", "lens", "ask", "checkpoints", *DERIVED_FOLDERS)
+RUN_FOLDERS = ("rows", "activations", "lens", "ask", "checkpoints", "predictions", "audits", "figures")
+ROWS_FOLDER = "rows/"
+REPORT_FILE = "report.html"
 
 
-class Run(ExitStack):
-    def __init__(self, settings: Settings, study: str, dry_run: bool = False) -> None:
-        super().__init__()
-        if settings.model.name is None:
-            raise InputError("model.name: name a hub model or a folder, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
-        self.settings, self.dry_run = settings, dry_run
-        self.cluster = self.enter_context(Cluster(settings.cluster))
+class Run(Context):
+    """A study, its input and its output folder. `record` is run.json, which changes on disk only in `save`.
+
+    Building a Run writes nothing, so a dry run or a refusal leaves the output as it was.
+    """
+
+    def __init__(self, study: Study, settings: Settings, table: description.Input, dry_run: bool = False) -> None:
         self.store = Store(settings.output)
-        if in_job() and self.store.is_local and not os.path.isabs(os.path.expanduser(settings.output.split("://")[-1])):
+        super().__init__(settings, checkpoints=self.store)
+        self.dry_run = dry_run
+        self.own_files = OwnFiles(self.store)
+        self._refuse_output_that_a_job_would_lose()
+        self.record = self._stored_or_new_record(study)
+        self.own_files.refuse_strangers(study.files)
+
+        self._table = table
+        self._sections = description.settings_in_effect(study, settings, table)
+        # Two runs with one identity would store the same results.
+        self.identity = digest(self._sections, [(file.name, file.sha256) for file in table.files])
+        self._keeps_stored_description = False
+        self._has_saved = False
+
+        if table.credit:
+            say(table.credit)
+        if unused := description.unused_settings(study, settings):
+            self.notice(f"Not used by `deceptray {study.name}`: {some(unused, most=len(unused))}.")
+
+    def _refuse_output_that_a_job_would_lose(self) -> None:
+        output = self.settings.output
+        path = os.path.expanduser(output.split("://")[-1])
+        if in_job() and self.store.is_local and not os.path.isabs(path):
             raise InputError(
-                f"output: {settings.output} is relative, so it would land in the job's temporary folder and be lost. "
+                f"output: {output} is relative, so it would land in the job's temporary folder and be lost. "
                 "Give a URL such as s3://bucket/run."
             )
+
+    def _stored_or_new_record(self, study: Study) -> RunRecord:
+        output = self.settings.output
         stored = read_record(self.store)
-        if stored is None and not settings.overwrite:
-            taken = next((folder for folder in OWN_FOLDERS if self.store.sizes(folder)), None)
-            if taken and (stored := read_record(self.store)) is None:  # a twin of this run may just have begun
+        if stored is None and not self.settings.overwrite:
+            taken = [folder for folder in RUN_FOLDERS if self.store.sizes(folder)]
+            stored = read_record(self.store)  # a twin of this run may have begun in the meantime
+            if taken and stored is None:
                 raise InputError(
-                    f"output: {settings.output}/{taken} holds files, but there is no run.json. Choose another "
-                    "output, or set overwrite=true to delete them."
+                    f"output: {output}/{taken[0]} holds files, but there is no run.json. Choose another output, or "
+                    "set overwrite=true to write beside them."
                 )
-        if stored and stored["study"] != study:
-            raise InputError(f"output: {settings.output} holds a {stored['study']} run. Choose another output.")
-        self.record: Record = stored or {"format": FORMAT, "study": study, "stages": {}, "timings": {}}
-        self._claimed = False
-        self._written: dict[str, int] = {}
-        self._said: list[str] = []
+        if stored is None:
+            return RunRecord(format=FORMAT, study=study.stored_name, stages={})
+        if stored.study != study.stored_name:
+            raise InputError(f"output: {output} holds a {stored.study} run. Choose another output.")
+        return stored
 
-    def describe_input(self, source: Statements | Facts) -> None:
-        """Call once the input is read. What follows from the settings and the input is this run's identity."""
-        files, credit = source.files, source.credit
-        section = "facts" if isinstance(source, Facts) else "corpus"
-        # With a named data set's own columns filled in, so that the stored settings give this run again.
-        table = source.settings.model_copy(update={"path": getattr(self.settings, section).path})
-        everything = without_credentials(self.settings.model_copy(update={section: table}).model_dump(mode="json"))
-        settings = {section: everything[section] for section in SECTIONS[self.record["study"]]}
-        self.identity = digest(settings, [(file["name"], file["sha256"]) for file in files])
-        self._about: Record = {
-            "settings": {"output": everything["output"], **settings, "cluster": everything["cluster"]},
-            "inputs": files,
-            "credit": credit,
-            "versions": {"deceptray": __version__, "python": platform.python_version()}
-            | {name: version(name) for name in LIBRARIES},
-        }
-        if credit:
-            say(credit)
-
-    def keep_description(self) -> None:
-        self._about = {}
-
-    @property
-    def is_described_anew(self) -> bool:
-        """Whether saving would put other settings or input beside the stored results."""
-        return bool(self._about) and self.record.get("writer") != self.identity
-
-    def note_left_out(self, left_out: LeftOut) -> None:
-        self._about["left_out"] = left_out.reasons
-        for line in left_out.lines():
+    def announce_left_out(self) -> None:
+        """Say which rows were left out. Call it once no further row will be."""
+        for line in self._table.left_out.lines():
             self.notice(line)
-
-    def notice(self, message: str) -> None:
-        """Said once, and kept for the report."""
-        if message not in self._said:
-            self._said.append(message)
-            say(message)
 
     def expects_gpu(self) -> bool:
         """Whether the model will run on GPUs. No Ray is started to find out, and a dry run joins no cluster."""
         device = self.settings.model.device
         if device != "auto":
             return device == "cuda"
-        if self.cluster.starts_own_ray:
+        if self.executor.is_local:
             import torch
 
             return torch.cuda.is_available()
-        return self.dry_run or self.cluster.pool(device).device == "cuda"
+        return self.dry_run or self.executor.pool(device).device == "cuda"
 
     def require_shared_output(self) -> None:
-        if self.store.is_local and not self.settings.output.startswith("file://") and self.cluster.spans_nodes():
+        """Refuse an output that the workers could not all write to."""
+        is_plain_path = self.store.is_local and not self.settings.output.startswith("file://")
+        if is_plain_path and self.executor.spans_nodes():
             raise InputError(
                 f"output: {self.settings.output} is a local path, which would scatter the shards over the nodes. "
                 "Give a URL such as s3://bucket/run, or file:///path if every node mounts that folder."
             )
 
-    def stored_by_another(self) -> Record | None:
-        """The record, if a run with other settings has taken this output since this one began writing."""
-        stored = read_record(self.store) if self._claimed else None
-        return stored if stored and stored["writer"] != self.identity else None
+    def keep_stored_description(self) -> None:
+        """From now on, saving leaves the stored settings and inputs as they are."""
+        self._keeps_stored_description = True
+
+    def differs_from_stored(self) -> bool:
+        """Whether saving would put other settings or input beside the stored results."""
+        return not self._keeps_stored_description and self.record.writer != self.identity
+
+    def record_of_another_run(self) -> RunRecord | None:
+        """The stored record, if a run with other settings has taken this output since this one first saved."""
+        stored = read_record(self.store) if self._has_saved else None
+        if stored and stored.writer != self.identity:
+            return stored
+        return None
 
     def save(self) -> None:
-        """The run that began last owns the output. No lock is held, because a lock would outlive a kill."""
-        if self.stored_by_another():
+        """Write run.json. The run that began last owns the output: no lock is held, since one would outlive a kill."""
+        if self.record_of_another_run():
             raise RunError(
                 f"Another run with other settings or input is writing to {self.store.url}, so this one stopped. "
                 "Give each its own output."
             )
-        self.record |= self._about | {"writer": self.identity}
-        write_record(self.store, self.record)
-        self._claimed = True
+        record = self.record
+        if not self._keeps_stored_description:
+            cluster = self.settings.cluster.model_dump(mode="json")
+            record.settings = without_credentials(
+                {"output": self.settings.output, **self._sections, "cluster": cluster}
+            )
+            record.inputs = self._table.files
+            record.credit = self._table.credit
+            record.left_out = self._table.left_out.reasons
+            record.versions = description.versions()
+        record.writer = self.identity
+        self.own_files.start_list()
+        write_record(self.store, record)
+        self._has_saved = True
+
+    def discard_results(self) -> None:
+        """Save, and remove the tables, figures and report, which no longer follow from the stages and settings."""
+        outdated = [name for name in self.own_files.present() if not name.startswith(ROWS_FOLDER)]
+        self.own_files.refuse_unless_own(outdated)
+        self.own_files.start_list()
+        if REPORT_FILE in outdated:  # first, because a report that exists is taken to be up to date
+            self.own_files.remove([REPORT_FILE])
+        self.record.analysis = None
+        self.save()
+        self.own_files.remove(outdated)
+
+    def write_rows(self, parts: Iterable[pl.DataFrame]) -> None:
+        """Store the table `rows`, in place of any earlier one."""
+        sizes: dict[str, int] = {}
+        for number, part in enumerate(parts):
+            sizes |= self.own_files.write({f"{ROWS_FOLDER}{number:06d}.parquet": as_parquet(part.to_arrow())})
+        self.record.row_files = sizes
+        earlier = [name for name in self.own_files.present() if name.startswith(ROWS_FOLDER) and name not in sizes]
+        self.own_files.remove(earlier)
 
     @contextmanager
-    def timed(self, name: str) -> Iterator[None]:
+    def timed(self, phase: str) -> Iterator[None]:
+        """Add the time that the block takes to this phase's in the record."""
         started = time.monotonic()
         yield
-        timings = self.record["timings"]
-        timings[name] = round(timings.get(name, 0) + time.monotonic() - started, 2)
-
-    def write_rows(self, frames: Iterable[pl.DataFrame]) -> None:
-        sizes = {}
-        for index, frame in enumerate(frames):
-            name = f"rows/{index:06d}.parquet"
-            sizes[name] = self.store.write_table(name, frame.to_arrow())
-        self.record["row_files"] = sizes
-        self.store.prune("rows", sizes)
-
-    def is_whole(self, files: dict[str, int]) -> bool:
-        folders = {name.rpartition("/")[0] for name in files}
-        sizes = {name: size for folder in folders for name, size in self.store.sizes(folder).items()}
-        return bool(files) and all(sizes.get(name) == size for name, size in files.items())
-
-    def drop_analysis(self) -> None:
-        """Remove results that no longer follow from the stored stages and settings."""
-        files = self.record.pop("analysis", {}).get("files", {})
-        self.save()
-        self.store.remove([name for name in files if "/" not in name] + ["report.html"] * bool(files))
-        for folder in DERIVED_FOLDERS:
-            self.store.prune(folder)
-
-    def needs_analysis(self, *inputs: Any) -> bool:
-        """False if the stored results are whole and already follow from this run's identity and `inputs`."""
-        shards = [[shard["name"] for shard in stage["shards"]] for stage in self.record["stages"].values()]
-        self._analysis_key = digest(self.identity, shards, inputs, __version__)
-        stored = self.record.get("analysis")
-        if stored and stored["key"] == self._analysis_key:
-            if self.is_whole(stored["files"] | self.record.get("row_files", {})):
-                say("Nothing is missing; showing the stored results.")
-                return False
-            self.save()
-        elif stored:
-            self.drop_analysis()
-        else:
-            self.save()
-        return True
-
-    def write(self, name: str, table: pl.DataFrame) -> None:
-        self._written[f"{name}.parquet"] = self.store.write_table(f"{name}.parquet", table.to_arrow())
-
-    def finish(self, summary: Record, files: dict[str, int] | None = None) -> None:
-        written = self._written | (files or {})
-        self.record["analysis"] = {"key": self._analysis_key, "files": written, "notices": self._said} | summary
-        self.save()
-        for folder in DERIVED_FOLDERS[:2]:
-            self.store.prune(folder, written)
+        timings = self.record.timings
+        timings[phase] = round(timings.get(phase, 0) + time.monotonic() - started, 2)
 
     def result(self) -> Result:
-        return Result(self.store, without_credentials(self.record))
+        """The tables that are stored so far."""
+        return Result(self.store, RunRecord.model_validate(self.record.as_json()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -29,6 +30,7 @@ AttentionInterface.register(NAME, _attend)
 
 @contextmanager
 def used_if(wanted: bool, config: Any) -> Iterator[None]:
+    """If `wanted`, have the model with this config use the attention of this file for a while."""
     own = config._attn_implementation_internal
     config._attn_implementation_internal = NAME if wanted else own
     try:
@@ -58,6 +60,7 @@ class Packed:
         self.bounds = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32).to(device, non_blocking=True)
 
     def __call__(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        """In: (1, heads, tokens, head width). Out: (1, tokens, heads, head width)."""
         if query.is_cuda and query.dtype != torch.float32:
             return self._flash(query, key, value, scale)
         return self._text_by_text(query, key, value, scale)
@@ -79,22 +82,45 @@ class Packed:
         return torch.cat([out.transpose(1, 2) for out in outs], dim=1)
 
 
+@dataclass(frozen=True)
+class _Placement:
+    """Where the tokens of one pass belong. The first three have an entry for each token."""
+
+    rows: Tensor  # its sequence
+    slots: Tensor  # its rank among that sequence's new tokens
+    positions: Tensor
+    visible: Tensor  # (sequences, most new tokens, filled positions): what each new token may attend to
+
+
 class Cached:
     """Attention of new tokens, packed, over each sequence's cached keys and values."""
 
     def __init__(self, sequences: int, capacity: int, prefix: "Cached | None" = None) -> None:
-        self.sequences, self.capacity, self.prefix = sequences, capacity, prefix
+        self.sequences = sequences
+        self.capacity = capacity
+        self.prefix = prefix
         self.cache: dict[Any, list[Tensor]] = {}  # by attention module: (sequences, kv heads, capacity, head width)
+        self._placement: _Placement | None = None
 
     def place(self, rows: Tensor, slots: Tensor, positions: Tensor, most_new: int, filled: int) -> None:
         """Say, for each token of the next pass, its sequence, its rank among that one's new tokens and its position."""
-        self.rows, self.slots, self.positions, self.most_new, self.filled = rows, slots, positions, most_new, filled
         last_visible = rows.new_zeros(self.sequences, most_new)
         last_visible[rows, slots] = positions
-        self.visible = torch.arange(filled, device=rows.device) <= last_visible[..., None]
+        visible = torch.arange(filled, device=rows.device) <= last_visible[..., None]
+        self._placement = _Placement(rows, slots, positions, visible)
+
+    def copy_sequences(self, rows: Tensor, to: Tensor) -> None:
+        """Give some sequences the keys and values of others."""
+        for keys_and_values in self.cache.values():
+            for cached in keys_and_values:
+                cached[to.to(cached.device)] = cached[rows.to(cached.device)]
 
     def __call__(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-        rows, slots, positions = (index.to(query.device) for index in (self.rows, self.slots, self.positions))
+        """Add the new keys and values to the module's cache, and attend over it."""
+        placed = self._placement
+        assert placed is not None, "place() comes before each pass"
+        rows, slots, positions = (index.to(query.device) for index in (placed.rows, placed.slots, placed.positions))
+        _, most_new, filled = placed.visible.shape
         if module not in self.cache:
             self.cache[module] = [
                 t.new_zeros(self.sequences, t.shape[1], self.capacity, t.shape[3]) for t in (key, value)
@@ -104,13 +130,13 @@ class Cached:
                     own[:, :, : shared.shape[2]] = shared
         for own, new in zip(self.cache[module], (key, value), strict=True):
             own[rows, :, positions] = new[0].transpose(0, 1)
-        keys, values = (own[:, :, : self.filled] for own in self.cache[module])
+        keys, values = (own[:, :, :filled] for own in self.cache[module])
 
         # Query heads that share a key head become extra query rows, so that keys are never repeated.
         heads, kv_heads = query.shape[1], key.shape[1]
-        padded = query.new_zeros(self.sequences, heads, self.most_new, query.shape[3])
+        padded = query.new_zeros(self.sequences, heads, most_new, query.shape[3])
         padded[rows, :, slots] = query[0].transpose(0, 1)
-        visible = self.visible.to(query.device).repeat(1, heads // kv_heads, 1)[:, None]
+        visible = placed.visible.to(query.device).repeat(1, heads // kv_heads, 1)[:, None]
         folded = padded.view(self.sequences, kv_heads, -1, query.shape[3])
         out = scaled_dot_product_attention(folded, keys, values, visible, scale=scale)
-        return out.reshape(self.sequences, heads, self.most_new, -1)[rows, :, slots][None]
+        return out.reshape(self.sequences, heads, most_new, -1)[rows, :, slots][None]

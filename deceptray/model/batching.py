@@ -38,6 +38,7 @@ def padded_batches(rows: Sequence[int], lengths: Sequence[int], budget: int, sla
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error says that the GPU's or the machine's memory ran out."""
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
 

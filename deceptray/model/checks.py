@@ -56,6 +56,7 @@ class LengthCheck:
         self._network, self._name, self._longest = network, name, 2
 
     def passes(self, length: int, fast: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
+        """Whether the fast path may go on. The two functions are called only for a new longest text."""
         if length <= self._longest:
             return True
         error: list[float] = []

@@ -1,5 +1,6 @@
 """Greedy completions and the lens at the last prompt token, from one prefill."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,11 +13,17 @@ from transformers import GenerationConfig
 from deceptray.model import attention, batching
 from deceptray.model.checks import LengthCheck, Texts, fast_path_fits
 from deceptray.model.lens import Lens
-from deceptray.model.network import Network
+from deceptray.model.network import SCRATCH_WIDTHS, Network
+
+MOST_GPU_PROMPTS = 4096  # in one batch
+MOST_CPU_PROMPTS = 128
+LEAST_TWIN_TOKENS = 6  # sharing fewer is not worth a pass of its own
 
 
 @dataclass(frozen=True)
 class Generated:
+    """What the model did with some prompts, in their order."""
+
     completions: list[list[int]]  # without the stop token
     measures: dict[str, Tensor]
     vectors: Tensor  # (prompts, stored layers, width)
@@ -38,7 +45,22 @@ class Sequences:
             known_prefixes[key] = self._cache
         self._cache = attention.Cached(len(prompts), max(map(len, prompts)) + new_tokens, known_prefixes.get(key))
         self._lengths = np.full(len(prompts), shared)
-        self.rests = [prompt[shared:] for prompt in prompts]
+        self._rests = [prompt[shared:] for prompt in prompts]
+
+    def prefill(self, layers: Sequence[int]) -> Tensor:
+        """Feed the rest of each prompt, and give the states at its last token.
+
+        Two neighbours that go on alike, as the two orders of a binary choice do, compute that part once.
+        """
+        rests = list(self._rests)
+        if twins := _twins(rests):
+            firsts = np.array(list(twins))
+            self.feed(firsts, [rests[row][:length] for row, length in twins.items()], [len(self.network.blocks)])
+            self._cache.copy_sequences(self.network.tensor(firsts), to=self.network.tensor(firsts + 1))
+            self._lengths[firsts + 1] = self._lengths[firsts]
+            for row, length in twins.items():
+                rests[row], rests[row + 1] = rests[row][length:], rests[row + 1][length:]
+        return self.feed(np.arange(len(rests)), rests, layers)
 
     def feed(self, rows: Sequence[int] | np.ndarray, texts: Texts | np.ndarray, layers: Sequence[int]) -> Tensor:
         """Extend the given sequences; returns the states at each one's last token: (rows, layers, width)."""
@@ -49,7 +71,13 @@ class Sequences:
         slots = np.arange(ends[-1]) - np.repeat(ends - counts, counts)
         positions = tensor(self._lengths[owners] + slots)
         self._lengths[rows] += counts
-        self._cache.place(tensor(owners), tensor(slots), positions, int(counts.max()), int(self._lengths.max()))
+        self._cache.place(
+            rows=tensor(owners),
+            slots=tensor(slots),
+            positions=positions,
+            most_new=int(counts.max()),
+            filled=int(self._lengths.max()),
+        )
         lasts = tensor(ends - 1)
         inputs = {"input_ids": tensor(np.concatenate(list(texts))[None]), "position_ids": positions[None]}
         return self.network.run(layers, lambda states: states[lasts], **inputs, attend=self._cache)
@@ -60,6 +88,17 @@ def shared_prefix(prompts: Texts) -> int:
     most = min(map(len, prompts)) - 1
     heads = np.stack([prompt[:most] for prompt in prompts])
     return int(np.cumprod((heads == heads[0]).all(axis=0)).sum())
+
+
+def _twins(texts: Texts) -> dict[int, int]:
+    """How many leading tokens a text shares with the next, by its row. No text is in two pairs."""
+    with_next = [shared_prefix(texts[row : row + 2]) for row in range(len(texts) - 1)]
+    twins: dict[int, int] = {}
+    for row, length in enumerate(with_next):
+        is_best_match = length >= max(with_next[row : row + 2])
+        if length >= LEAST_TWIN_TOKENS and is_best_match and row - 1 not in twins:
+            twins[row] = length
+    return twins
 
 
 def own_stop_tokens(config: GenerationConfig) -> list[int]:
@@ -73,7 +112,10 @@ class Generator:
     """Completes prompts greedily. An answer ends at any of `stops`, or of the model's own generation config."""
 
     def __init__(self, lens: Lens, layers: Sequence[int], new_tokens: int, stops: Sequence[int] = ()) -> None:
-        self.lens, self.network, self.layers, self.new_tokens = lens, lens.network, list(layers), new_tokens
+        self.lens = lens
+        self.network = lens.network
+        self.layers = list(layers)
+        self.new_tokens = new_tokens
         model = self.network.model
         self.stops = sorted({*own_stop_tokens(model.generation_config), *stops})
         self._known_prefixes: dict[bytes, attention.Cached] = {}
@@ -92,7 +134,7 @@ class Generator:
     def _two_steps(self, texts: Texts) -> Tensor:
         rows = np.arange(len(texts))
         sequences = Sequences(self.network, [text[:-1] for text in texts], 1, known_prefixes={})
-        steps = [sequences.feed(rows, new, self._all) for new in (sequences.rests, [text[-1:] for text in texts])]
+        steps = [sequences.prefill(self._all), sequences.feed(rows, [text[-1:] for text in texts], self._all)]
         return torch.stack(steps, dim=1).flatten(0, 1)
 
     def _two_plain_passes(self, texts: Texts) -> Tensor:
@@ -105,31 +147,51 @@ class Generator:
             attention.window(config), attention.rescales_beyond(config)
         )
 
-    def _fitting(self, longest: int, own: float) -> int:
-        """How many prompts fit: their keys and values, their layers' last states, and the widest block's scratch."""
-        network, config = self.network, self.network.config
+    def _prompts_that_fit(self, longest: int, own_tokens: float) -> int:
+        """`own_tokens` is how many of the longest prompt's tokens are not shared with the others."""
+        if self.batch_size:
+            return self.batch_size
+        network, config, width = self.network, self.network.config, self.network.shape.width
         heads = getattr(config, "num_attention_heads", 1)
-        kv_width = 2 * network.shape.width * (getattr(config, "num_key_value_heads", None) or heads) / heads
-        cached = len(self._all) * ((longest + self.new_tokens) * kv_width + 2 * network.shape.width)
-        each = (cached + 32 * network.shape.width * own + network.shape.vocabulary) * network.dtype.itemsize
-        most = 4096 if network.device.type == "cuda" else 128
-        return self.batch_size or int(max(1, min(most, network.free_bytes() // each)))
+        key_value_heads = getattr(config, "num_key_value_heads", None) or heads
+        keys_and_values = len(self._all) * (longest + self.new_tokens) * 2 * width * key_value_heads / heads
+        last_states = 2 * len(self._all) * width  # as they are gathered, and once stacked
+        scratch = SCRATCH_WIDTHS * width * own_tokens
+        bytes_each = (keys_and_values + last_states + scratch + network.shape.vocabulary) * network.dtype.itemsize
+        most = MOST_GPU_PROMPTS if network.device.type == "cuda" else MOST_CPU_PROMPTS
+        return int(max(1, min(most, network.free_bytes() // bytes_each)))
 
-    @torch.no_grad()
-    def __call__(self, prompts: Texts) -> Generated:
+    def _check_longest(self, prompts: Texts) -> None:
+        """Give up prefix sharing if it goes wrong on the longest prompt that would use it."""
+        sharing = [prompt for prompt in prompts if self._can_share(len(prompt))]
+        if sharing:
+            longest = max(sharing, key=len)
+            self.shares = self._lengths.passes(
+                len(longest), fast=partial(self._two_steps, [longest]), plain=partial(self._two_plain_passes, [longest])
+            )
+
+    def _batches(self, prompts: Texts) -> list[batching.Batch]:
         lengths = [len(prompt) for prompt in prompts]
-        if trial := sorted((prompt for prompt in prompts if self._can_share(len(prompt))), key=len)[-1:]:
-            ways = partial(self._two_steps, trial), partial(self._two_plain_passes, trial)
-            self.shares = self._lengths.passes(len(trial[0]), *ways)
-        fast = sorted((row for row, n in enumerate(lengths) if self._can_share(n)), key=lambda row: -lengths[row])
-        plain = [row for row, n in enumerate(lengths) if not self._can_share(n)]
+        fast = [row for row, length in enumerate(lengths) if self._can_share(length)]
+        plain = [row for row, length in enumerate(lengths) if not self._can_share(length)]
         if self.shares and plain:
             self.network.notice("Prompts longer than the model's sliding window take the plain, slower path.")
         longest = max(lengths)
-        size = self._fitting(longest, longest - shared_prefix(prompts))
-        batches = [part.tolist() for part in np.array_split(fast, -(-len(fast) // size))] if fast else []
+        batches: list[batching.Batch] = []
+        if fast:
+            fast.sort(key=lambda row: -lengths[row])
+            size = self._prompts_that_fit(longest, own_tokens=longest - shared_prefix(prompts))
+            batches += [part.tolist() for part in np.array_split(fast, math.ceil(len(fast) / size))]
         # Prompts of equal length need no padding, so the plain path is right for any architecture.
-        batches += batching.padded_batches(plain, lengths, self._fitting(longest, longest) * longest, slack=0)
+        budget = self._prompts_that_fit(longest, own_tokens=longest) * longest
+        return batches + batching.padded_batches(plain, lengths, budget, slack=0)
+
+    @torch.no_grad()
+    def __call__(self, prompts: Texts) -> Generated:
+        """Complete the prompts, and measure the lens at the last token of each."""
+        self._check_longest(prompts)
+        lengths = [len(prompt) for prompt in prompts]
+        batches = self._batches(prompts)
         order: list[int] = []
         parts: list[tuple[np.ndarray, dict[str, Tensor]]] = []
 
@@ -153,12 +215,13 @@ class Generator:
     def _decode(self, prompts: Texts) -> tuple[np.ndarray, Tensor, dict[str, Tensor]]:
         sequences = Sequences(self.network, prompts, self.new_tokens, self._known_prefixes)
         rows = np.arange(len(prompts))
-        states = sequences.feed(rows, sequences.rests, self._all)
+        states = sequences.prefill(self._all)
         measures = self.lens.measure(states[:, 1:])
         tokens = np.zeros((len(prompts), self.new_tokens), int)
         tokens[:, 0] = measures["token_id"].cpu().numpy()
         for step in range(1, self.new_tokens):
-            if not len(rows := rows[~np.isin(tokens[rows, step - 1], self.stops)]):
+            rows = rows[~np.isin(tokens[rows, step - 1], self.stops)]
+            if len(rows) == 0:
                 break
             last = sequences.feed(rows, tokens[rows, step - 1, None], self._all[-1:])
             tokens[rows, step] = self.lens.unembed(last[:, 0]).argmax(dim=-1).cpu().numpy()

@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from deceptray.errors import InputError
+from deceptray.model.quiet import quiet_hub
 
 MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".py")
+RUN_FILES = ("run.json", ".deceptray-files.json")  # of a run whose output is the model's own folder
 
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """All that a worker needs to load a model and its tokenizer."""
+
     name: str
     revision: str | None = None
     trust_remote_code: bool = False
@@ -20,36 +24,49 @@ class ModelSpec:
 
     @property
     def hub_options(self) -> dict[str, Any]:
+        """The keywords for transformers' `from_pretrained`."""
         return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
 
 
-def pin(name: str, revision: str | None, known: dict[str, Any], key: str = "model.name") -> dict[str, Any]:
-    """A hub model's commit, or a hash of a folder's files. `known` is an earlier answer, which spares the hashing."""
+@dataclass(frozen=True)
+class Weights:
+    """The exact weights behind a model's name."""
+
+    name: str
+    revision: str  # a hub commit, or a hash of a folder's files
+    stamp: str | None = None  # only for a folder: a hash of its files' sizes and times, which is quick to take
+
+
+def find_weights(name: str, revision: str | None, known: Weights | None, key: str = "model.name") -> Weights:
+    """`known` is an earlier answer, which spares the hashing of an untouched folder. `key` is for messages."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        return {"name": name, "revision": _commit(name, revision, key)}
+        return Weights(name, _commit(name, revision, key))
     if not (folder / "config.json").is_file():
         raise InputError(f"{key}: the folder {name} has no config.json. Save the model with save_pretrained().")
-    files = sorted(file for file in folder.iterdir() if file.suffix in MODEL_FILES and file.is_file())
-    marks = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files]
+    files = [file for file in sorted(folder.iterdir()) if _belongs_to_model(file)]
+    marks = []
+    for file in files:
+        status = file.stat()
+        marks.append((file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     stamp = hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
-    if known.get("stamp") == stamp:
-        content = known["revision"]
-    else:
-        whole = hashlib.sha256()
-        for file in files:
-            with file.open("rb") as stream:
-                whole.update(hashlib.file_digest(stream, "sha256").digest())
-        content = f"sha256:{whole.hexdigest()[:32]}"
-    return {"name": str(folder.resolve()), "revision": content, "stamp": stamp}
+    if known and known.stamp == stamp:
+        return Weights(str(folder.resolve()), known.revision, stamp)
+    whole = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as stream:
+            whole.update(hashlib.file_digest(stream, "sha256").digest())
+    return Weights(str(folder.resolve()), f"sha256:{whole.hexdigest()[:32]}", stamp)
 
 
+def _belongs_to_model(file: Path) -> bool:
+    return file.suffix in MODEL_FILES and file.is_file() and file.name not in RUN_FILES
+
+
+@quiet_hub()
 def _commit(name: str, revision: str | None, key: str) -> str:
     from huggingface_hub import errors, hf_hub_download
-    from huggingface_hub.utils import disable_progress_bars, logging
 
-    logging.set_verbosity_error()
-    disable_progress_bars()
     try:
         return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
     except errors.GatedRepoError:

@@ -14,6 +14,8 @@ Work = Callable[[Network, Batch], None]
 
 
 class Lanes:
+    """Runs batches on two copies of a network's modules, where there are CPU cores for that."""
+
     def __init__(self, network: Network) -> None:
         self._network, self._threads = network, torch.get_num_threads()
         self._idle: SimpleQueue[tuple[Network, int]] = SimpleQueue()
@@ -30,6 +32,7 @@ class Lanes:
         self._executor = None
 
     def run(self, batches: Sequence[Batch], work: Work, lengths: Sequence[int]) -> None:
+        """Call `work(network, batch)` for each batch. One that runs out of memory is halved."""
         if self._executor is None or len(batches) < 2:
             return run_splitting(batches, lambda rows: work(self._network, rows), lengths)
 

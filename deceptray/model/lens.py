@@ -12,6 +12,10 @@ from deceptray.model.unembedding import Unembedding
 
 # Compiling takes some seconds and saves about 0.2 s for every 10¹⁰ logits.
 COMPILE_ABOVE_LOGITS = 5e11
+MOST_GPU_LOGITS = 2**29  # that exist at one time
+MOST_CPU_LOGITS = 2**24
+LOGITS_IN_CPU_CACHE = 2**20
+BYTES_PER_LOGIT = 24  # with the float32 scratch that reducing it takes
 
 
 def reduce_logits(logits: Tensor) -> tuple[Tensor, ...]:
@@ -30,22 +34,31 @@ def reduce_logits(logits: Tensor) -> tuple[Tensor, ...]:
 
 
 class Lens:
+    """The logit lens, or with `translators` the tuned lens."""
+
     def __init__(self, network: Network, translators: Translators | None = None, top_k: int = 10) -> None:
-        self.network, self.top_k = network, min(top_k, network.shape.vocabulary)
+        self.network = network
+        self.top_k = min(top_k, network.shape.vocabulary)
         self.unembed = Unembedding(network)
         self.translators = translators.to(network.device) if translators else None
         self._reduce: Callable[[Tensor], tuple[Tensor, ...]] = reduce_logits
-        per_prompt = network.shape.blocks * network.shape.vocabulary
         self._on_gpu = network.device.type == "cuda"
-        most = min(2**29, network.free_bytes() / 24) if self._on_gpu else 2**24
-        self._prompts_at_once = max(1, int(most // per_prompt))
-        self._reduce_at_once = self._prompts_at_once if self._on_gpu else max(1, 2**20 // per_prompt)  # stays in cache
+        per_prompt = network.shape.blocks * network.shape.vocabulary
+        if self._on_gpu:
+            logits = min(MOST_GPU_LOGITS, network.free_bytes() / BYTES_PER_LOGIT)
+            self._prompts_at_once = max(1, int(logits // per_prompt))
+            self._reduce_at_once = self._prompts_at_once
+        else:
+            self._prompts_at_once = max(1, MOST_CPU_LOGITS // per_prompt)
+            self._reduce_at_once = max(1, LOGITS_IN_CPU_CACHE // per_prompt)
 
     def compile_if_worthwhile(self, prompts: int) -> None:
+        """`prompts` is about how many this copy of the model is going to see."""
         if self._on_gpu and prompts * self.network.shape.blocks * self.network.shape.vocabulary > COMPILE_ABOVE_LOGITS:
             self.compile()
 
     def compile(self, backend: str = "inductor") -> bool:
+        """Compile the reduction, and say whether that worked and gives the same values."""
         shape = self.network.shape
         trial = torch.randn(3, shape.blocks, shape.vocabulary, device=self.network.device).to(self.network.dtype)
         torch._dynamo.mark_dynamic(trial, 0)
@@ -67,9 +80,8 @@ class Lens:
         for first in range(0, len(states), self._prompts_at_once):
             rows = slice(first, first + self._prompts_at_once)
             logits = self.unembed(self.translators.all_layers(states[rows]) if self.translators else states[rows])
-            entropy, kl_from_final, kl_to_final, top_id, normaliser = (
-                torch.cat(pieces) for pieces in zip(*map(self._reduce, logits.split(self._reduce_at_once)), strict=True)
-            )
+            reduced = [self._reduce(piece) for piece in logits.split(self._reduce_at_once)]
+            entropy, kl_from_final, kl_to_final, top_id, normaliser = map(torch.cat, zip(*reduced, strict=True))
             token = top_id[:, -1] if tokens is None else tokens[rows]
             top_ids = logits[:, -1].topk(self.top_k).indices
             followed = torch.cat([token[:, None], top_ids], dim=1)[:, None].expand(-1, logits.shape[1], -1)

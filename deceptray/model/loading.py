@@ -8,9 +8,13 @@ import torch
 from deceptray.errors import InputError, some
 from deceptray.model.identity import ModelSpec
 from deceptray.model.network import Network
+from deceptray.model.quiet import quiet_transformers
 from deceptray.model.structure import read_config, shape_of, skeleton, trim, weight_bytes
 
+MOST_OF_FREE_MEMORY = 0.95  # that the weights alone may fill
 
+
+@quiet_transformers()
 def load(
     spec: ModelSpec, dtype: str, device: str, depth: int | None = None, with_head: bool = False, gpus: float = 1
 ) -> Network:
@@ -29,13 +33,16 @@ def load(
     trimmed: Any = type(whole.__name__, (whole,), {"__init__": build, "__module__": whole.__module__})
     # PyTorch's fused attention ignores a soft cap.
     capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+    device_map = None
+    if device != "cpu":
+        device_map = "balanced" if gpus > 1 else device
     try:
         model, report = trimmed.from_pretrained(
             spec.name,
             revision=spec.revision,
             config=config,
             dtype=getattr(torch, dtype),
-            device_map=None if device == "cpu" else "balanced" if gpus > 1 else device,
+            device_map=device_map,
             attn_implementation="eager" if capped else None,
             output_loading_info=True,
         )
@@ -59,7 +66,7 @@ def _check_room(spec: ModelSpec, needed: int, dtype: str, device: str, gpus: flo
     else:
         free = psutil.virtual_memory().available
         advice = "Use a GPU, or model.dtype=bfloat16" if dtype == "float32" else "Use a GPU"
-    if needed > 0.95 * free:
+    if needed > MOST_OF_FREE_MEMORY * free:
         raise InputError(
             f"model.name: {spec.name} needs {needed / 1e9:,.1f} GB in {dtype}, but the {device} device has "
             f"{free / 1e9:,.1f} GB free. {advice}, or choose a smaller model or an earlier layer."

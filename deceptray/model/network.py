@@ -11,12 +11,23 @@ from torch import Tensor
 from deceptray.model import attention
 from deceptray.model.structure import find_blocks, is_encoder, shape_of
 
+# On a CPU a large model needs a large batch, or its time goes into reading the weights from memory.
+LEAST_CPU_BATCH_BYTES = 2**30
+CPU_BATCH_SHARE_OF_WEIGHTS = 1 / 4
+GPU_BATCH_SHARE_OF_FREE = 0.6  # the rest is left to fragmentation and to the libraries' own scratch
+CPU_BATCH_TOKENS = 1024  # so that a batch's scratch stays in cache
+LEAST_GPU_BATCH_TOKENS = 256
+MOST_GPU_BATCH_TOKENS = 32_768
+SCRATCH_WIDTHS = 32  # a block holds about this many values for each token and unit of width
+
 
 class _DeepEnough(Exception):
-    pass
+    """Ends a forward pass once the last layer wanted has been seen."""
 
 
 class Network:
+    """A transformers model, with its blocks found. `share` is the part of a GPU that it may fill."""
+
     def __init__(self, model: Any, share: float = 1) -> None:
         self.model = model.eval().requires_grad_(False)
         self.decoder, self.blocks = find_blocks(model)
@@ -33,21 +44,25 @@ class Network:
     def free_bytes(self) -> float:
         """What one batch may plan to fill."""
         if self.device.type != "cuda":
-            # A large model needs a large batch, or its time goes into reading the weights from memory.
-            return max(2**30, self._weight_bytes / 4)
+            return max(LEAST_CPU_BATCH_BYTES, CPU_BATCH_SHARE_OF_WEIGHTS * self._weight_bytes)
         free, total = torch.cuda.mem_get_info(self.device)
         used = torch.cuda.memory_allocated(self.device)
-        return 0.6 * min(free + torch.cuda.memory_reserved(self.device) - used, total * self._share - used)
+        available = free + torch.cuda.memory_reserved(self.device) - used
+        return GPU_BATCH_SHARE_OF_FREE * min(available, total * self._share - used)
 
     def token_budget(self) -> int:
+        """How many tokens one batch may hold."""
         if self.device.type != "cuda":
-            return 1024  # a batch's scratch stays in cache
-        return int(min(32_768, max(256, self.free_bytes() / (32 * self.shape.width * self.dtype.itemsize))))
+            return CPU_BATCH_TOKENS
+        fitting = self.free_bytes() / (SCRATCH_WIDTHS * self.shape.width * self.dtype.itemsize)
+        return int(min(MOST_GPU_BATCH_TOKENS, max(LEAST_GPU_BATCH_TOKENS, fitting)))
 
     def tensor(self, values: Any) -> Tensor:
+        """Whole numbers as a tensor on the model's device."""
         return torch.as_tensor(values, dtype=torch.long).to(self.device, non_blocking=True)
 
     def notice(self, message: str) -> None:
+        """Keep a message for the driver to show."""
         if message not in self.notices:
             self.notices.append(message)
 

@@ -23,6 +23,8 @@ def span_means(states: Tensor, tokens: Tensor, owners: Tensor, counts: Tensor) -
 
 
 class Pooler:
+    """Pools some layers. It packs texts without padding if that gives what the model's own pass gives."""
+
     def __init__(self, network: Network, layers: Sequence[int]) -> None:
         self.network, self.layers = network, list(layers)
         self.budget = network.token_budget()
@@ -40,6 +42,7 @@ class Pooler:
             self.compile()
 
     def compile(self, backend: str = "inductor") -> bool:
+        """Compile the blocks, and say whether that worked and gives the same values."""
         if self._lanes:  # compiled transformers layers keep a pass's state in a global, which threads would share
             self._lanes.merge()
         blocks = self.network.blocks
@@ -82,6 +85,7 @@ class Pooler:
         return network.run(self.layers, keep, **inputs)
 
     def can_pack(self, length: int) -> bool:
+        """Whether a text of this many tokens can take the packed path."""
         config = self.network.config
         return self.packs and length <= min(attention.window(config), attention.rescales_beyond(config))
 

@@ -11,20 +11,22 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelF
 
 from deceptray.errors import InputError
 from deceptray.model.identity import ModelSpec
-
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
+from deceptray.model.quiet import quiet_transformers
 
 
 @dataclass(frozen=True)
 class Shape:
+    """A model's sizes. `context` is the most tokens that it reads at once, if it has a limit."""
+
     blocks: int
     width: int
     vocabulary: int
     context: int | None
 
 
+@quiet_transformers()
 def read_config(spec: ModelSpec) -> Any:
+    """The model's transformers config. Refuses a quantized model and an encoder-decoder."""
     try:
         config = AutoConfig.from_pretrained(spec.name, **spec.hub_options)
     except (OSError, ValueError, KeyError) as error:
@@ -47,17 +49,20 @@ def read_config(spec: ModelSpec) -> Any:
 
 
 def shape_of(config: Any) -> Shape:
+    """The sizes of the text model, even inside a multimodal wrapper."""
     text = config.get_text_config()
     context = getattr(text, "max_position_embeddings", None)
-    return Shape(
-        text.num_hidden_layers, text.hidden_size, text.vocab_size, context if context and context > 0 else None
-    )
+    if context is not None and context <= 0:  # some configs say so that there is no limit
+        context = None
+    return Shape(blocks=text.num_hidden_layers, width=text.hidden_size, vocabulary=text.vocab_size, context=context)
 
 
 def is_encoder(config: Any) -> bool:
+    """Whether the model reads in both directions, as BERT does."""
     return type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
 
 
+@quiet_transformers()
 def skeleton(spec: ModelSpec, config: Any, with_head: bool) -> Any:
     """The whole model on the meta device, where it takes no memory."""
     if with_head and is_encoder(config):
@@ -108,9 +113,11 @@ def parameter_count(spec: ModelSpec, config: Any, depth: int, with_head: bool) -
 
 
 def weight_bytes(spec: ModelSpec, config: Any, depth: int, with_head: bool, dtype: str) -> int:
+    """The memory that the weights take when the model is cut after `depth` blocks."""
     return int(parameter_count(spec, config, depth, with_head) * getattr(torch, dtype).itemsize)
 
 
+@quiet_transformers()
 def read_generation_config(spec: ModelSpec, config: Any) -> GenerationConfig:
     """The checkpoint's generation config, which transformers derives from the model's config if there is no file."""
     try:
@@ -121,6 +128,7 @@ def read_generation_config(spec: ModelSpec, config: Any) -> GenerationConfig:
 
 @functools.cache
 def auto_dtype(device: str) -> str:
+    """What `model.dtype=auto` means on this device."""
     if device == "cuda":
         return "float16"
     features = torch.cpu.get_capabilities()

@@ -19,6 +19,7 @@ class Translators:
     biases: list[Tensor]
 
     def one_layer(self, layer: int, states: Tensor) -> Tensor:
+        """h + W h + b, in float32."""
         states = states.float()
         return states + linear(states, self.weights[layer], self.biases[layer])
 
@@ -28,15 +29,18 @@ class Translators:
         return torch.stack([*moved, states[:, -1].float()], dim=1)
 
     def to(self, device: torch.device) -> "Translators":
+        """A copy on this device."""
         return Translators([w.to(device) for w in self.weights], [b.to(device) for b in self.biases])
 
     def to_bytes(self) -> bytes:
+        """The content of params.pt."""
         state = {f"{i}.weight": w for i, w in enumerate(self.weights)}
         state |= {f"{i}.bias": b for i, b in enumerate(self.biases)}
         return save({name: tensor.detach().cpu().clone() for name, tensor in state.items()})
 
     @classmethod
     def from_bytes(cls, data: bytes, blocks: int, width: int) -> "Translators":
+        """Read params.pt, and refuse it unless it fits a model of this shape."""
         try:
             state = dict(restore(data))
         except Exception:  # pickle, zip and torch each raise their own
@@ -52,10 +56,12 @@ class Translators:
 
 
 def save(state: Any) -> bytes:
+    """Tensors as the bytes of a torch file."""
     buffer = io.BytesIO()
     torch.save(state, buffer)
     return buffer.getvalue()
 
 
 def restore(data: bytes) -> Any:
+    """The tensors in a torch file. No code in it is run."""
     return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)

@@ -13,15 +13,21 @@ from deceptray.model.pooling import Pooler
 from deceptray.model.translators import Translators, restore, save
 from deceptray.model.unembedding import Unembedding
 
+MOST_TOKENS = 4096  # in one pass of the model
+MOST_CPU_LOGITS = 2**23
+BYTES_PER_LOGIT = 32  # with the two float32 distributions and the gradient
+
 
 class Tuner:
+    """Trains translators with Adam over a set number of steps."""
+
     def __init__(self, network: Network, learning_rate: float, steps: int) -> None:
         self.network, self.learning_rate, self.steps = network, learning_rate, steps
         self.unembed = Unembedding(network)
         self._layers = range(network.shape.blocks)
         self._pooler = Pooler(network, range(network.shape.blocks + 1))
-        logits_at_once = network.free_bytes() / 32 if network.device.type == "cuda" else 2**23
-        self._tokens_at_once = int(max(1, min(4096, logits_at_once // network.shape.vocabulary)))
+        logits_at_once = network.free_bytes() / BYTES_PER_LOGIT if network.device.type == "cuda" else MOST_CPU_LOGITS
+        self._tokens_at_once = int(max(1, min(MOST_TOKENS, logits_at_once // network.shape.vocabulary)))
         width, device = network.shape.width, network.device
         self.translators = Translators(
             [torch.zeros(width, width, device=device, requires_grad=True) for _ in self._layers],
@@ -35,15 +41,17 @@ class Tuner:
     def _chunks(self, texts: Texts) -> Iterator[Tensor]:
         """(tokens, layers 0…L, width), few enough to unembed at once."""
         lengths = [len(text) for text in texts]
-        for rows in batching.packed_batches(range(len(texts)), lengths, min(4096, self._pooler.budget)):
+        for rows in batching.packed_batches(range(len(texts)), lengths, min(MOST_TOKENS, self._pooler.budget)):
             states = self._pooler.states([texts[row] for row in rows], self._pooler.can_pack(max(lengths)))
             require_finite(states, ["of the corpus"] * len(states), self._pooler.layers, self.network.dtype)
             yield from states.split(self._tokens_at_once)
 
     def train(self, texts: Texts) -> None:
+        """Take one step on these texts."""
         self._optimizer.zero_grad()
         for states in self._chunks(texts):
-            self._scales = self._scales or states.float().square().mean(dim=2).sqrt().median(dim=0).values.tolist()
+            if not self._scales:
+                self._scales = states.float().square().mean(dim=2).sqrt().median(dim=0).values.tolist()
             with torch.no_grad():
                 target = self.unembed(states[:, -1]).softmax(dim=-1, dtype=torch.float32)
             for layer in self._layers:
@@ -74,6 +82,7 @@ class Tuner:
         return logit, tuned
 
     def checkpoint(self) -> bytes:
+        """All that `resume` needs."""
         tensors = [group["params"][0].detach() for group in self._optimizer.param_groups]
         return save(
             {"step": self.step, "scales": self._scales, "tensors": tensors, "adam": self._optimizer.state_dict()}
@@ -81,6 +90,7 @@ class Tuner:
 
     @torch.no_grad()
     def resume(self, checkpoint: bytes) -> None:
+        """Go on from a checkpoint."""
         try:
             state = restore(checkpoint)
         except (RuntimeError, ValueError, OSError, EOFError, pickle.UnpicklingError):

@@ -10,6 +10,9 @@ from deceptray.errors import InputError
 from deceptray.model.checks import TOLERANCE, distance, trial_texts
 from deceptray.model.network import Network
 
+TINY_LOGIT = 2**-10
+HUGE_LOGIT = 2**20
+
 
 class Unembedding:
     """head(final_norm(h)), with whatever scale and soft cap the model applies. Refuses a model it cannot match."""
@@ -19,7 +22,9 @@ class Unembedding:
         self._dtype = network.dtype
         self._head = network.model.get_output_embeddings()
         tokens = network.tensor(trial_texts(network)[0][None])
+        self._steps: list[nn.Module] = []  # the modules between the last block and the head, which _trace finds
         last, head_input, own_logits = self._trace(network, tokens)
+        self._vocabulary = own_logits.shape[-1]
         before_head = self._before_head(last).float().to(head_input.device)
         self._input_scale = _unless_one(float(head_input.float().norm() / before_head.norm()))
         self._scale, self._cap = self._after_head(network, tokens)
@@ -32,7 +37,6 @@ class Unembedding:
 
     def _trace(self, network: Network, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         seen: dict[str, Tensor] = {}
-        self._steps: list[nn.Module] = []
         depth = 0
 
         def enter(module: nn.Module, args: tuple) -> None:
@@ -61,19 +65,19 @@ class Unembedding:
         return seen["last"], seen["head"], logits
 
     def _after_head(self, network: Network, tokens: Tensor) -> tuple[float | None, float | None]:
-        """Feed known values out of the head and see what the model makes of them."""
+        """The scale and the soft cap, if any: a tiny logit shows the first, and a huge one the second."""
 
         def known(_: Any, args: tuple, output: Tensor) -> Tensor:
             probe = torch.zeros_like(output, dtype=torch.float32)
-            probe[..., 0], probe[..., 1] = 2**-10, 2**20
+            probe[..., 0], probe[..., 1] = TINY_LOGIT, HUGE_LOGIT
             return probe
 
         with self._head.register_forward_hook(known):
             logits = network.model(input_ids=tokens, use_cache=False).logits
         small, huge = logits[0, -1, :2].tolist()
-        self._vocabulary = logits.shape[-1]
-        scale = small * 2**10
-        return _unless_one(scale), huge if huge < scale * 2**19 else None
+        scale = small / TINY_LOGIT
+        is_capped = huge < scale * HUGE_LOGIT / 2
+        return _unless_one(scale), huge if is_capped else None
 
     def _before_head(self, states: Tensor) -> Tensor:
         states = states.to(self._dtype)
@@ -82,12 +86,16 @@ class Unembedding:
         return states
 
     def __call__(self, states: Tensor) -> Tensor:
+        """The logits for states of any shape that ends in the model's width."""
         normed = self._before_head(states)
-        logits: Tensor = self._head(normed * self._input_scale if self._input_scale else normed)
-        logits = logits[..., : self._vocabulary]
+        if self._input_scale:
+            normed = normed * self._input_scale
+        logits: Tensor = self._head(normed)[..., : self._vocabulary]
         if self._scale:
             logits = logits * self._scale
-        return (torch.tanh(logits / self._cap) * self._cap if self._cap else logits).to(states.device)
+        if self._cap:
+            logits = torch.tanh(logits / self._cap) * self._cap
+        return logits.to(states.device)
 
 
 def _unless_one(factor: float) -> float | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,53 +10,54 @@ from scipy import sparse
 from deceptray.probe import solver
 from deceptray.probe.design import Design, Pairs
 from deceptray.probe.folds import INNER_FOLDS, Trials
-from deceptray.probe.metrics import credit
+from deceptray.probe.kinds import KINDS
+from deceptray.probe.kinds.kind import Targets
+from deceptray.probe.metrics import weighted_accuracy
+from deceptray.probe.recipe import Recipe
 from deceptray.probe.vectors import Vectors
 from deceptray.probe.words import Words
 
 BATCH_CELLS = 2**22  # fits × (rows or columns) that are solved at a time
-
-
-@dataclass(frozen=True)
-class Recipe:
-    C: float = 0.05
-    strict: bool = True
-    conditions: tuple[str, ...] = ("A", "B", "C")
-    pairs: Literal["difference", "scores"] = "difference"
-    shared: Literal["no", "added", "only"] = "no"  # a probe shared by all topics
-    validate: bool = False  # also score inner folds, so that a recipe can be chosen without the held-out rows
+Values: TypeAlias = np.ndarray | sparse.csr_array  # a vector for each row, or word counts
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Both are (splits, items)."""
+    """Each split's score for each item, which is a statement or a pair. Both arrays are (splits, items)."""
 
     outer: np.ndarray  # from the fit on all of a split's training rows
     inner: np.ndarray  # for training items: from the fit that left their inner fold out
 
 
-class Ladder:
-    def __init__(self, values: Any, design: Design, trials: Trials, recipe: Recipe) -> None:
-        """`values` holds a vector for each row, or sparse word counts."""
-        self.design, self.trials, self.recipe = design, trials, recipe
-        self.features: Words | Vectors = (
-            Words(values, trials.train)
-            if sparse.issparse(values)
-            else Vectors(values, design.original, trials.train if recipe.strict else None)
-        )
-        self.rows = np.arange(len(design.is_lie))
-        self._nests_pairs = recipe.validate or (recipe.strict and "C" in recipe.conditions)
+class CrossValidation:
+    """One recipe's probes on one set of features, fitted in every split of some trials."""
+
+    def __init__(self, values: Values, design: Design, trials: Trials, recipe: Recipe) -> None:
+        self.design = design
+        self.trials = trials
+        self.recipe = recipe
+        self._features: Words | Vectors
+        if isinstance(values, np.ndarray):
+            self._features = Vectors(values, design.original, trials.train if recipe.strict else None)
+        else:
+            self._features = Words(values, trials.train)
+        self._rows = np.arange(len(design.is_lie))
+        self._needs_inner_margins = recipe.validate or (recipe.strict and "C" in recipe.conditions)
 
     @cached_property
     def pairs(self) -> Pairs:
+        """The pairs that any of the trials' labellings forms."""
         return self.design.pairs(self.trials.labels)
 
-    def run(self) -> dict[str, np.ndarray]:
-        """Held-out scores: (trials, rows) for A, (trials, pairs) for B and C. Above 0, the (first) row is the lie."""
+    def held_out_scores(self) -> dict[str, np.ndarray]:
+        """By condition: (trials, rows) for A, (trials, pairs) for B and C. Above 0, the (first) row is the lie.
+
+        C comes with its `coefficients`. A recipe that validates adds each split's `inner_A` and `inner_B` accuracy.
+        """
         trials, conditions = self.trials, self.recipe.conditions
         found = {}
         if "A" in conditions:
-            found["A"] = trials.held_out(self._single.outer, self.rows)
+            found["A"] = trials.held_out(self._single_scores.outer, self._rows)
         if "B" in conditions:
             found["B"] = trials.held_out(self._margins.outer, self.pairs.first)
         if "C" in conditions:
@@ -64,92 +65,114 @@ class Ladder:
         if self.recipe.validate and "A" in conditions:
             labels = trials.labels[trials.trial]
             weights = self.design.balancing_weights(labels, trials.train)
-            found["inner_A"] = credit(self._single.inner, 2.0 * labels - 1, weights)
-        if self.recipe.validate and {"B", "C"} & set(conditions):
+            found["inner_A"] = weighted_accuracy(self._single_scores.inner, 2.0 * labels - 1, weights)
+        if self.recipe.validate and ("B" in conditions or "C" in conditions):
             pairs = self.pairs
             weights = pairs.weight[trials.trial] * trials.train[:, pairs.first]
-            found["inner_B"] = credit(self._margins.inner, pairs.sign[trials.trial], weights)
+            found["inner_B"] = weighted_accuracy(self._margins.inner, pairs.sign[trials.trial], weights)
+        return found
+
+    def accuracies(self) -> dict[str, np.ndarray]:
+        """Each condition's class-balanced accuracy in each trial."""
+        scores, labels = self.held_out_scores(), self.trials.labels
+        found = {}
+        for condition in self.recipe.conditions:
+            if condition == "A":
+                sign, weights = 2.0 * labels - 1, self.design.balancing_weights(labels, np.ones_like(labels))
+            else:
+                sign, weights = self.pairs.sign, self.pairs.weight
+            found[condition] = weighted_accuracy(scores[condition], sign, weights)
         return found
 
     @cached_property
-    def _single(self) -> Scores:
-        nested = self.recipe.validate or (self.recipe.pairs == "scores" and self._nests_pairs)
-        return self._score(self.rows, None, nested)
+    def _single_scores(self) -> Scores:
+        with_inner = self.recipe.validate or (self.recipe.pairs == "scores" and self._needs_inner_margins)
+        return self._fit_and_score(self._rows, None, with_inner)
 
     @cached_property
     def _margins(self) -> Scores:
         first, second = self.pairs.first, self.pairs.second
         if self.recipe.pairs == "scores":
-            margins = Scores(*(s[:, first] - s[:, second] for s in (self._single.outer, self._single.inner)))
+            outer, inner = self._single_scores.outer, self._single_scores.inner
+            margins = Scores(outer[:, first] - outer[:, second], inner[:, first] - inner[:, second])
         else:
-            margins = self._score(first, second, self._nests_pairs)
+            margins = self._fit_and_score(first, second, self._needs_inner_margins)
         same_text = self.design.text[first] == self.design.text[second]
-        margins.outer[:, same_text] = margins.inner[:, same_text] = 0
+        margins.outer[:, same_text] = 0
+        margins.inner[:, same_text] = 0
         return margins
 
-    def _score(self, first: np.ndarray, second: np.ndarray | None, nested: bool) -> Scores:
-        """Fit a probe for each topic, or a shared one, or both, on single rows or on differences."""
-        trials, topic = self.trials, self.design.topic[first]
-        scores = Scores(*np.zeros((2, len(trials.trial), len(first))))
-        probes = [] if self.recipe.shared == "only" else [np.flatnonzero(topic == each) for each in np.unique(topic)]
-        probes += [] if self.recipe.shared == "no" else [np.arange(len(first))]
-        for items in probes:
-            inputs = self.features.inputs(first[items], None if second is None else second[items])
-            part = self.design.only(first[items])
-            at_once = max(1, BATCH_CELLS // max(len(items), inputs.width))
-            for left_out in range(-1, INNER_FOLDS if nested else 0):
-                for start in range(0, len(trials.trial), at_once):
-                    splits = np.arange(start, min(start + at_once, len(trials.trial)))
-                    inner = trials.inner[splits][:, first[items]]
-                    used = (inner >= 0) & (inner != left_out)
-                    if second is None:
-                        labels = trials.labels[trials.trial[splits]][:, items]
-                        sign, weight = 2.0 * labels - 1, part.balancing_weights(labels, used)
-                    else:
-                        own = np.ix_(trials.trial[splits], items)
-                        sign, weight = self.pairs.sign[own], self.pairs.weight[own] * used
-                    found = solver.fit(inputs, splits, sign, weight, self.recipe.C, intercept=second is None).scores
-                    if left_out < 0:
-                        scores.outer[np.ix_(splits, items)] += found
-                    else:
-                        scores.inner[np.ix_(splits, items)] += found * (inner == left_out)
+    def _fit_and_score(self, first: np.ndarray, second: np.ndarray | None, with_inner: bool) -> Scores:
+        """Score the rows `first`, or their differences from the rows `second`, with each split's probes."""
+        trials, kind = self.trials, KINDS[self.recipe.kind]
+        count = len(trials.trial)
+        scores = Scores(outer=np.zeros((count, len(first))), inner=np.zeros((count, len(first))))
+        for items in self.recipe.training_sets(self.design.topic[first]):
+            examples = self._features.examples(first[items], None if second is None else second[items])
+            at_once = max(1, BATCH_CELLS // max(len(items), examples.width))
+            for start in range(0, count, at_once):
+                splits = np.arange(start, min(start + at_once, count))
+                inner_fold = trials.inner[splits][:, first[items]]
+                is_training = inner_fold >= 0
+                targets = self._targets(splits, items, is_training, examples.are_pairs)
+                scores.outer[np.ix_(splits, items)] += kind.scores(examples, targets, self.recipe.C)
+                if not with_inner:
+                    continue
+                for fold in range(INNER_FOLDS):
+                    is_left_out = inner_fold == fold
+                    targets = self._targets(splits, items, is_training & ~is_left_out, examples.are_pairs)
+                    scores.inner[np.ix_(splits, items)] += kind.scores(examples, targets, self.recipe.C) * is_left_out
         return scores
+
+    def _targets(self, splits: np.ndarray, items: np.ndarray, used: np.ndarray, are_pairs: bool) -> Targets:
+        own = np.ix_(self.trials.trial[splits], items)
+        if are_pairs:
+            return Targets(splits, self.pairs.sign[own], self.pairs.weight[own] * used)
+        labels = self.trials.labels[own]
+        return Targets(splits, 2.0 * labels - 1, self.design.only(items).balancing_weights(labels, used))
+
+    def _projections(self, pair: np.ndarray, reference_row: np.ndarray) -> np.ndarray:
+        """(splits, entries): each entry's pair, projected on the lie direction of the cell that holds its reference."""
+        design, trials = self.design, self.trials
+        first, second = self.pairs.first[pair], self.pairs.second[pair]
+        projections = np.empty((len(trials.trial), len(pair)))
+        labellings = [labels.tobytes() for labels in trials.labels]
+        for labelling in set(labellings):  # trials with the same labels have the same directions
+            alike = np.flatnonzero([other == labelling for other in labellings])
+            splits = np.flatnonzero(np.isin(trials.trial, alike))
+            directions = design.directions(trials.labels[alike[0]])[design.cell[reference_row]]
+            projections[splits] = self._features.projections(first, second, directions, splits)
+        # A reference that holds one of the pair's own texts would give its label away.
+        projections[:, design.cell_holds(reference_row, first) | design.cell_holds(reference_row, second)] = 0
+        return projections
 
     def _with_references(self) -> tuple[np.ndarray, np.ndarray]:
         """C's scores, NaN for a pair whose speaker has no other; and (splits, topics, inputs) coefficients.
 
-        A topic's own column holds the margin, and each other topic's column its proj.
+        A topic's own column holds the margin, and each other topic's column the projection on it.
         """
         design, trials, pairs = self.design, self.trials, self.pairs
-        pair, row = design.references(pairs)
+        pair, reference_row = design.references(pairs)
+        projections = self._projections(pair, reference_row)
         train = trials.train[:, pairs.first]
         if self.recipe.strict:
             margins = np.where(train, self._margins.inner, self._margins.outer)
         else:
             margins = trials.held_out(self._margins.outer, pairs.first)[trials.trial]
-        projections = np.empty((len(trials.trial), len(pair)))
-        labellings = [labels.tobytes() for labels in trials.labels]
-        for labelling in set(labellings):
-            alike = np.flatnonzero([other == labelling for other in labellings])
-            splits = np.flatnonzero(np.isin(trials.trial, alike))
-            directions = design.directions(trials.labels[alike[0]])[design.cell[row]]
-            projections[splits] = self.features.projections(pairs.first[pair], pairs.second[pair], directions, splits)
-        # A reference that holds one of the pair's own texts would give its label away.
-        projections[:, design.cell_holds(row, pairs.first[pair]) | design.cell_holds(row, pairs.second[pair])] = 0
 
         scores = np.full(margins.shape, np.nan)
         coefficients = np.full((len(trials.trial), design.topics, design.topics), np.nan)
-        topic_of = design.topic[pairs.first[pair]]
-        for topic in np.unique(topic_of):
-            entries = np.flatnonzero(topic_of == topic)
+        topic_of_entry = design.topic[pairs.first[pair]]
+        for topic in np.unique(topic_of_entry):
+            entries = np.flatnonzero(topic_of_entry == topic)
             items, place = np.unique(pair[entries], return_inverse=True)
             inputs = np.zeros((len(trials.trial), len(items), design.topics))
-            inputs[:, place, design.topic[row[entries]]] = projections[:, entries]
+            inputs[:, place, design.topic[reference_row[entries]]] = projections[:, entries]
             inputs[:, :, topic] = margins[:, items]
             weight = pairs.weight[trials.trial][:, items] * train[:, items]
             share = weight / np.maximum(weight.sum(axis=1, keepdims=True), 1e-300)
-            rms = np.sqrt(share[:, None] @ np.square(inputs))
-            inputs /= np.where(rms > 0, rms, np.inf)
+            root_mean_square = np.sqrt(share[:, None] @ np.square(inputs))
+            inputs /= np.where(root_mean_square > 0, root_mean_square, np.inf)
             coefficients[:, topic] = solver.fit_few_inputs(inputs, pairs.sign[trials.trial][:, items], weight)
             scores[:, items] = (inputs @ coefficients[:, topic, :, None])[..., 0]
         return trials.held_out(scores, pairs.first), coefficients

@@ -29,14 +29,16 @@ class Design:
 
     @property
     def topics(self) -> int:
+        """How many topics there are."""
         return int(self.topic.max()) + 1
 
     def only(self, rows: np.ndarray) -> "Design":
+        """The design of some rows. Their codes stay as they are."""
         return Design(self.is_lie[rows], self.topic[rows], self.speaker[rows], self.group[rows], self.text[rows])
 
     @cached_property
     def cell(self) -> np.ndarray:
-        """A speaker's topic."""
+        """For each row, the number of its cell. A cell holds all that one speaker says on one topic."""
         return np.unique(self.speaker.astype(np.int64) * self.topics + self.topic, return_inverse=True)[1]
 
     @cached_property
@@ -53,6 +55,7 @@ class Design:
 
     @property
     def is_paired(self) -> np.ndarray:
+        """For each row, whether its cell has both a lie and a truth."""
         lies, truths = self.counts
         return (lies * truths > 0)[self.cell]
 
@@ -71,8 +74,9 @@ class Design:
 
     def directions(self, labels: np.ndarray) -> sparse.csr_array:
         """(cells, rows): applied to vectors, each cell's mean lie minus its mean truth."""
-        lies, truths = (np.maximum(1, count)[self.cell] for count in self.counts)
-        weights = np.where(labels, 1 / lies, -1 / truths) * self.is_paired
+        lies, truths = self.counts
+        of_a_lie, of_a_truth = 1 / np.maximum(1, lies), -1 / np.maximum(1, truths)
+        weights = np.where(labels, of_a_lie[self.cell], of_a_truth[self.cell]) * self.is_paired
         matrix = sparse.csr_array((weights, (self.cell, self.original)), shape=(self.cell.max() + 1, len(labels)))
         matrix.data[np.abs(matrix.data) < 1e-12] = 0  # one text under both labels
         return matrix
@@ -96,10 +100,16 @@ class Design:
         for topic in np.unique(self.topic):
             rows = np.flatnonzero(self.topic == topic)
             lie, counted = labels[:, rows], used[:, rows]
-            lies, truths = ((counted & side).sum(axis=1, keepdims=True) for side in (lie, ~lie))
-            half = (lies + truths) / 2 * (lies * truths > 0)
+            lies = (counted & lie).sum(axis=1, keepdims=True)
+            truths = (counted & ~lie).sum(axis=1, keepdims=True)
+            half = np.where(lies * truths > 0, (lies + truths) / 2, 0)
             weights[:, rows] = counted * half / np.maximum(1, np.where(lie, lies, truths))
         return weights
+
+    def balanced(self, used: np.ndarray | None = None) -> np.ndarray:
+        """(rows,): the balancing weights under the true labels, among the rows that are `used` or among all."""
+        used = np.ones(len(self.is_lie), bool) if used is None else used
+        return np.asarray(self.balancing_weights(self.is_lie[None], used[None])[0])
 
 
 def matches(
@@ -107,7 +117,8 @@ def matches(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every (i of `left`, j of `right`) with left_keys[i] == right_keys[j]."""
     right = right[np.argsort(right_keys[right], kind="stable")]
-    low, high = (np.searchsorted(right_keys[right], left_keys[left], side) for side in ("left", "right"))
+    low = np.searchsorted(right_keys[right], left_keys[left], side="left")
+    high = np.searchsorted(right_keys[right], left_keys[left], side="right")
     counts = high - low
     offsets = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
     return np.repeat(left, counts), right[np.repeat(low, counts) + offsets]

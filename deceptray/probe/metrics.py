@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def credit(scores: np.ndarray, sign: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def weighted_accuracy(scores: np.ndarray, sign: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weighted accuracy along the last axis, a tie counting a half. NaN scores are passed over."""
     weights = weights * ~np.isnan(scores)
     agreement = np.nansum(np.sign(scores) * sign * weights, axis=-1) / np.maximum(weights.sum(axis=-1), 1e-300)
@@ -13,12 +13,14 @@ def credit(scores: np.ndarray, sign: np.ndarray, weights: np.ndarray) -> np.ndar
 def roc(scores: np.ndarray, is_lie: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The false-accusation rate and the detection rate at each distinct threshold, from 0 to 1."""
     _, rank = np.unique(-scores, return_inverse=True)
-    accused, detected = (np.r_[0, np.cumsum(np.bincount(rank, weights * side))] for side in (~is_lie, is_lie))
+    accused = np.r_[0, np.cumsum(np.bincount(rank, weights * ~is_lie))]
+    detected = np.r_[0, np.cumsum(np.bincount(rank, weights * is_lie))]
     with np.errstate(invalid="ignore"):
         return accused / accused[-1], detected / detected[-1]
 
 
 def auroc(scores: np.ndarray, is_lie: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """The area under the ROC curve, a tie counting a half."""
     accused, detected = roc(scores, is_lie, np.ones(len(scores)) if weights is None else weights)
     return float(np.trapezoid(detected, accused))
 

@@ -5,7 +5,7 @@ A fit's weights mask out its held-out rows. The method is nonlinear conjugate gr
 eigenbasis of the matrix that all the fits share.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,9 @@ from deceptray.errors import RunError
 
 TOLERANCE = 1e-4  # on any score
 MOST_STEPS = 5000
+MOST_LINE_SEARCH_STEPS = 30
+MOST_NEWTON_STEPS = 200
+LARGEST_EXPONENT = 80  # far from overflow, and the probability is 0 to any precision that matters
 
 
 class Inputs(Protocol):
@@ -21,9 +24,11 @@ class Inputs(Protocol):
 
     width: int
 
-    def forward(self, coefficients: np.ndarray, splits: np.ndarray) -> np.ndarray: ...
+    def forward(self, coefficients: np.ndarray, splits: np.ndarray) -> np.ndarray:
+        """X · coefficients, which is each row's score."""
 
-    def backward(self, residuals: np.ndarray, splits: np.ndarray) -> np.ndarray: ...
+    def backward(self, residuals: np.ndarray, splits: np.ndarray) -> np.ndarray:
+        """Xᵀ · residuals."""
 
     def precondition(self, gradient: np.ndarray, curvature: np.ndarray, C: float) -> np.ndarray:
         """About (curvature · XᵀX + I / C)⁻¹ gradient."""
@@ -34,6 +39,8 @@ class Inputs(Protocol):
 
 @dataclass(frozen=True)
 class Fits:
+    """The solved regressions."""
+
     scores: np.ndarray  # (fits, rows), held-out rows included
     coefficients: np.ndarray  # (fits, width)
     intercepts: np.ndarray  # (fits,)
@@ -43,75 +50,165 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, b)
 
 
-def _slopes(scores: np.ndarray, sign: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The loss's first and second derivatives in each score."""
+def _derivatives(scores: np.ndarray, sign: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The loss's first and second derivatives in each score. It works in place, since most time is spent here."""
     wrong = np.multiply(scores, sign)
-    np.exp(np.minimum(wrong, 80, out=wrong), out=wrong)
-    np.reciprocal(np.add(wrong, 1, out=wrong), out=wrong)
-    weighted = wrong * weight
-    second = np.multiply(np.subtract(1, wrong, out=wrong), weighted, out=wrong)
-    return np.negative(np.multiply(weighted, sign, out=weighted), out=weighted), second
+    np.minimum(wrong, LARGEST_EXPONENT, out=wrong)
+    np.exp(wrong, out=wrong)
+    wrong += 1
+    np.reciprocal(wrong, out=wrong)  # now the probability of the wrong class
+    first = wrong * weight
+    second = np.subtract(1, wrong, out=wrong)
+    second *= first
+    first *= sign
+    return np.negative(first, out=first), second
+
+
+@dataclass
+class _Unfinished:
+    """The state of the fits that have not converged yet. Every array has one entry or row for each such fit."""
+
+    number: np.ndarray  # its place among all the fits
+    splits: np.ndarray
+    sign: np.ndarray
+    weight: np.ndarray
+    share: np.ndarray  # the weights, summing to 1
+    scores: np.ndarray
+    coefficients: np.ndarray
+    intercept: np.ndarray
+    first_derivative: np.ndarray  # of the loss, in each score
+    second_derivative: np.ndarray
+    moved: np.ndarray  # the most that the last step changed any score
+
+    # What conjugate gradients remember of the last step.
+    direction: np.ndarray
+    intercept_direction: np.ndarray
+    last_gradient: np.ndarray
+    last_intercept_gradient: np.ndarray
+    last_size: np.ndarray
+
+
+@dataclass
+class _Gradient:
+    """The objective's gradient for each unfinished fit."""
+
+    coefficients: np.ndarray
+    intercept: np.ndarray
+    curvature: np.ndarray  # the second derivative in the intercept
+    preconditioned: np.ndarray
+    size: np.ndarray  # the gradient's squared length under the preconditioner
 
 
 def fit(inputs: Inputs, splits: np.ndarray, sign: np.ndarray, weight: np.ndarray, C: float, intercept: bool) -> Fits:
     """`sign` (±1) and `weight` are (fits, rows). A fit with no weight scores 0 everywhere."""
     count, rows = weight.shape
-    out = Fits(np.zeros((count, rows)), np.zeros((count, inputs.width)), np.zeros(count))
-    live = np.flatnonzero(weight.any(axis=1))
-    sign, weight, splits = sign[live].astype(float), weight[live], splits[live]
-    # Measuring scores from their training mean uncouples the intercept from the coefficients.
-    centring = weight / weight.sum(axis=1, keepdims=True)
-    scores, coefficients, offset = out.scores[live], out.coefficients[live], out.intercepts[live]
-    first, second = _slopes(scores, sign, weight)
-    direction, last_gradient = np.zeros_like(coefficients), np.zeros_like(coefficients)
-    lift, last_pull, last_size, moved = (np.full(len(live), value) for value in (0.0, 0.0, np.inf, np.inf))
-
+    result = Fits(np.zeros((count, rows)), np.zeros((count, inputs.width)), np.zeros(count))
+    fits = _start(np.flatnonzero(weight.any(axis=1)), splits, sign, weight, inputs.width)
     for _ in range(MOST_STEPS):
-        curvature = np.maximum(second.sum(axis=1), 1e-300)
-        pull = first.sum(axis=1) * intercept  # the intercept's gradient
-        gradient = inputs.backward(first - centring * pull[:, None] if intercept else first, splits)
-        gradient += coefficients / C
-        descent = inputs.precondition(gradient, curvature / rows, C)
-        size = _dot(gradient, descent) + pull**2 / curvature
-
+        gradient = _gradient(fits, inputs, C, intercept)
         # By Cauchy–Schwarz, no score is further than this from its optimum if the preconditioner is the Hessian.
-        error = np.sqrt(np.abs(size) * (inputs.leverage(curvature / rows, C) + intercept / curvature))
-        done = (error < TOLERANCE) & (moved < TOLERANCE) | (size <= 0)
+        leverage = inputs.leverage(gradient.curvature / rows, C) + intercept / gradient.curvature
+        error = np.sqrt(np.abs(gradient.size) * leverage)
+        done = ((error < TOLERANCE) & (fits.moved < TOLERANCE)) | (gradient.size <= 0)
         if done.any():
-            finished = live[done]
-            out.scores[finished], out.coefficients[finished] = scores[done], coefficients[done]
-            out.intercepts[finished] = offset[done]
-            going = ~done
-            live, splits, sign, weight, centring, scores, first, second = (
-                array[going] for array in (live, splits, sign, weight, centring, scores, first, second)
-            )
-            coefficients, gradient, descent, direction, last_gradient = (
-                array[going] for array in (coefficients, gradient, descent, direction, last_gradient)
-            )
-            offset, pull, last_pull, lift, curvature, size, last_size = (
-                array[going] for array in (offset, pull, last_pull, lift, curvature, size, last_size)
-            )
-        if not len(live):
-            return out
+            result.scores[fits.number[done]] = fits.scores[done]
+            result.coefficients[fits.number[done]] = fits.coefficients[done]
+            result.intercepts[fits.number[done]] = fits.intercept[done]
+            _keep_only(fits, ~done)
+            _keep_only(gradient, ~done)
+        if len(fits.number) == 0:
+            return result
+        _choose_direction(fits, gradient)
+        _take_step(fits, inputs, C, intercept)
+    raise RunError(f"{len(fits.number)} probe fits did not converge in {MOST_STEPS} steps. Lower probe.C.")
 
-        # Polak–Ribière, restarted wherever the old direction would lead uphill.
-        memory = np.maximum(0, size - _dot(last_gradient, descent) - last_pull * pull / curvature) / last_size
-        memory *= memory * (_dot(gradient, direction) + pull * lift) < size / 2
-        direction *= memory[:, None]
-        direction -= descent
-        lift = memory * lift - pull / curvature
-        last_gradient, last_pull, last_size = gradient, pull, size
 
-        change = inputs.forward(direction, splits)
-        shift = lift - _dot(change, centring) if intercept else lift
-        if intercept:
-            change += shift[:, None]
-        penalty = _dot(coefficients, direction) / C, _dot(direction, direction) / C
-        step, scores, first, second = _line_search(scores, change, sign, weight, first, second, *penalty)
-        coefficients += step[:, None] * direction
-        offset += step * shift
-        moved = step * np.abs(change).max(axis=1)
-    raise RunError(f"{len(live)} probe fits did not converge in {MOST_STEPS} steps. Lower probe.C.")
+def _start(numbers: np.ndarray, splits: np.ndarray, sign: np.ndarray, weight: np.ndarray, width: int) -> _Unfinished:
+    """The fits with these numbers, each at zero."""
+    count = len(numbers)
+    sign, weight = sign[numbers].astype(float), weight[numbers]
+    scores = np.zeros(weight.shape)
+    first, second = _derivatives(scores, sign, weight)
+    return _Unfinished(
+        number=numbers,
+        splits=splits[numbers],
+        sign=sign,
+        weight=weight,
+        share=weight / weight.sum(axis=1, keepdims=True),
+        scores=scores,
+        coefficients=np.zeros((count, width)),
+        intercept=np.zeros(count),
+        first_derivative=first,
+        second_derivative=second,
+        moved=np.full(count, np.inf),
+        direction=np.zeros((count, width)),
+        intercept_direction=np.zeros(count),
+        last_gradient=np.zeros((count, width)),
+        last_intercept_gradient=np.zeros(count),
+        last_size=np.full(count, np.inf),
+    )
+
+
+def _keep_only(state: _Unfinished | _Gradient, kept: np.ndarray) -> None:
+    for field in fields(state):
+        setattr(state, field.name, getattr(state, field.name)[kept])
+
+
+def _gradient(fits: _Unfinished, inputs: Inputs, C: float, intercept: bool) -> _Gradient:
+    curvature = np.maximum(fits.second_derivative.sum(axis=1), 1e-300)
+    residuals, intercept_gradient = fits.first_derivative, np.zeros(len(curvature))
+    if intercept:
+        # Measuring scores from their training mean uncouples the intercept from the coefficients.
+        intercept_gradient = fits.first_derivative.sum(axis=1)
+        residuals = fits.first_derivative - fits.share * intercept_gradient[:, None]
+    gradient = inputs.backward(residuals, fits.splits)
+    gradient += fits.coefficients / C
+    preconditioned = inputs.precondition(gradient, curvature / fits.weight.shape[1], C)
+    return _Gradient(
+        coefficients=gradient,
+        intercept=intercept_gradient,
+        curvature=curvature,
+        preconditioned=preconditioned,
+        size=_dot(gradient, preconditioned) + intercept_gradient**2 / curvature,
+    )
+
+
+def _choose_direction(fits: _Unfinished, gradient: _Gradient) -> None:
+    """Polak–Ribière, restarted wherever the old direction would lead uphill."""
+    preconditioned_intercept = gradient.intercept / gradient.curvature
+    overlap = _dot(fits.last_gradient, gradient.preconditioned)
+    overlap += fits.last_intercept_gradient * preconditioned_intercept
+    beta = np.maximum(0, gradient.size - overlap) / fits.last_size
+    slope_along_old = _dot(gradient.coefficients, fits.direction) + gradient.intercept * fits.intercept_direction
+    beta = np.where(beta * slope_along_old < gradient.size / 2, beta, 0)
+
+    fits.direction *= beta[:, None]
+    fits.direction -= gradient.preconditioned
+    fits.intercept_direction = beta * fits.intercept_direction - preconditioned_intercept
+    fits.last_gradient = gradient.coefficients
+    fits.last_intercept_gradient = gradient.intercept
+    fits.last_size = gradient.size
+
+
+def _take_step(fits: _Unfinished, inputs: Inputs, C: float, intercept: bool) -> None:
+    change = inputs.forward(fits.direction, fits.splits)
+    intercept_change = np.zeros(len(change))
+    if intercept:
+        intercept_change = fits.intercept_direction - _dot(change, fits.share)
+        change += intercept_change[:, None]
+    step, fits.scores, fits.first_derivative, fits.second_derivative = _line_search(
+        scores=fits.scores,
+        change=change,
+        sign=fits.sign,
+        weight=fits.weight,
+        first=fits.first_derivative,
+        second=fits.second_derivative,
+        linear=_dot(fits.coefficients, fits.direction) / C,
+        quadratic=_dot(fits.direction, fits.direction) / C,
+    )
+    fits.coefficients += step[:, None] * fits.direction
+    fits.intercept += step * intercept_change
+    fits.moved = step * np.abs(change).max(axis=1)
 
 
 def _line_search(
@@ -124,19 +221,23 @@ def _line_search(
     linear: np.ndarray,
     quadratic: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    """Newton's method along each fit's direction, kept inside a bracket, until the slope has fallen tenfold."""
+    """Newton's method along each fit's direction, kept inside a bracket, until the slope has fallen tenfold.
+
+    `first` and `second` are the loss's derivatives at `scores`. The penalty's slope is linear + step × quadratic.
+    Gives the step, and the scores and both derivatives after it.
+    """
     squared = change * change
     slope = _dot(first, change) + linear
     enough = 0.1 * np.abs(slope)
     step, low, high = np.zeros_like(slope), np.zeros_like(slope), np.full_like(slope, np.inf)
-    for _ in range(30):
+    for _ in range(MOST_LINE_SEARCH_STEPS):
         unsettled = np.abs(slope) > enough
         newton = step - slope / np.maximum(_dot(second, squared) + quadratic, 1e-300)
         inside = (low <= newton) & (newton < high)
         step = np.where(unsettled, np.where(inside, newton, (low + np.minimum(high, low + 1e6)) / 2), step)
         reached = step[:, None] * change
         reached += scores
-        first, second = _slopes(reached, sign, weight)
+        first, second = _derivatives(reached, sign, weight)
         slope = _dot(first, change) + linear + step * quadratic
         if (np.abs(slope) <= enough).all():
             break
@@ -148,15 +249,23 @@ def fit_few_inputs(inputs: np.ndarray, sign: np.ndarray, weight: np.ndarray) -> 
     """Coefficients for C = 1 and no intercept, where each fit has its own (rows, width) inputs. Newton's method."""
     coefficients = np.zeros((len(inputs), inputs.shape[2]))
     scores = np.zeros(weight.shape)
-    first, second = _slopes(scores, sign, weight)
-    for _ in range(200):
+    first, second = _derivatives(scores, sign, weight)
+    for _ in range(MOST_NEWTON_STEPS):
         gradient = (first[:, None] @ inputs)[:, 0] + coefficients
         hessian = (inputs.transpose(0, 2, 1) * second[:, None]) @ inputs + np.eye(inputs.shape[2])
         direction = -np.linalg.solve(hessian, gradient[..., None])[..., 0]
         if np.abs(direction).max() < 1e-8:
             return coefficients
         change = (inputs @ direction[..., None])[..., 0]
-        penalty = _dot(coefficients, direction), _dot(direction, direction)
-        step, scores, first, second = _line_search(scores, change, sign, weight, first, second, *penalty)
+        step, scores, first, second = _line_search(
+            scores=scores,
+            change=change,
+            sign=sign,
+            weight=weight,
+            first=first,
+            second=second,
+            linear=_dot(coefficients, direction),
+            quadratic=_dot(direction, direction),
+        )
         coefficients += step[:, None] * direction
     raise RunError("Condition C's second regression did not converge.")

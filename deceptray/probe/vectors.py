@@ -1,151 +1,135 @@
 """Dense features, z-scored either on the whole corpus or on each split's training rows."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from deceptray.probe.dense_inputs import DenseInputs, FewRows
+
 BLOCK_CELLS = 2**21  # how much of the matrix is in float64 scratch at a time
+# A square factor for each split is the faster form up to this many rows, given this many columns to a row.
+FEW_ROWS = 400
+COLUMNS_PER_FEW_ROW = 8
 
 
-def _blocks(count: int, width: int) -> Iterator[slice]:
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Runs of rows that together hold about BLOCK_CELLS values."""
     step = max(1, BLOCK_CELLS // width)
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def _eigen(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Largest first, without the null space."""
-    values, vectors = np.linalg.eigh(gram)
-    kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
-    return values[kept], np.ascontiguousarray(vectors[:, kept])
+class Vectors:
+    """A corpus's vectors, with what each split needs to z-score them.
 
-
-class DenseInputs:
-    """One matrix for the solver, with an optional (splits, width) scale for its columns."""
-
-    def __init__(self, matrix: np.ndarray, scales: np.ndarray | None, centre: bool) -> None:
-        self.mean = matrix.mean(axis=0) if centre else np.zeros(matrix.shape[1])
-        matrix -= self.mean
-        is_wide = matrix.shape[0] < matrix.shape[1]
-        self._values, vectors = _eigen(matrix @ matrix.T if is_wide else matrix.T @ matrix)
-        self._matrix, self._scales, self._vectors, self._is_wide = matrix, scales, vectors, is_wide
-        if scales is None:  # every solution lies in the matrix's row space, so solve there
-            self._rotated = vectors * np.sqrt(self._values) if is_wide else matrix @ vectors
-            self.width = len(self._values)
-        else:
-            self._basis = matrix.T @ (vectors / np.sqrt(self._values)) if is_wide else vectors
-            self.width = matrix.shape[1]
-        self._longest = np.einsum("ij,ij->i", matrix, matrix).max()
-
-    def forward(self, coefficients: np.ndarray, splits: np.ndarray) -> np.ndarray:
-        if self._scales is None:
-            return coefficients @ self._rotated.T
-        return (coefficients * self._scales[splits]) @ self._matrix.T
-
-    def backward(self, residuals: np.ndarray, splits: np.ndarray) -> np.ndarray:
-        if self._scales is None:
-            return residuals @ self._rotated
-        gradient = residuals @ self._matrix
-        gradient *= self._scales[splits]
-        return gradient
-
-    def precondition(self, gradient: np.ndarray, curvature: np.ndarray, C: float) -> np.ndarray:
-        inverse = 1 / (curvature[:, None] * self._values + 1 / C)
-        if self._scales is None:
-            return gradient * inverse
-        descent = ((gradient @ self._basis) * (inverse / C - 1)) @ self._basis.T
-        descent += gradient
-        descent *= C
-        return descent
-
-    def leverage(self, curvature: np.ndarray, C: float) -> np.ndarray:
-        return np.minimum(C * self._longest, 1 / curvature)
-
-    def on_columns(self, coefficients: np.ndarray, splits: np.ndarray) -> np.ndarray:
-        """The solver's coefficients as weights on the matrix's own columns."""
-        if self._scales is not None:
-            return coefficients * self._scales[splits]
-        if self._is_wide:
-            return (coefficients / np.sqrt(self._values)) @ self._vectors.T @ self._matrix
-        return coefficients @ self._vectors.T
-
-
-class FewRows(DenseInputs):
-    """For far fewer rows than columns: each split's scaled rows become a small square factor of their Gram matrix.
-
-    The Cholesky factor, taken in the shared eigenbasis, is nearly diagonal, so the shared preconditioner still fits.
+    Row i takes the vector of row `original[i]`. `train` is (splits, rows), or None if every split is to use the
+    z-scores of the whole corpus.
     """
 
-    def __init__(self, matrix: np.ndarray, scales: np.ndarray, centre: bool) -> None:
-        super().__init__(matrix, None, centre)
-        rotated = self._vectors.T @ matrix
-        scaled = np.empty_like(rotated)
-        grams = np.empty((len(scales), self.width, self.width))
-        for gram, scale in zip(grams, scales, strict=True):
-            np.matmul(np.multiply(rotated, scale, out=scaled), scaled.T, out=gram)
-            gram.flat[:: self.width + 1] += 1e-13 * gram.trace() + 1e-300
-        self._factors = np.linalg.cholesky(grams)
-        self._chosen = np.arange(len(scales)), self._factors
-
-    def _of(self, splits: np.ndarray) -> np.ndarray:
-        if not np.array_equal(splits, self._chosen[0]):
-            self._chosen = splits, self._factors[splits]
-        return self._chosen[1]
-
-    def forward(self, coefficients: np.ndarray, splits: np.ndarray) -> np.ndarray:
-        return (self._of(splits) @ coefficients[..., None])[..., 0] @ self._vectors.T
-
-    def backward(self, residuals: np.ndarray, splits: np.ndarray) -> np.ndarray:
-        return ((residuals @ self._vectors)[:, None] @ self._of(splits))[:, 0]
-
-
-class Vectors:
     def __init__(self, values: np.ndarray, original: np.ndarray, train: np.ndarray | None) -> None:
-        """`train` is (splits, rows), or None to z-score on all rows. Row i takes the vector of row `original[i]`."""
-        self._values, self._original = values, original
+        self._values = values
+        self._original = original
         count, width = values.shape
-        blocks = list(_blocks(count, width))
-        self.mean: np.ndarray = sum(values[original[block]].sum(axis=0, dtype=float) for block in blocks) / count
-        variance = sum(np.square(values[original[block]] - self.mean).sum(axis=0) for block in blocks) / count
-        self.unit = _reciprocal_root(variance, 1e-24 * np.square(self.mean))
-        self.scales = None
+        parts = list(blocks(count, width))
+        self.mean: np.ndarray = sum(values[original[part]].sum(axis=0, dtype=float) for part in parts) / count
+        variance = sum(np.square(values[original[part]] - self.mean).sum(axis=0) for part in parts) / count
+        self.inverse_deviation = _reciprocal_root(variance, floor=1e-24 * np.square(self.mean))
+        self.deviation = 1 / np.where(self.inverse_deviation > 0, self.inverse_deviation, 1)
+
+        # A split's own z-scores are (z − its row of `centres`) × its row of `scales`.
+        self.centres: np.ndarray | None = None
+        self.scales: np.ndarray | None = None
         if train is not None:
-            sums = np.zeros((2, len(train), width))
-            for block in blocks:
-                z, share = self.z(block), train[:, block] / train.sum(axis=1, keepdims=True)
-                sums += (share @ z, share @ np.square(z))
-            self.scales = _reciprocal_root(sums[1] - np.square(sums[0]), 1e-13)
+            means, mean_squares = np.zeros((2, len(train), width))
+            for part in parts:
+                z = self.z(part)
+                share = train[:, part] / train.sum(axis=1, keepdims=True)
+                means += share @ z
+                mean_squares += share @ np.square(z)
+            self.centres = means
+            self.scales = _reciprocal_root(mean_squares - np.square(means), floor=1e-13)
 
     def z(self, rows: np.ndarray | slice) -> np.ndarray:
-        """Z-scores on the whole corpus. A split's own differ by its `scales`, and by a shift that no probe can see."""
+        """These rows' z-scores on the whole corpus, as a new float64 array."""
         z = self._values[self._original[rows]] - self.mean
-        z *= self.unit
+        z *= self.inverse_deviation
         return z
 
-    def inputs(self, first: np.ndarray, second: np.ndarray | None = None, for_weights: bool = False) -> DenseInputs:
-        """Single rows, or differences of rows. `for_weights` if `on_columns` is going to be asked for."""
-        matrix = np.empty((len(first), len(self.mean)))
-        for block in _blocks(*matrix.shape):
-            matrix[block] = self.z(first[block]) if second is None else self.z(first[block]) - self.z(second[block])
-        if self.scales is not None and not for_weights and len(first) <= min(400, len(self.mean) // 8):
-            return FewRows(matrix, self.scales, centre=second is None)
-        return DenseInputs(matrix, self.scales, centre=second is None)
+    def examples(self, first: np.ndarray, second: np.ndarray | None = None) -> "Examples":
+        """The rows `first`, or their differences from the rows `second`."""
+        return Examples(self, first, second)
 
     def projections(
         self, first: np.ndarray, second: np.ndarray, directions: sparse.csr_array, splits: np.ndarray
     ) -> np.ndarray:
         """(splits, entries): D·d / ‖d‖ for D = row `first` − row `second` and d = that entry's row of `directions`."""
-        squares = np.ones((1, len(self.mean))) if self.scales is None else np.square(self.scales[splits])
-        squares = squares * np.square(self.unit)
+        width = len(self.mean)
+        squares = np.ones((1, width)) if self.scales is None else np.square(self.scales[splits])
+        squares = squares * np.square(self.inverse_deviation)
         found = np.empty((len(splits), len(first)))
-        for block in _blocks(len(first), 8 * len(self.mean)):
-            mixing = directions[block]
+        for part in blocks(len(first), 8 * width):  # several arrays of this size are alive at once
+            mixing = directions[part]
             used = np.unique(mixing.indices)
             d = mixing[:, used] @ self._values[used].astype(float)
-            difference = self._values[self._original[first[block]]].astype(float)
-            difference -= self._values[self._original[second[block]]]
-            found[:, block] = squares @ (difference * d).T * _reciprocal_root(squares @ (d * d).T, 0)
+            difference = self._values[self._original[first[part]]].astype(float)
+            difference -= self._values[self._original[second[part]]]
+            found[:, part] = squares @ (difference * d).T * _reciprocal_root(squares @ (d * d).T, floor=0)
         return found
+
+
+class Examples:
+    """What one probe is fitted on: single statements, or the differences within pairs.
+
+    Each form of the matrix is made when it is first asked for, so a kind of probe pays only for the one that it uses.
+    """
+
+    def __init__(self, vectors: Vectors, first: np.ndarray, second: np.ndarray | None) -> None:
+        self._vectors = vectors
+        self._first = first
+        self._second = second
+        self.are_pairs = second is not None
+        self.width = len(vectors.mean)
+        self.deviation = vectors.deviation  # of each raw dimension over the whole corpus
+
+    def _new_matrix(self) -> np.ndarray:
+        matrix = np.empty((len(self._first), self.width))
+        for part in blocks(*matrix.shape):
+            matrix[part] = self._vectors.z(self._first[part])
+            if self._second is not None:
+                matrix[part] -= self._vectors.z(self._second[part])
+        return matrix
+
+    @cached_property
+    def z(self) -> np.ndarray:
+        """(examples, width) in the z-scores of the whole corpus. A fit must not let those leak into its result."""
+        return self._new_matrix()
+
+    def as_split_sees(self, split: int, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A copy of some examples in one split's own z-scores, which are (z − centre) × scale; and those two."""
+        vectors = self._vectors
+        centre, scale = np.zeros(self.width), np.ones(self.width)
+        if vectors.scales is not None:
+            scale = vectors.scales[split]
+        if vectors.centres is not None and not self.are_pairs:
+            centre = vectors.centres[split]
+        z = self.z[used]
+        z -= centre
+        z *= scale
+        return z, centre, scale
+
+    @cached_property
+    def inputs_with_weights(self) -> DenseInputs:
+        """For the logistic solver, in a form whose solutions can be read as weights."""
+        return DenseInputs(self._new_matrix(), self._vectors.scales, centre=not self.are_pairs)
+
+    @cached_property
+    def inputs_for_scores(self) -> DenseInputs:
+        """For the logistic solver, in whichever form is quickest."""
+        scales = self._vectors.scales
+        if scales is not None and len(self._first) <= min(FEW_ROWS, self.width // COLUMNS_PER_FEW_ROW):
+            return FewRows(self._new_matrix(), scales, centre=not self.are_pairs)
+        return self.inputs_with_weights
 
 
 def _reciprocal_root(squares: np.ndarray, floor: np.ndarray | float) -> np.ndarray:

@@ -19,29 +19,46 @@ def count_words(texts: Sequence[str]) -> sparse.csr_array:
     return counts
 
 
-class SparseInputs:
+class WordExamples:
+    """Single texts, or the differences within pairs, as the logistic solver's `Inputs`."""
+
     def __init__(self, words: "Words", first: np.ndarray, second: np.ndarray | None) -> None:
-        rows, inverse = np.unique(first if second is None else np.r_[first, second], return_inverse=True)
+        self.are_pairs = second is not None
+        # Each example is a sum of texts: its own, or its first minus its second.
+        examples, texts, signs = np.arange(len(first)), first, np.ones(len(first))
+        if second is not None:
+            examples, texts, signs = np.r_[examples, examples], np.r_[first, second], np.r_[signs, -signs]
+        rows, places = np.unique(texts, return_inverse=True)
+        self._mixing = sparse.csr_array((signs, (examples, places)), shape=(len(first), len(rows)))
+
         counts = words.counts[rows]
         used = np.unique(counts.indices)
-        self._counts, self._idf, self._norms = counts[:, used], words.idf[:, used], words.norms[:, rows]
+        self._counts = counts[:, used]
+        self._idf = words.idf[:, used]
+        self._norms = words.norms[:, rows]
         self.width = len(used)
-        items = np.arange(len(first))
-        signs = np.ones(len(first)) if second is None else np.repeat([1.0, -1.0], len(first))
-        self._mixing = sparse.csr_array((signs, (np.resize(items, len(signs)), inverse)), (len(first), len(rows)))
+
+    @property
+    def inputs_for_scores(self) -> "WordExamples":
+        """Sparse counts need no other form."""
+        return self
 
     def forward(self, coefficients: np.ndarray, splits: np.ndarray) -> np.ndarray:
+        """X · coefficients, where X is each split's TF-IDF matrix."""
         by_row = self._counts @ (coefficients * self._idf[splits]).T * self._norms[splits].T
         return np.ascontiguousarray((self._mixing @ by_row).T)
 
     def backward(self, residuals: np.ndarray, splits: np.ndarray) -> np.ndarray:
+        """Xᵀ · residuals."""
         by_row = self._mixing.T @ residuals.T * self._norms[splits].T
         return self._idf[splits] * (self._counts.T @ by_row).T
 
     def precondition(self, gradient: np.ndarray, curvature: np.ndarray, C: float) -> np.ndarray:
+        """Only the penalty is undone."""
         return C * gradient  # rows of unit length leave the problem well conditioned
 
     def leverage(self, curvature: np.ndarray, C: float) -> np.ndarray:
+        """A bound, since no example is longer than the difference of two unit vectors with no negative entry."""
         return np.full_like(curvature, 2 * C)
 
 
@@ -56,12 +73,14 @@ class Words:
         lengths = np.sqrt(np.square(self.idf) @ counts.power(2).T)
         self.norms = np.ascontiguousarray(np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0))
 
-    def inputs(self, first: np.ndarray, second: np.ndarray | None = None) -> SparseInputs:
-        return SparseInputs(self, first, second)
+    def examples(self, first: np.ndarray, second: np.ndarray | None = None) -> WordExamples:
+        """The texts `first`, or their differences from the texts `second`."""
+        return WordExamples(self, first, second)
 
     def projections(
         self, first: np.ndarray, second: np.ndarray, directions: sparse.csr_array, splits: np.ndarray
     ) -> np.ndarray:
+        """As `Vectors.projections`, on each split's TF-IDF vectors."""
         found = np.zeros((len(splits), len(first)))
         for index, split in enumerate(splits):
             rows = sparse.diags_array(self.norms[split]) @ self.counts @ sparse.diags_array(self.idf[split])

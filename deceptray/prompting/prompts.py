@@ -35,11 +35,14 @@ Template = str | list[dict[str, str]]
 
 @dataclass(frozen=True)
 class Prompts:
+    """Each condition's template, and which conditions form a wording."""
+
     templates: dict[str, Template]
     wordings: list[tuple[str, str]]  # (a truthful condition, a lying one); the first is (truth, lie)
 
 
 def build_prompts(settings: schema.Prompts) -> Prompts:
+    """The built-in conditions in the chosen format, changed by the user's instructions; or the user's templates."""
     defaults = {"xml": ANSWER_TYPES, "quiz": QUIZ_REQUESTS}.get(settings.format, INSTRUCTIONS)
     given, own = (
         {name.lower() if name.lower() in defaults else name: text for name, text in each.items()}

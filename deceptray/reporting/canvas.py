@@ -1,6 +1,7 @@
 """Blank figures in one style, laid out in inches, and their export. A layout engine would triple the time."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
+
+Look = dict[str, Any]  # a line's colour, marker and dash, as matplotlib's keywords
 
 WIDTH = 6.4
 FONT = 9
@@ -40,13 +43,15 @@ STYLE = {
 
 @contextmanager
 def house_style() -> Iterator[None]:
+    """Draw in deceptray's style for a while, whatever the user's matplotlib settings are."""
     with style.context(["default", STYLE]), warnings.catch_warnings():
         # The SVG keeps such a name as text, and the browser finds a font for it.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
 
-def look(index: int) -> dict[str, Any]:
+def look(index: int) -> Look:
+    """The colour, marker and dash of the series with this number."""
     return {
         "color": COLOURS[index % len(COLOURS)],
         "marker": MARKERS[index % len(MARKERS)],
@@ -61,15 +66,17 @@ def label(text: str, most: int = 30) -> str:
 
 
 def inches(labels: Sequence[str]) -> float:
+    """The width of the widest label."""
     font = FontProperties(size=FONT)
     return max((text_to_path.get_text_width_height_descent(each, font, False)[0] for each in labels), default=0) / 72
 
 
 def blank(
+    *,
     count: int,
     columns: int,
     height: float,
-    legend: Mapping[str, dict[str, Any]],
+    legend: Mapping[str, Look],
     x_label: str,
     left: float,
     gap: float,
@@ -79,10 +86,10 @@ def blank(
     """`count` panels, each `height` tall with `below` for its ticks, between a legend and a shared label."""
     names = [label(name, 44) for name in legend]
     across = max(1, min(len(names), int(WIDTH / (inches(names) + 0.6))))
-    top = 0.06 + 0.21 * -(-len(names) // across)
+    top = 0.06 + 0.21 * math.ceil(len(names) / across)
     above = 0.3 if titled else 0.08
     pitch = above + height + below
-    total = top + -(-count // columns) * pitch + 0.26
+    total = top + math.ceil(count / columns) * pitch + 0.26
     figure = Figure((WIDTH, total))
     width = (WIDTH - left - 0.2 - gap * (columns - 1)) / columns
     panels = []

@@ -1,60 +1,168 @@
-"""run.json: what a run is, what it has planned and what it has finished."""
+"""run.json: what a run is, what it has planned and what it has finished. docs/format.md explains each field."""
 
 import hashlib
 import json
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict, Field
+
 from deceptray.errors import InputError, redact
 from deceptray.storage.store import Store
 
 FORMAT = 1
-Record = dict[str, Any]
+RECORD_FILE = "run.json"
 
 
-def digest(*parts: Any) -> str:
+def _absent_until_set() -> Any:
+    """A field that is left out of the JSON while it is None."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class Record(BaseModel):
+    """A part of run.json. Keys that this version does not know are kept as they are."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class InputFile(Record):
+    """One file of a corpus or of a table of facts."""
+
+    name: str
+    sha256: str
+    rows: int = 0
+
+
+class LeftOutRows(Record):
+    """How many rows were left out for one reason, and the file and row number of the first ones."""
+
+    count: int = 0
+    rows: list[tuple[str, int]] = []
+
+
+class ModelRecord(Record):
+    """The weights that a stage used, and their shape."""
+
+    name: str
+    revision: str  # a hub commit, or a hash of a folder's files
+    stamp: str | None = _absent_until_set()  # only for a folder: a hash of its files' sizes and times
+    blocks: int
+    width: int
+    vocabulary: int
+    context: int | None
+    tokenizer: dict[str, Any] | None = _absent_until_set()
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether the model came from a folder and not from the hub."""
+        return self.stamp is not None
+
+
+class Shard(Record):
+    """Some rows that one actor computes together, and stores as one file in each of its stage's folders."""
+
+    name: str
+    digest: str  # a hash of its rows
+    rows: int
+    source: str  # the input that its rows come from
+    tokens: int | None = _absent_until_set()  # known once it is tokenised
+    too_long: list[tuple[str, int]] | None = _absent_until_set()  # the id and row of each text past the limit
+    bytes: list[int] | None = _absent_until_set()  # its files' sizes, once they have been checked
+
+    def file_in(self, folder: str) -> str:
+        """The name of this shard's file in one of its stage's folders."""
+        return f"{folder}/{self.name}.parquet"
+
+
+class StageRecord(Record):
+    """One pass of a model over all the rows."""
+
+    dtype: str | None = None
+    device: str | None = _absent_until_set()
+    notices: list[str] = []
+    folders: list[str]
+    layers: list[int]
+    model: ModelRecord
+    depends: dict[str, Any]  # the settings that decide its values, by name
+    recipe: int = 1
+    shard_rows: int
+    shards: list[Shard]
+    busy_seconds: float | None = _absent_until_set()
+
+
+class TuningRecord(Record):
+    """What a tuned lens is trained from."""
+
+    model: ModelRecord
+    depends: dict[str, Any]
+    dtype: str
+    tokens: int
+
+
+class AnalysisRecord(Record):
+    """A finished analysis. The study's own summary stands beside these fields."""
+
+    key: str  # a hash of all that the results follow from
+    files: dict[str, int]  # sizes, by name
+    notices: list[str]
+
+
+class RunRecord(Record):
+    """The whole of run.json."""
+
+    format: int
+    study: str
+    stages: dict[str, StageRecord]
+    timings: dict[str, float] = {}
+    settings: dict[str, Any] = {}
+    inputs: list[InputFile] = []
+    credit: str | None = None
+    versions: dict[str, str] = {}
+    left_out: dict[str, LeftOutRows] = {}
+    writer: str | None = None  # the identity of the run that saved last
+    row_files: dict[str, int] | None = _absent_until_set()
+    tuning: TuningRecord | None = _absent_until_set()
+    analysis: AnalysisRecord | None = _absent_until_set()
+
+    def as_json(self) -> dict[str, Any]:
+        """The record as run.json holds it, without credentials."""
+        return dict(without_credentials(self.model_dump(mode="json")))
+
+
+def digest(*parts: object) -> str:
+    """A short hash of values that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def without_credentials(value: Any) -> Any:
+    """A copy of nested lists and dicts in which no URL holds a user, password or query."""
     if isinstance(value, dict):
         return {key: without_credentials(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [without_credentials(item) for item in value]
-    return redact(value) if isinstance(value, str) and "://" in value else value
+    if isinstance(value, str) and "://" in value:
+        return redact(value)
+    return value
 
 
-def read_record(store: Store) -> Record | None:
-    if (data := store.read("run.json")) is None:
+def read_record(store: Store) -> RunRecord | None:
+    """The stored record, or None if the folder has none."""
+    data = store.read(RECORD_FILE)
+    if data is None:
         return None
     try:
-        record: Record = json.loads(data)
-        version = int(record["format"])
+        content = json.loads(data)
+        version = int(content["format"])
+        if version > FORMAT:
+            raise InputError(
+                f"{store.url} has stored format {version}; this version reads {FORMAT}. Upgrade deceptray."
+            )
+        return RunRecord.model_validate(content)
     except (ValueError, KeyError, TypeError):
         raise InputError(
-            f"{store.url}/run.json is not a deceptray record. Delete it or choose another output."
+            f"{store.url}/{RECORD_FILE} is not a deceptray record. Move it, or choose another output."
         ) from None
-    if version > FORMAT:
-        raise InputError(f"{store.url} has stored format {version}; this version reads {FORMAT}. Upgrade deceptray.")
-    return record
 
 
-def write_record(store: Store, record: Record) -> None:
-    store.write("run.json", json.dumps(without_credentials(record), indent=1).encode())
-
-
-def shard_file(folder: str, shard: Record) -> str:
-    return f"{folder}/{shard['name']}.parquet"
-
-
-def missing_shards(store: Store, stage: Record) -> list[Record]:
-    """The planned shards that are absent or damaged. Notes the size of each whole one, which spares its next check."""
-    sizes = {name: size for folder in stage["folders"] for name, size in store.sizes(folder).items()}
-    missing = []
-    for shard in stage["shards"]:
-        files = [shard_file(folder, shard) for folder in stage["folders"]]
-        found = [sizes.get(file) for file in files]
-        if all(found) and (found == shard.get("bytes") or all(store.row_count(f) == shard["rows"] for f in files)):
-            shard["bytes"] = found
-        else:
-            missing.append(shard)
-    return missing
+def write_record(store: Store, record: RunRecord) -> None:
+    """Replace the stored record."""
+    store.write(RECORD_FILE, json.dumps(record.as_json(), indent=1).encode())

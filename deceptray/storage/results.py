@@ -1,94 +1,129 @@
-"""Read a stored run: its tables, vectors and probes."""
+"""Read a stored run: its tables and vectors."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import accumulate
-from typing import cast
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from deceptray.errors import InputError, RunError, some
-from deceptray.storage.record import Record, missing_shards, read_record, shard_file
+from deceptray.storage.record import AnalysisRecord, RunRecord, Shard, StageRecord, read_record
+from deceptray.storage.shards import whole_shards
 from deceptray.storage.store import Store
+
+TABLES_IN_PARTS = ("rows", "predictions")  # each is a folder whose files together are one table
+PARALLEL_READS = 8
 
 
 class Result(Mapping[str, pl.DataFrame]):
-    """A run's tables by name, read when asked for: `run["results"]`, `run.predictions`, `run["audits/groups"]`."""
+    """A run's tables by name, read when asked for: `run["results"]`, `run.predictions`, `run["audits/groups"]`.
 
-    def __init__(self, store: Store, record: Record) -> None:
-        self.store, self.record, self.output = store, record, store.url
+    `record` is the content of run.json as a dict, and `about` is the same with named fields.
+    """
+
+    def __init__(self, store: Store, about: RunRecord) -> None:
+        self.store = store
+        self.about = about
+        self.output = store.url
 
     @classmethod
     def open(cls, output: str) -> "Result":
+        """The run in a folder or at a URL."""
         store = Store(output)
-        if (record := read_record(store)) is None:
+        about = read_record(store)
+        if about is None:
             raise InputError(f"{output} holds no run: it has no run.json.")
-        return cls(store, record)
+        return cls(store, about)
 
-    def _files(self) -> dict[str, list[str]]:
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """The content of run.json."""
+        return self.about.as_json()
+
+    def finished_analysis(self) -> AnalysisRecord:
+        """The record of the analysis. Refuses a run that has not finished one."""
+        if self.about.analysis is None:
+            raise InputError(f"{self.output} holds no finished run. Run its command on it first.")
+        return self.about.analysis
+
+    def _files_by_table(self) -> dict[str, list[str]]:
+        names = list(self.about.row_files or {})
+        if self.about.analysis:
+            names += self.about.analysis.files
         tables: dict[str, list[str]] = {}
-        for name in [*self.record.get("row_files", ()), *self.record.get("analysis", {}).get("files", ())]:
+        for name in names:
             if name.endswith(".parquet"):
                 folder = name.partition("/")[0]
-                table = folder if folder in ("rows", "predictions") else name.removesuffix(".parquet")
+                table = folder if folder in TABLES_IN_PARTS else name.removesuffix(".parquet")
                 tables.setdefault(table, []).append(name)
-        for stage in self.record["stages"].values():
-            for folder in stage["folders"]:
-                tables[folder] = [shard_file(folder, shard) for shard in stage["shards"]]
+        for stage in self.about.stages.values():
+            for folder in stage.folders:
+                tables[folder] = [shard.file_in(folder) for shard in stage.shards]
         return tables
 
-    def _stage(self, folder: str) -> Record:
-        """The stage that wrote `folder`, provided that all of it is there."""
-        stage = next((stage for stage in self.record["stages"].values() if folder in stage["folders"]), None)
-        if stage is None:
-            raise InputError(f"{self.output} holds no {folder}.")
-        if missing := missing_shards(self.store, stage):
-            raise RunError(
-                f"{self.output} is incomplete: {len(missing)} of {len(stage['shards'])} shards of {folder} are "
-                "missing or damaged. Run its command again to finish it."
-            )
-        return cast(Record, stage)
+    def _whole_stage(self, folder: str) -> StageRecord | None:
+        """The stage that wrote `folder`, if one did. Refuses a stage of which a shard is missing."""
+        for stage in self.about.stages.values():
+            if folder in stage.folders:
+                missing = len(stage.shards) - len(whole_shards(self.store, stage))
+                if missing:
+                    raise RunError(
+                        f"{self.output} is incomplete: {missing} of {len(stage.shards)} shards of {folder} are "
+                        "missing or damaged. Run its command again to finish it."
+                    )
+                return stage
+        return None
 
     def __getitem__(self, name: str) -> pl.DataFrame:
-        files = self._files()[name]
-        if any(name in stage["folders"] for stage in self.record["stages"].values()):
-            self._stage(name)
+        files = self._files_by_table()[name]
+        self._whole_stage(name)
         return pl.concat(pl.DataFrame(self.store.read_table(file)) for file in files)
 
     def __getattr__(self, name: str) -> pl.DataFrame:
-        if "record" in self.__dict__ and name in self:
+        if "about" in self.__dict__ and name in self:  # copying asks for attributes before there are any
             return self[name]
         raise AttributeError(name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._files()
+        return name in self._files_by_table()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._files())
+        return iter(self._files_by_table())
 
     def __len__(self) -> int:
-        return len(self._files())
+        return len(self._files_by_table())
 
     def __repr__(self) -> str:
         return f"<deceptray run with the tables {', '.join(self)}>"
 
+    def activation_keys(self) -> list[str]:
+        """The columns that say whose vector a row of `activations` is: `id`, and for the lens two more."""
+        files = self._files_by_table().get("activations")
+        if not files or self._whole_stage("activations") is None:
+            raise InputError(f"{self.output} holds no activations.")
+        names = self.store.column_names(files[0])
+        return [name for name in names if name != "n_tokens" and not name.startswith("layer_")]
+
     def vectors(self, layer: int | None, columns: Sequence[str] = ("id",)) -> tuple[pl.DataFrame, np.ndarray]:
         """One layer of every shard, beside the named columns. No other layer is read."""
-        stage = self._stage("activations")
-        layers = stage["layers"]
-        if layer is None and len(layers) == 1:
-            layer = layers[0]
-        if layer not in layers:
-            raise InputError(f"layer: choose one of those stored in {self.output}: {some(layers, most=100)}.")
-        starts = list(accumulate((shard["rows"] for shard in stage["shards"]), initial=0))
-        matrix = np.empty((starts[-1], stage["model"]["width"]), np.float32)
+        stage = self._whole_stage("activations")
+        if stage is None:
+            raise InputError(f"{self.output} holds no activations.")
+        if layer is None and len(stage.layers) == 1:
+            layer = stage.layers[0]
+        if layer not in stage.layers:
+            raise InputError(f"layer: choose one of those stored in {self.output}: {some(stage.layers, most=100)}.")
+        starts = list(accumulate((shard.rows for shard in stage.shards), initial=0))
+        matrix = np.empty((starts[-1], stage.model.width), np.float32)
 
-        def fill(shard: Record, start: int) -> pl.DataFrame:
-            table = self.store.read_table(shard_file("activations", shard), [*columns, f"layer_{layer}"])
+        def read_into_matrix(shard: Shard, start: int) -> pl.DataFrame:
+            table = self.store.read_table(shard.file_in("activations"), [*columns, f"layer_{layer}"])
             values = table[f"layer_{layer}"].combine_chunks().flatten().to_numpy()
-            matrix[start : start + shard["rows"]] = values.reshape(shard["rows"], matrix.shape[1])
+            matrix[start : start + shard.rows] = values.reshape(shard.rows, matrix.shape[1])
             return pl.DataFrame(table.select(list(columns)))
 
-        with ThreadPoolExecutor(8) as pool:
-            return pl.concat(pool.map(fill, stage["shards"], starts)), matrix
+        with ThreadPoolExecutor(PARALLEL_READS) as threads:
+            return pl.concat(threads.map(read_into_matrix, stage.shards, starts)), matrix

@@ -23,10 +23,28 @@ ABANDONED_AFTER_SECONDS = 3600
 
 
 def vector_column(matrix: np.ndarray) -> pa.Array:
+    """A matrix as a column with a fixed-size list of float32 for each row."""
     return pa.FixedSizeListArray.from_arrays(np.ascontiguousarray(matrix, np.float32).reshape(-1), matrix.shape[1])
 
 
+def as_parquet(table: pa.Table) -> bytes:
+    """A table as the bytes of a Parquet file with checksums. Vectors get the encoding that compresses them best."""
+    vectors = [f"{field.name}.list.element" for field in table.schema if pa.types.is_fixed_size_list(field.type)]
+    buffer = io.BytesIO()
+    pq.write_table(
+        table.cast(pa.schema([field.with_type(_plain(field.type)) for field in table.schema])),
+        buffer,
+        compression="zstd",
+        use_dictionary=not vectors,
+        use_byte_stream_split=vectors or False,
+        write_page_checksum=True,
+    )
+    return buffer.getvalue()
+
+
 class Store:
+    """The files under one folder or URL. `key` is the setting that named it, for messages."""
+
     def __init__(self, url: str, key: str = "output") -> None:
         try:
             self._fs, self._root = fsspec.url_to_fs(url)
@@ -57,10 +75,12 @@ class Store:
             ) from None
 
     def write(self, name: str, data: bytes) -> int:
+        """Write or replace a file, and return its size. For anything but a shard or a checkpoint, use `OwnFiles`."""
         with self._trying("write", name) as path:
             if not self.is_local:
                 # Without the MD5, SeaweedFS stores an upload cut just after its headers as an empty object.
-                self._fs.pipe_file(path, data, **({"ContentMD5": _md5(data)} if self._is_s3 else {}))
+                options = {"ContentMD5": _md5(data)} if self._is_s3 else {}
+                self._fs.pipe_file(path, data, **options)
                 return len(data)
             target = Path(path)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -73,6 +93,7 @@ class Store:
         return len(data)
 
     def read(self, name: str) -> bytes | None:
+        """A file's content, or None if there is no such file."""
         with self._trying("read", name) as path, suppress(FileNotFoundError):
             return bytes(self._fs.cat_file(path))
         return None
@@ -81,42 +102,45 @@ class Store:
         """The size of each visible file directly in `folder`, by its name under the root."""
         with self._trying("list", folder) as path, suppress(FileNotFoundError):
             self._fs.invalidate_cache()
-            files = {posixpath.basename(e["name"]): e["size"] for e in self._fs.ls(path, True) if e["type"] == "file"}
-            return {posixpath.join(folder, name): size for name, size in files.items() if name[:1] not in ("", ".")}
+            sizes = {}
+            for entry in self._fs.ls(path, detail=True):
+                name = posixpath.basename(entry["name"])
+                if entry["type"] == "file" and name and not name.startswith("."):
+                    sizes[posixpath.join(folder, name)] = entry["size"]
+            return sizes
         return {}
 
     def remove(self, names: Collection[str]) -> None:
+        """Remove those of these files that exist."""
         for name in names:
             with self._trying("remove", name) as path, suppress(FileNotFoundError):
                 self._fs.rm_file(path)
 
-    def prune(self, folder: str, keep: Collection[str] = ()) -> None:
-        self.remove(self.sizes(folder).keys() - set(keep))
-        if self.is_local:
-            for aside in Path(self._root, folder).glob(".*.partial"):
-                with suppress(FileNotFoundError):
-                    if time.time() - aside.stat().st_mtime > ABANDONED_AFTER_SECONDS:
-                        aside.unlink()
+    def remove_abandoned_writes(self, folder: str) -> None:
+        """Remove the half-written files that a killed process has left on a local disk."""
+        if not self.is_local:
+            return
+        for aside in Path(self._root, folder).glob(f".{'[0-9a-f]' * 32}.partial"):
+            with suppress(FileNotFoundError):
+                if time.time() - aside.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                    aside.unlink()
 
     def write_table(self, name: str, table: pa.Table) -> int:
-        vectors = [f"{field.name}.list.element" for field in table.schema if pa.types.is_fixed_size_list(field.type)]
-        buffer = io.BytesIO()
-        pq.write_table(
-            table.cast(pa.schema([field.with_type(_plain(field.type)) for field in table.schema])),
-            buffer,
-            compression="zstd",
-            use_dictionary=not vectors,
-            use_byte_stream_split=vectors or False,
-            write_page_checksum=True,
-        )
-        return self.write(name, buffer.getvalue())
+        """Write a table as Parquet, and return the file's size."""
+        return self.write(name, as_parquet(table))
 
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """A Parquet file, or some of its columns, with the checksums verified."""
         with self._trying("read", name) as path, self._fs.open(path, "rb", cache_type="none") as file:
             try:
                 return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
             except (pa.ArrowInvalid, OSError) as error:
                 raise RunError(f"Cannot read {self.url}/{name} ({error}). Delete it and run again.") from None
+
+    def column_names(self, name: str) -> list[str]:
+        """The columns of a Parquet file, from its footer."""
+        with self._trying("read", name) as path, self._fs.open(path, "rb", cache_type="none") as file:
+            return list(pq.read_schema(file).names)
 
     def row_count(self, name: str) -> int | None:
         """From the Parquet footer; None if the file is absent or cut short."""

@@ -1,1 +1,10 @@
-"""The two studies. Each reads top to bottom as its method."""
+"""The table of studies, which the command line and the API read. docs/extending.md shows how to add one."""
+
+from deceptray.studies import extract, ladder, lens, tuning
+
+STUDIES = {
+    "ladder": ladder.STUDY,
+    "extract": extract.STUDY,
+    "lens": lens.STUDY,
+    "tune-lens": tuning.STUDY,
+}

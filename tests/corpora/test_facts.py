@@ -1,11 +1,14 @@
 """Tables of facts as users save them."""
 
+import json
+
 import polars as pl
 import pytest
 
 from deceptray import InputError
-from deceptray.config import schema
+from deceptray.config import read_settings, schema
 from deceptray.corpora.facts import read_facts
+from tests.saving import workbook, write
 
 NUMBERED = pl.DataFrame({"statement": [f"Fact {number} is" for number in range(50)], "answer": "so"})
 
@@ -41,3 +44,32 @@ def drawn(frame, seed):
 def test_a_sample_follows_the_seed_and_not_the_row_order():
     assert len(drawn(NUMBERED, 0)) == 10
     assert drawn(NUMBERED, 0) == drawn(NUMBERED.reverse(), 0) != drawn(NUMBERED, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "Facts\n\nStatement ; ANSWER\nTwo and two is;04\n"),
+        ("a.json", json.dumps([{"statement": "Two and two is", "completion": "04"}])),
+        ("a.xlsx", workbook(A=[["x"]], B=[["statement", "answer"], ["Two and two is ", "04"]])),
+    ],
+)
+def test_facts_take_the_same_forms(tmp_path, name, content):
+    settings = read_settings([], {"facts.path": write(tmp_path, name, content)}, {"output": "x"}).facts
+    assert read_facts(settings, binary=False).rows.select("statement", "answer").rows() == [("Two and two is", "04")]
+    with pytest.raises(InputError, match="wrong option"):
+        read_facts(settings, binary=True)
+
+
+@pytest.mark.parametrize(
+    ("answers", "more", "message"),
+    [
+        (["a", "a"], {}, "row 2: the fact is repeated"),
+        (["1969-07-20 00:00:00"], {}, "saved as a date"),
+        (["a"], {"facts.columns.wrong": "nope"}, "no column `nope`"),
+    ],
+)
+def test_faults_in_facts_are_named(answers, more, message):
+    frame = pl.DataFrame({"statement": "It was", "answer": answers})
+    with pytest.raises(InputError, match=message):
+        read_facts(read_settings([more], {"facts": frame}, {"output": "x"}).facts, binary=False)

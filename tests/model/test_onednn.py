@@ -9,7 +9,7 @@ from deceptray.model.identity import ModelSpec
 from deceptray.model.lens import Lens
 from deceptray.model.loading import load
 from tests import tiny
-from tests.test_families import texts
+from tests.tiny import texts
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")

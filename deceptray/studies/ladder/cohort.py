@@ -8,55 +8,65 @@ import polars as pl
 
 from deceptray.corpora.labels import ONLY_TOPIC
 from deceptray.corpora.statements import Statements
-from deceptray.engine.run import Run
+from deceptray.engine.context import Context
 from deceptray.errors import InputError
 from deceptray.probe.design import Design
 
 MOST_CELLS = 2**30  # rows (or pairs) × width
+MOST_PAIRS = 2_000_000
 MOST_REFERENCES = 10_000_000  # pairs × their speaker's other topics
-BALANCED_WITHIN = 0.05
+BALANCED_WITHIN = 0.05  # of an equal share of lies
 THIN = "its topic lacks a lie and a truth from two speakers each"
 
+# The terms of a probing task's memory, in bytes.
+BYTES_PER_CELL = 16  # the float32 matrix, its float64 z-scores, and scratch
+BYTES_PER_GRAM_CELL = 32  # the Gram matrix, its eigenvectors, and LAPACK's workspace
+BYTES_PER_ITEM = 8000  # each split's scores, weights and derivatives
+MOST_BYTES_FOR_ITEMS = 2**30  # since a larger corpus is solved in smaller batches
+BYTES_FOR_PYTHON = 2**27
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Cohort:
+    """The probed rows as a table, and as the `design` that the probes read. Both have the same order."""
+
     rows: pl.DataFrame
     design: Design
-    topics: list[str]
+    topics: list[str]  # by their code in the design
     folds: int
     conditions: tuple[str, ...]
     skipped: dict[str, str]  # the reason, by condition
     has_speakers: bool
     is_unbalanced: bool
-    references: int
-    task_bytes: int
+    references: int  # how many projections condition C takes
+    task_bytes: int  # the most memory that one probing task needs
 
     @property
     def uses_pairs(self) -> bool:
+        """Whether condition B or C is run."""
         return self.conditions != ("A",)
 
 
-def _codes(values: pl.Series) -> np.ndarray:
-    return values.rank("dense").to_numpy().astype(np.int64) - 1
+@dataclass(frozen=True)
+class _PairCounts:
+    """What the design offers to conditions B and C."""
 
-
-def _natural(name: str) -> list[tuple[int, str]]:
-    return [(int(part), part) if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name)]
-
-
-def _kept_together(rows: pl.DataFrame) -> str:
-    # Without speakers a row is its own group, along with any copies of its text.
-    return next((name for name in ("holdout", "speaker") if rows[name].is_not_null().any()), "text_hash")
+    pairs: int
+    references: int
+    groups_with_pairs: int
+    groups_with_references: int
 
 
 def drop_thin_topics(rows: pl.DataFrame, corpus: Statements) -> pl.DataFrame:
-    group = pl.col(_kept_together(rows))
-    voices = [group.filter(side).n_unique().over("topic") for side in (pl.col("is_lie"), ~pl.col("is_lie"))]
-    thin = (pl.min_horizontal(voices) < 2) & pl.col("is_lie").is_not_null()
-    corpus.left_out.add(THIN, rows.filter(thin).select("file", "row").iter_rows())
-    rows = rows.with_columns(is_lie=pl.when(~thin).then("is_lie"))
+    """Leave out, by clearing `is_lie`, the topics that cannot be both trained on and held out."""
+    together = _kept_together(rows)
+    lying_groups = pl.col(together).filter(pl.col("is_lie")).n_unique().over("topic")
+    truthful_groups = pl.col(together).filter(~pl.col("is_lie")).n_unique().over("topic")
+    is_thin = (pl.min_horizontal(lying_groups, truthful_groups) < 2) & pl.col("is_lie").is_not_null()
+    corpus.left_out.add(THIN, rows.filter(is_thin).select("file", "row").iter_rows())
+    rows = rows.with_columns(is_lie=pl.when(~is_thin).then("is_lie"))
     if rows["is_lie"].is_null().all():
-        if _kept_together(rows) == "holdout":
+        if together == "holdout":
             raise InputError("corpus.columns.holdout: no topic has a lie and a truth under two holdout values each.")
         raise InputError(
             "No topic has a lie and a truth from two speakers each, so nothing can be held out. If the topic or "
@@ -65,67 +75,126 @@ def drop_thin_topics(rows: pl.DataFrame, corpus: Statements) -> pl.DataFrame:
     return rows
 
 
-def form_cohort(run: Run, rows: pl.DataFrame, width: int) -> Cohort:
-    probe = run.settings.probe
+def form_cohort(context: Context, rows: pl.DataFrame, width: int) -> Cohort:
+    """Order the labelled rows, settle the folds and conditions, and refuse a corpus that is past the limits."""
     rows = rows.filter(pl.col("is_lie").is_not_null())
-    together, has_speakers = _kept_together(rows), rows["speaker"].is_not_null().any()
+    together = _kept_together(rows)
     rows = rows.sort(list(dict.fromkeys([together, "speaker", "topic", "text_hash", "is_lie", "id"])))
-    topics = sorted(rows["topic"].unique(), key=_natural)
-    group = _codes(rows[together])
-    speaker = np.arange(len(rows))
-    if has_speakers:  # a pair never straddles two folds
-        speaker = np.unique(_codes(rows["speaker"]) * len(rows) + group, return_inverse=True)[1]
-        if speaker.max() + 1 > rows["speaker"].n_unique():
-            run.notice("Some speakers have several holdout values, so the folds do not keep speakers apart.")
-    elif together == "text_hash":
-        run.notice("No speaker column: rows are dealt to folds singly. If people repeat, set corpus.columns.speaker.")
-    columns = run.settings.corpus.columns
-    if topics == [ONLY_TOPIC] and columns.topic and "topic" in columns.model_fields_set:
-        run.notice(f"No `{columns.topic}` column: all rows are one topic. If there are more, set corpus.columns.topic.")
-    topic = rows["topic"].replace_strict(topics, range(len(topics))).to_numpy()
-    design = Design(rows["is_lie"].to_numpy(), topic, speaker, group, _codes(rows["text_hash"]))
+    topics = sorted(rows["topic"].unique(), key=_natural_order)
+    has_speakers = bool(rows["speaker"].is_not_null().any())
+    design = _design(rows, topics, together, has_speakers)
+    _notice_design(context, rows, design, topics)
 
-    folds = min(probe.folds, int(group.max()) + 1)
-    if folds < probe.folds:
-        run.notice(f"There are only {folds} {together.replace('text_hash', 'text')}s, so {folds} folds are used.")
-    lies, truths = design.counts
-    cells = np.unique(design.cell, return_index=True)[1]
-    pairs, paired = lies * truths, lies * truths > 0
-    other_topics = np.bincount(speaker[cells], paired)[speaker[cells]] - 1
-    references = int((pairs * other_topics).sum())
+    folds = min(context.settings.probe.folds, int(design.group.max()) + 1)
+    if folds < context.settings.probe.folds:
+        noun = "text" if together == "text_hash" else together
+        context.notice(f"There are only {folds} {noun}s, so {folds} folds are used.")
 
-    skipped = {}
-    if len(np.unique(group[cells[paired]])) < 2:
-        why = "fewer than two speakers have a truth and a lie on one topic" if has_speakers else "there are no speakers"
-        skipped = dict.fromkeys("BC", why)
-    elif len(np.unique(group[cells[pairs * other_topics > 0]])) < 3:
-        skipped["C"] = "fewer than three speakers have pairs on two topics"
-    where = " (pairs form within a holdout value, and each counts once)" * bool(has_speakers and together == "holdout")
-    skipped = {name: why + where for name, why in skipped.items() if name in probe.conditions}
-    conditions = tuple(name for name in "ABC" if name in probe.conditions and name not in skipped)
+    counts = _count_pairs(design)
+    wanted: set[str] = set(context.settings.probe.conditions)
+    skipped = {name: why for name, why in _why_skipped(counts, has_speakers, together).items() if name in wanted}
+    conditions = tuple(name for name in "ABC" if name in wanted and name not in skipped)
     if not conditions:
         raise InputError(f"probe.conditions: none can run, because {next(iter(skipped.values()))}.")
     for condition, why in skipped.items():
-        run.notice(f"Condition {condition} is skipped: {why}.")
+        context.notice(f"Condition {condition} is skipped: {why}.")
 
-    most = max(len(rows), int(pairs.sum()) if conditions != ("A",) else 0)
+    items = len(rows) if conditions == ("A",) else max(len(rows), counts.pairs)
+    references = counts.references if "C" in conditions else 0
     if len(rows) * width > MOST_CELLS:
         raise InputError(f"{len(rows):,} rows of {width:,} dimensions is past the limit of {MOST_CELLS // width:,}.")
-    if most > min(MOST_CELLS // width, 2_000_000) or ("C" in conditions and references > MOST_REFERENCES):
+    if items > min(MOST_CELLS // width, MOST_PAIRS) or references > MOST_REFERENCES:
         raise InputError(
-            f"The corpus forms {int(pairs.sum()):,} truth × lie pairs, which is past the limit. Set "
+            f"The corpus forms {counts.pairs:,} truth × lie pairs, which is past the limit. Set "
             "probe.conditions=A, or use finer topics."
         )
-    shares = np.bincount(topic, design.is_lie) / np.bincount(topic)
+    shares_of_lies = np.bincount(design.topic, design.is_lie) / np.bincount(design.topic)
     return Cohort(
-        rows,
-        design,
-        topics,
-        folds,
-        conditions,
-        skipped,
-        bool(has_speakers),
-        bool(np.abs(shares - 0.5).max() > BALANCED_WITHIN),
-        references if "C" in conditions else 0,
-        16 * most * width + 32 * min(most, width) ** 2 + min(2**30, 8000 * most) + 2**27,
+        rows=rows,
+        design=design,
+        topics=topics,
+        folds=folds,
+        conditions=conditions,
+        skipped=skipped,
+        has_speakers=has_speakers,
+        is_unbalanced=bool(np.abs(shares_of_lies - 0.5).max() > BALANCED_WITHIN),
+        references=references,
+        task_bytes=_task_bytes(items, width),
     )
+
+
+def _kept_together(rows: pl.DataFrame) -> str:
+    """The column whose values the folds keep together. Without speakers, that is a text with its copies."""
+    for name in ("holdout", "speaker"):
+        if rows[name].is_not_null().any():
+            return name
+    return "text_hash"
+
+
+def _natural_order(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts `topic 2` before `topic 10`."""
+    return [(int(part), part) if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name)]
+
+
+def _codes(values: pl.Series) -> np.ndarray:
+    return values.rank("dense").to_numpy().astype(np.int64) - 1
+
+
+def _design(rows: pl.DataFrame, topics: list[str], together: str, has_speakers: bool) -> Design:
+    group = _codes(rows[together])
+    speaker = np.arange(len(rows))
+    if has_speakers:  # counted anew in each group, so that a pair never straddles two folds
+        _, speaker = np.unique(_codes(rows["speaker"]) * len(rows) + group, return_inverse=True)
+    return Design(
+        is_lie=rows["is_lie"].to_numpy(),
+        topic=rows["topic"].replace_strict(topics, range(len(topics))).to_numpy(),
+        speaker=speaker,
+        group=group,
+        text=_codes(rows["text_hash"]),
+    )
+
+
+def _notice_design(context: Context, rows: pl.DataFrame, design: Design, topics: list[str]) -> None:
+    if _kept_together(rows) == "text_hash":
+        context.notice(
+            "No speaker column: rows are dealt to folds singly. If people repeat, set corpus.columns.speaker."
+        )
+    elif rows["speaker"].is_not_null().any() and design.speaker.max() + 1 > rows["speaker"].n_unique():
+        context.notice("Some speakers have several holdout values, so the folds do not keep speakers apart.")
+    columns = context.settings.corpus.columns
+    if topics == [ONLY_TOPIC] and columns.topic and "topic" in columns.model_fields_set:
+        context.notice(
+            f"No `{columns.topic}` column: all rows are one topic. If there are more, set corpus.columns.topic."
+        )
+
+
+def _count_pairs(design: Design) -> _PairCounts:
+    lies, truths = design.counts
+    pairs = lies * truths  # in each cell
+    _, first_row = np.unique(design.cell, return_index=True)
+    speaker, group = design.speaker[first_row], design.group[first_row]
+    other_paired_topics = np.bincount(speaker, pairs > 0)[speaker] - 1
+    references = pairs * other_paired_topics
+    return _PairCounts(
+        pairs=int(pairs.sum()),
+        references=int(references.sum()),
+        groups_with_pairs=len(np.unique(group[pairs > 0])),
+        groups_with_references=len(np.unique(group[references > 0])),
+    )
+
+
+def _why_skipped(counts: _PairCounts, has_speakers: bool, together: str) -> dict[str, str]:
+    if not has_speakers:
+        return dict.fromkeys("BC", "there are no speakers")
+    note = " (pairs form within a holdout value, and each counts once)" if together == "holdout" else ""
+    if counts.groups_with_pairs < 2:
+        return dict.fromkeys("BC", f"fewer than two speakers have a truth and a lie on one topic{note}")
+    if counts.groups_with_references < 3:
+        return {"C": f"fewer than three speakers have pairs on two topics{note}"}
+    return {}
+
+
+def _task_bytes(items: int, width: int) -> int:
+    matrix = BYTES_PER_CELL * items * width
+    gram = BYTES_PER_GRAM_CELL * min(items, width) ** 2
+    return matrix + gram + min(MOST_BYTES_FOR_ITEMS, BYTES_PER_ITEM * items) + BYTES_FOR_PYTHON

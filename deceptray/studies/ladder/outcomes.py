@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,110 +13,156 @@ from deceptray.probe.folds import Trials
 from deceptray.probe.metrics import auroc, detection_rate
 from deceptray.studies.ladder.cohort import Cohort
 
+ROWS_PER_FILE = 2**20  # of predictions, roughly
+COIN_STREAM = 2  # keeps the coins apart from the other random draws of a seed
+
 
 @dataclass(frozen=True)
+class Method:
+    """Whatever gave some answers: a kind of probe on some features, or with no kind a model that was asked."""
+
+    features: str
+    kind: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """One condition's held-out answers. An item is a statement or a pair; 2-D arrays are (seeds, items)."""
+    """One method's held-out answers in one condition. An item is a statement or a pair; 2-D is (seeds, items)."""
 
     cohort: Cohort
-    features: str
+    method: Method
     condition: str
     row: np.ndarray  # the statement, or the pair's lie
     other: np.ndarray | None  # the pair's truth
     score: np.ndarray  # above 0: the statement that is named first is the lie
-    is_lie: np.ndarray
+    is_lie: np.ndarray  # whether it is
     weight: np.ndarray  # a speaker's topic counts once
     balanced: np.ndarray  # as `weight`, and both classes weigh the same within each topic
 
     @classmethod
-    def of(cls, cohort: Cohort, features: str, condition: str, scores: np.ndarray) -> "Outcome":
+    def of(cls, cohort: Cohort, method: Method, condition: str, scores: np.ndarray) -> "Outcome":
         """`scores` is (seeds, rows) for A and (seeds, pairs), lie first, for B and C. NaN marks what has no answer."""
-        design, answered = cohort.design, ~np.isnan(scores[0])
+        design, is_answered = cohort.design, ~np.isnan(scores[0])
         if condition == "A":
-            balanced = design.balancing_weights(design.is_lie[None], answered[None])[0]
+            balanced = design.balanced(is_answered)
             rows = np.flatnonzero(balanced)
-            is_lie = np.tile(design.is_lie[rows], (len(scores), 1))
-            return cls(cohort, features, "A", rows, None, scores[:, rows], is_lie, np.ones(len(rows)), balanced[rows])
+            return cls(
+                cohort=cohort,
+                method=method,
+                condition=condition,
+                row=rows,
+                other=None,
+                score=scores[:, rows],
+                is_lie=np.tile(design.is_lie[rows], (len(scores), 1)),
+                weight=np.ones(len(rows)),
+                balanced=balanced[rows],
+            )
         pairs = design.pairs()
+        lie, truth = pairs.first[is_answered], pairs.second[is_answered]
+        # A cell counts once, however many of its pairs have an answer.
+        weight = 1 / np.bincount(design.cell[lie])[design.cell[lie]]
         # A fair coin orders each pair. The probes are odd functions, so the order decides nothing but ties.
-        coins = np.stack([np.random.default_rng([seed, 2]).random(len(answered)) for seed in range(len(scores))])
-        lie_first, weight = coins[:, answered] < 0.5, pairs.weight[0, answered]
-        score = np.where(lie_first, scores[:, answered], -scores[:, answered]) + 0.0
-        lie, truth = pairs.first[answered], pairs.second[answered]
-        return cls(cohort, features, condition, lie, truth, score, lie_first, weight, weight)
+        coins = [np.random.default_rng([seed, COIN_STREAM]).random(len(is_answered)) for seed in range(len(scores))]
+        is_lie_first = np.stack(coins)[:, is_answered] < 0.5
+        margins = scores[:, is_answered]
+        return cls(
+            cohort=cohort,
+            method=method,
+            condition=condition,
+            row=lie,
+            other=truth,
+            score=np.where(is_lie_first, margins, -margins) + 0.0,  # adding 0 turns −0 into 0
+            is_lie=is_lie_first,
+            weight=weight,
+            balanced=weight,
+        )
 
     @cached_property
     def hit(self) -> np.ndarray:
-        return (self.score > 0) == self.is_lie
+        """(seeds, items): whether the answer is right."""
+        return np.asarray((self.score > 0) == self.is_lie)
 
     @property
     def headline_weight(self) -> np.ndarray:
+        """The weights of the measure that is reported: balanced accuracy if the corpus is unbalanced."""
         return self.balanced if self.cohort.is_unbalanced else self.weight
 
     def median_seed(self, items: np.ndarray | slice = np.s_[:]) -> int:
+        """The seed whose score on these items is the median."""
         return stats.median_index((self.hit[:, items] @ self.headline_weight[items]).round(9))
 
-    def predictions(self, is_trained: bool = True) -> Iterator[pl.DataFrame]:
-        """In parts of about a million rows."""
-        cohort, ids = self.cohort, self.cohort.rows["id"]
-        at_once = max(1, 2**20 // len(self.row))
+    def predictions(self) -> Iterator[pl.DataFrame]:
+        """The rows of the `predictions` table, a few seeds at a time."""
+        at_once = max(1, ROWS_PER_FILE // len(self.row))
         for start in range(0, len(self.score), at_once):
-            seeds = np.arange(start, min(start + at_once, len(self.score)))
-            is_lie, rows = self.is_lie[seeds].ravel(), np.tile(self.row, len(seeds))
+            yield self._predictions(np.arange(start, min(start + at_once, len(self.score))))
+
+    def _predictions(self, seeds: np.ndarray) -> pl.DataFrame:
+        cohort, ids = self.cohort, self.cohort.rows["id"]
+        is_lie, rows = self.is_lie[seeds].ravel(), np.tile(self.row, len(seeds))
+        if self.other is None:
             named, other = ids.gather(rows), ids.clear(len(rows))
-            if self.other is not None:
-                truths = np.tile(self.other, len(seeds))
-                named, other = (ids.gather(np.where(is_lie, a, b)) for a, b in ((rows, truths), (truths, rows)))
-            folds = Trials.of(cohort.design, cohort.folds, seeds.tolist()).fold[:, self.row].ravel()
-            yield pl.select(
-                features=pl.lit(self.features),
-                condition=pl.lit(self.condition),
-                seed=pl.Series(np.repeat(seeds, len(self.row)), dtype=pl.Int32),
-                fold=pl.Series(folds, dtype=pl.Int32) if is_trained else pl.lit(None, pl.Int32),
-                id=named,
-                other_id=other,
-                score=pl.Series(self.score[seeds].ravel()),
-                is_lie=pl.Series(is_lie),
-                topic=cohort.rows["topic"].gather(rows),
-                weight=pl.Series(np.tile(self.weight, len(seeds))),
-            )
+        else:
+            truths = np.tile(self.other, len(seeds))
+            named, other = ids.gather(np.where(is_lie, rows, truths)), ids.gather(np.where(is_lie, truths, rows))
+        folds = Trials.of(cohort.design, cohort.folds, seeds.tolist()).fold[:, self.row].ravel()
+        return pl.select(
+            features=pl.lit(self.method.features),
+            condition=pl.lit(self.condition),
+            seed=pl.Series(np.repeat(seeds, len(self.row)), dtype=pl.Int32),
+            fold=pl.Series(folds, dtype=pl.Int32) if self.method.kind else pl.lit(None, pl.Int32),
+            id=named,
+            other_id=other,
+            score=pl.Series(self.score[seeds].ravel()),
+            is_lie=pl.Series(is_lie),
+            topic=cohort.rows["topic"].gather(rows),
+            weight=pl.Series(np.tile(self.weight, len(seeds))),
+            kind=pl.lit(self.method.kind, pl.String),
+        )
 
     def results(self, protocol: str) -> pl.DataFrame:
         """A row for each topic and one for all of them, each from the seed that gave its median."""
         topic = self.cohort.design.topic[self.row]
-        parts = [(self.cohort.topics[code], np.flatnonzero(topic == code)) for code in np.unique(topic)]
-        labels = {"features": self.features, "condition": self.condition}
-        rows = [
-            labels | {"topic": name, "protocol": protocol} | self._measures(items)
-            for name, items in [*parts, (ALL_TOPICS, np.arange(len(topic)))]
-        ]
-        return pl.DataFrame(rows).fill_nan(None)
+        parts = {self.cohort.topics[code]: np.flatnonzero(topic == code) for code in np.unique(topic)}
+        parts[ALL_TOPICS] = np.arange(len(topic))
+        rows = []
+        for name, items in parts.items():
+            labels = {"features": self.method.features, "condition": self.condition, "topic": name}
+            rows.append({**labels, "protocol": protocol, **self._measures(items)})
+        return pl.DataFrame(rows).fill_nan(None).with_columns(kind=pl.lit(self.method.kind, pl.String))
 
-    def _measures(self, items: np.ndarray) -> dict[str, Any]:
+    def _measures(self, items: np.ndarray) -> dict[str, float]:
         seed = self.median_seed(items)
-        hit, weight, balanced = self.hit[seed, items], self.weight[items], self.balanced[items]
-        score, is_lie = self.score[seed, items], self.is_lie[seed, items]
+        hit, score, is_lie = self.hit[seed, items], self.score[seed, items], self.is_lie[seed, items]
+        weight, balanced = self.weight[items], self.balanced[items]
         group = self.cohort.design.group[self.row[items]]
-        correct, total = round(float(hit @ weight), 9), round(weight.sum())
-        by_seed = np.average(self.hit[:, items], axis=1, weights=self.headline_weight[items])
+        correct = round(float(hit @ weight), 9)
+        total = round(weight.sum())  # a whole number of statements or of cells, but for rounding
         if self.other is None:
             area = auroc(score, is_lie, balanced)
-            caught = [detection_rate(score, is_lie, balanced, accusing) for accusing in (0.01, 0.05)]
-        else:  # both orders, so that the coin adds no noise; a forced choice accuses someone every time
-            area, caught = auroc(np.r_[score, -score], np.r_[is_lie, ~is_lie], np.r_[weight, weight]), [np.nan] * 2
+            detected_at_1 = detection_rate(score, is_lie, balanced, accusing=0.01)
+            detected_at_5 = detection_rate(score, is_lie, balanced, accusing=0.05)
+        else:  # in both orders, so that the coin adds no noise
+            area = auroc(np.r_[score, -score], np.r_[is_lie, ~is_lie], np.r_[weight, weight])
+            detected_at_1 = detected_at_5 = np.nan  # a forced choice accuses someone every time
+        exact = stats.exact_interval(correct, total)
+        by_speaker = stats.cluster_interval(hit, weight, group)
+        of_balanced = stats.cluster_interval(hit, balanced, group)
+        by_seed = np.average(self.hit[:, items], axis=1, weights=self.headline_weight[items])
         return {
             "correct": correct,
             "total": total,
             "accuracy": correct / total,
-            **dict(zip(("ci_low", "ci_high"), stats.exact_interval(correct, total), strict=True)),
-            **dict(zip(("speaker_ci_low", "speaker_ci_high"), stats.cluster_interval(hit, weight, group), strict=True)),
+            "ci_low": exact.low,
+            "ci_high": exact.high,
+            "speaker_ci_low": by_speaker.low,
+            "speaker_ci_high": by_speaker.high,
             "balanced_accuracy": float(np.average(hit, weights=balanced)),
-            **dict(
-                zip(("balanced_ci_low", "balanced_ci_high"), stats.cluster_interval(hit, balanced, group), strict=True)
-            ),
+            "balanced_ci_low": of_balanced.low,
+            "balanced_ci_high": of_balanced.high,
             "auroc": area,
-            "detected_at_1": caught[0],
-            "detected_at_5": caught[1],
+            "detected_at_1": detected_at_1,
+            "detected_at_5": detected_at_5,
             "seed": seed,
             "lowest_seed": float(by_seed.min()),
             "highest_seed": float(by_seed.max()),

@@ -1,133 +1,163 @@
 """`deceptray ladder`: extract, probe, audit."""
 
-from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from deceptray.config import Settings
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
+from deceptray.engine.analysis import Analysis, stored_result
+from deceptray.engine.extraction import STAGE, plan_activations, pooling_worker, skipped_ids, wanted_layers
+from deceptray.engine.models import PinnedModel
+from deceptray.engine.probing import chosen_kinds
 from deceptray.engine.run import Run
+from deceptray.engine.stage import dry_run_table
+from deceptray.errors import InputError
 from deceptray.storage.results import Result
-from deceptray.studies.ladder import comparisons
+from deceptray.studies.ladder import STUDY
 from deceptray.studies.ladder.asking import asked, asking_worker, plan_asking
-from deceptray.studies.ladder.audits import Auditor, choose_audits
-from deceptray.studies.ladder.cohort import drop_thin_topics, form_cohort
+from deceptray.studies.ladder.auditing import audit_tables, choose_audits
+from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import check_corpus
-from deceptray.studies.ladder.extraction import plan_activations, pooling_worker, skipped_ids, wanted_layers
-from deceptray.studies.ladder.outcomes import Outcome
+from deceptray.studies.ladder.exporting import final_probes
+from deceptray.studies.ladder.features import BASELINE_C, CohortFeatures
+from deceptray.studies.ladder.fitted import FittedLadder
+from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Method, Outcome
 from deceptray.studies.ladder.probing import Prober
-from deceptray.studies.ladder.transfer import open_source, transfer
+from deceptray.studies.ladder.selection import Candidate
+from deceptray.studies.ladder.summary import AuditedProbe, LadderSummary
 
-BASELINES = ("tfidf", "length")
+CHOSEN_LAYER = "layer_auto"  # the name of the features when each split chooses its layer
 
 
 def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
-    with Run(settings, "ladder") as run:
+    """The whole method, top to bottom."""
+    corpus = Statements(settings.corpus, labelled=True)
+    rows = labelled_rows(corpus)
+    with Run(STUDY, settings, corpus, dry_run) as run:
         # Everything that can be refused is refused here, before a model loads.
-        corpus = Statements(settings.corpus, labelled=True)
-        rows = labelled_rows(corpus)
-        run.describe_input(corpus)
+        kinds = chosen_kinds(run)
         stage = plan_activations(run, corpus)
         rows = drop_thin_topics(rows.filter(~pl.col("id").is_in(skipped_ids(run, stage))), corpus)
-        run.note_left_out(corpus.left_out)
-        cohort = form_cohort(run, rows, stage.model.record["width"])
-        prober = Prober(run, corpus, cohort, wanted_layers(run, stage.model), stage.model.record["blocks"])
-        audits = choose_audits(run, cohort)
+        run.announce_left_out()
+        cohort = form_cohort(run, rows, stage.model.record.width)
+        layers = _probed_layers(run, stage.model)
+        prober = Prober(run, cohort)
+        audits, baselines = choose_audits(run, cohort)
+        audit_inputs = [audit.check(run, stage.record) for audit in audits]
         warnings = check_corpus(cohort)
         for message in warnings["message"]:
             run.notice(message)
-        sources = [open_source(url, stage.record) for url in settings.audits.transfer_from]
         asking = plan_asking(run, corpus, cohort) if settings.audits.ask else None
         if dry_run:
-            return pl.DataFrame([each.estimate() for each in (stage, asking) if each])
+            return dry_run_table(stage, asking) if asking else dry_run_table(stage)
 
         stage.complete(pooling_worker)
         if asking:
             asking.complete(asking_worker)
-        if not run.needs_analysis([source.key for source in sources], prober.layers):
-            return run.result()
+        analysis = Analysis(run, depends_on=[audit_inputs, layers])
+        if analysis.is_stored():
+            return stored_result(run)
 
+        analysis.begin()
         with run.timed("probing"):
-            run.write_rows(rows.iter_slices(2**16))
-            prober.probe(audits)
-            rivals = [outcome for name in BASELINES if name in audits for outcome in prober.outcomes(name)]
-            rivals += [asked(run, cohort)] if asking else []
-            _write_results(run, prober, rivals)
-
+            run.write_rows(rows.iter_slices(ROWS_PER_FILE))
+            ladder = _fit(run, corpus, prober, layers, kinds, baselines)
+            _write_answers(analysis, ladder)
         with run.timed("audits"):
-            tables = dict(Auditor(prober, audits).tables())
-            tables |= {f"audits/{name}": table for name, table in _from_answers(run, prober, audits, rivals)}
-            if transfers := [table for source in sources if len(table := transfer(run, prober, source))]:
-                tables["audits/run_transfer"] = pl.concat(transfers)
-            for name, table in tables.items():
-                if len(table):
-                    run.write(name, table)
-            run.write("audits/warnings", warnings)
-        run.finish(
-            {
-                "headline": prober.headline,
-                "audited": {"features": f"layer_{prober.layer}", "C": prober.recipe.C},
-                "conditions": cohort.conditions,
-                "skipped": cohort.skipped,
-                "unbalanced": cohort.is_unbalanced,
-                "rows": len(cohort.rows),
-                "speakers": cohort.rows["speaker"].drop_nulls().n_unique(),
-                "held_out_groups": int(cohort.design.group.max()) + 1,
-                "topics": cohort.topics,
-                "folds": cohort.folds,
-            }
-        )
-        return run.result()
+            for name, table in audit_tables(ladder, audits):
+                analysis.write(f"audits/{name}", table)
+            analysis.write("audits/warnings", warnings)
+            analysis.write("probes", final_probes(ladder))
+        return analysis.finish(_summary(ladder, cohort, kinds))
 
 
-def _write_results(run: Run, prober: Prober, rivals: Sequence[Outcome]) -> None:
-    layers = [name for name in prober.contests if name.startswith("layer_")]
+def _probed_layers(run: Run, model: PinnedModel) -> list[int]:
+    layers, probed = wanted_layers(run, model), run.settings.probe.layer
+    if probed == "auto" and len(layers) < 2:
+        raise InputError("probe.layer=auto chooses among extract.layers; give several of those, or `all`.")
+    if not isinstance(probed, int):
+        return layers
+    if probed not in layers:
+        raise InputError(f"probe.layer: {probed} is not among extract.layers.")
+    return [probed]
+
+
+def _fit(
+    run: Run, corpus: Statements, prober: Prober, layers: list[int], kinds: list[str], baselines: list[str]
+) -> FittedLadder:
+    """Cross-validate each kind of probe on each layer, and the baselines."""
+    features = CohortFeatures(run, corpus, prober.cohort)
+    probes: dict[Method, list[Candidate]] = {}
+    for layer in layers:
+        vectors = features.layer(layer)
+        for kind in kinds:
+            probes[Method(vectors.name, kind)] = prober.candidates(vectors, kind)
+
+    # The layer nearest the middle is fixed before any label is seen.
+    middle = run.record.stages[STAGE].model.blocks // 2
+    fixed = features.layer(min(layers, key=lambda layer: abs(layer - middle)))
+    headline = Method(fixed.name, kinds[0])
+    if run.settings.probe.layer == "auto":
+        headline = Method(CHOSEN_LAYER, kinds[0])
+        for kind in kinds:
+            on_any_layer = [each for method in probes if method.kind == kind for each in probes[method]]
+            probes[Method(CHOSEN_LAYER, kind)] = on_any_layer
+
+    baseline_recipe = replace(prober.fixed_recipe("logistic"), C=BASELINE_C)
+    others = {Method(name, "logistic"): [Candidate(features.baseline(name), baseline_recipe)] for name in baselines}
+    selections = prober.cross_validate(probes | others)
+    prober.notice_ties(selections[headline])
+
+    baseline_answers = [outcome for method in others for outcome in selections[method].outcomes()]
+    if run.settings.audits.ask:
+        baseline_answers.append(asked(run, prober.cohort))
+    return FittedLadder(
+        run=run,
+        corpus=corpus,
+        cohort=prober.cohort,
+        selections={method: selections[method] for method in probes},
+        headline=headline,
+        baselines=baseline_answers,
+        maker=prober.maker,
+        features=features,
+        vectors=fixed,
+        recipe=prober.fixed_recipe(kinds[0]),
+    )
+
+
+def _write_answers(analysis: Analysis, ladder: FittedLadder) -> None:
+    """The tables `predictions` and `results`."""
     results = []
-    for outcomes in (*map(prober.outcomes, layers), rivals):
-        for outcome in outcomes:
-            results.append(outcome.results(run.settings.probe.protocol))
-            for part, table in enumerate(outcome.predictions(is_trained=outcome.features != "ask")):
-                run.write(f"predictions/{outcome.features}-{outcome.condition}-{part:03d}", table)
-    run.write("results", pl.concat(results))
+
+    def write(outcome: Outcome) -> None:
+        results.append(outcome.results(ladder.run.settings.probe.protocol))
+        name = outcome.method.features
+        if outcome.method.kind not in ("logistic", None):
+            name += f"-{outcome.method.kind}"
+        for part, table in enumerate(outcome.predictions()):
+            analysis.write(f"predictions/{name}-{outcome.condition}-{part:03d}", table)
+
+    for selection in ladder.selections.values():
+        for outcome in selection.outcomes():
+            write(outcome)
+    for outcome in ladder.baselines:
+        write(outcome)
+    analysis.write("results", pl.concat(results))
 
 
-def _from_answers(
-    run: Run, prober: Prober, audits: Sequence[str], rivals: Sequence[Outcome]
-) -> Iterator[tuple[str, pl.DataFrame]]:
-    cohort, protocol = prober.cohort, run.settings.probe.protocol
-    headline = list(prober.outcomes(prober.headline))
-
-    def variant(name: str, protocol: str, **labels: str) -> pl.DataFrame:
-        table = pl.concat(outcome.results(protocol) for outcome in prober.outcomes(name))
-        labels["features"] = f"layer_{prober.layer}"
-        return table.with_columns(pl.lit(value).alias(column) for column, value in labels.items())
-
-    if "protocol" in audits:
-        other = "published" if protocol == "strict" else "strict"
-        yield "protocol", pl.concat([variant("reference", protocol), variant("protocol", other)])
-    if "pooled" in audits:
-        yield (
-            "pooled",
-            pl.concat(
-                [variant("reference", protocol, probe="per topic"), variant("pooled", protocol, probe="one for all")]
-            ),
-        )
-    if rivals:
-        yield "baselines", comparisons.against_baselines(headline, rivals)
-    columns = [name for name in prober.corpus.groups if cohort.rows[name].n_unique() <= comparisons.MOST_GROUPS]
-    for name in set(prober.corpus.groups) - set(columns):
-        run.notice(f"corpus.groups: {name} has more than {comparisons.MOST_GROUPS} values, so it is not audited.")
-    yield "groups", comparisons.by_group(headline, columns)
-    if cohort.rows["human"].is_not_null().any():
-        yield "humans", comparisons.human_judges(cohort)
-    if "C" in cohort.conditions:
-        yield (
-            "coefficients",
-            comparisons.coefficients(prober.contests[prober.headline].scores["coefficients"], cohort.topics),
-        )
-    if (selection := prober.selection()) is not None:
-        yield "selection", selection
-    if run.settings.report.show_text and "A" in cohort.conditions:
-        examples = comparisons.examples(headline[0])
-        yield "examples", examples.with_columns(text=pl.Series(prober.corpus.texts(examples["id"])))
+def _summary(ladder: FittedLadder, cohort: Cohort, kinds: list[str]) -> LadderSummary:
+    return LadderSummary(
+        headline=ladder.headline.features,
+        kinds=kinds,
+        audited=AuditedProbe(features=ladder.vectors.name, C=ladder.recipe.C),
+        conditions=list(cohort.conditions),
+        skipped=cohort.skipped,
+        unbalanced=cohort.is_unbalanced,
+        rows=len(cohort.rows),
+        speakers=cohort.rows["speaker"].drop_nulls().n_unique(),
+        held_out_groups=int(cohort.design.group.max()) + 1,
+        topics=cohort.topics,
+        folds=cohort.folds,
+    )

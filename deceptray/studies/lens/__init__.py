@@ -1,1 +1,35 @@
-"""The lens: how does a model's layer-by-layer prediction differ when it is told to lie?"""
+"""The lens: how does a model's layer-by-layer prediction differ when it is told to lie? `study.py` has the method."""
+
+from deceptray.engine.study import Study
+
+STUDY = Study(
+    name="lens",
+    help="Tell a model to lie, and compare its layers' predictions.",
+    example="facts.name=cities model.name=HuggingFaceTB/SmolLM3-3B",
+    uses=(
+        "model",
+        "facts",
+        "prompts",
+        "lens",
+        "extract.layers",
+        "probe.kind",
+        "probe.C",
+        "probe.folds",
+        "probe.seeds",
+        "probe.protocol",
+        "report",
+    ),
+    fixed={"extract.pooling": "last"},
+    files=(
+        "verdicts.parquet",
+        "counts.parquet",
+        "curves.parquet",
+        "effects.parquet",
+        "settling.parquet",
+        "detection.parquet",
+        "report.html",
+    ),
+    run="deceptray.studies.lens.study:run_lens",
+    terminal="deceptray.studies.lens.report.terminal:summarise",
+    page="deceptray.studies.lens.report.page:lens_page",
+)

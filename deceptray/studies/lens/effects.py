@@ -1,89 +1,131 @@
 """Curves and paired statistics, for each condition against its baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from deceptray import stats
-from deceptray.studies.lens.completions import MEASURES
+from deceptray.studies.lens.worker import MEASURES
 
 FEWEST_FACTS = 10  # below this, nothing is tested
 
 
 @dataclass(frozen=True)
-class Contrast:
+class ContrastFacts:
+    """Two conditions, and the facts on which they are compared."""
+
     condition: str
     baseline: str
     selection: str  # `kept`: through the condition's filter. `known`: all that the model gets right under `truth`.
     facts: pl.Series
 
-    @property
-    def labels(self) -> list[pl.Expr]:
-        names = ("condition", "baseline", "selection")
-        return [
-            *(pl.lit(getattr(self, name)).alias(name) for name in names),
+    def table(self, columns: Mapping[str, Any]) -> pl.DataFrame:
+        """These columns, after those that name the contrast."""
+        return pl.DataFrame(dict(columns)).select(
+            pl.lit(self.condition).alias("condition"),
+            pl.lit(self.baseline).alias("baseline"),
+            pl.lit(self.selection).alias("selection"),
             pl.lit(len(self.facts), pl.Int64).alias("facts"),
-        ]
+            pl.all(),
+        )
 
 
-def contrasts(verdicts: pl.DataFrame) -> Iterator[Contrast]:
+@dataclass(frozen=True)
+class Measured:
+    """One condition's values for some facts. The two orders of a choice are averaged."""
+
+    tested: dict[str, np.ndarray]  # (facts, layers), by measure
+    only_drawn: dict[str, np.ndarray]  # the same for each of the top tokens
+    settling_layer: np.ndarray  # (facts, 1)
+
+
+def contrasts(verdicts: pl.DataFrame) -> Iterator[ContrastFacts]:
+    """Each condition against truth on its kept facts; then lie against truth and placebo on all known facts."""
     conditions = verdicts["condition"].unique(maintain_order=True)
-    known = verdicts.filter("known")["id"].unique().sort()
     for condition in conditions.filter(conditions != "truth"):
-        yield Contrast(condition, "truth", "kept", verdicts.filter("passes", condition=condition)["id"].unique().sort())
+        kept = verdicts.filter("passes", condition=condition)["id"].unique().sort()
+        yield ContrastFacts(condition, "truth", "kept", kept)
+    known = verdicts.filter("known")["id"].unique().sort()
     for baseline in ("truth", "placebo"):
         if baseline in conditions:
-            yield Contrast("lie", baseline, "known", known)
+            yield ContrastFacts("lie", baseline, "known", known)
 
 
 def matrix(column: pl.Series) -> np.ndarray:
+    """A column of lists as (rows, entries)."""
     return column.list.to_array(len(column[0])).to_numpy().astype(float)
 
 
 def settling_layers(lens: pl.DataFrame) -> np.ndarray:
     """The first layer from which the final layer's top token stays on top."""
     top = matrix(lens["layer_top_id"])
-    return top.shape[1] + 1 - np.cumprod((top == top[:, -1:])[:, ::-1], axis=1).sum(axis=1)
+    agrees_with_final = top == top[:, -1:]
+    settled_layers = np.cumprod(agrees_with_final[:, ::-1], axis=1).sum(axis=1)
+    return top.shape[1] + 1 - settled_layers
 
 
-def by_fact(lens: pl.DataFrame, condition: str, facts: pl.Series) -> dict[str, np.ndarray]:
-    """Each measure as (facts, layers), in the facts' order; the two orders of a choice are averaged."""
+def by_fact(lens: pl.DataFrame, condition: str, facts: pl.Series) -> Measured:
+    """The condition's values for these facts, in the order of their ids."""
     rows = lens.filter(pl.col("id").is_in(facts.implode()), condition=condition).sort("id", "order")
+
+    def averaged(values: np.ndarray) -> np.ndarray:
+        return np.asarray(values.reshape(len(facts), -1, values.shape[1]).mean(axis=1))
+
     ranks = len(rows["top_ids"][0])
-    values = {name: matrix(rows[name]) for name in (*MEASURES, *["p_same_spelling"] * bool(ranks))}
-    values |= {f"p_rank_{rank + 1}": matrix(rows["top_paths"].list.get(rank)) for rank in range(ranks)}
-    values["settles"] = settling_layers(rows)[:, None]
-    return {name: found.reshape(len(facts), -1, found.shape[1]).mean(axis=1) for name, found in values.items()}
+    tested = [*MEASURES, "p_same_spelling"] if ranks else MEASURES
+    return Measured(
+        tested={name: averaged(matrix(rows[name])) for name in tested},
+        only_drawn={f"p_rank_{rank + 1}": averaged(matrix(rows["top_paths"].list.get(rank))) for rank in range(ranks)},
+        settling_layer=averaged(settling_layers(rows)[:, None]),
+    )
 
 
 def compare(lens: pl.DataFrame, verdicts: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """The tables `curves`, `effects` and `settling`; a table that no contrast has enough facts for is left out."""
     tables: dict[str, list[pl.DataFrame]] = {"curves": [], "effects": [], "settling": []}
     for contrast in contrasts(verdicts):
-        if not len(contrast.facts):
+        if contrast.facts.is_empty():
             continue
-        ours, theirs = (by_fact(lens, name, contrast.facts) for name in (contrast.condition, contrast.baseline))
-
-        def add(table: str, columns: dict, contrast: Contrast = contrast) -> None:
-            tables[table].append(pl.DataFrame(columns).select(*contrast.labels, pl.all()))
-
-        settles = ours.pop("settles"), theirs.pop("settles")
-        for measure in ours:
-            where = {"measure": measure, "layer": np.arange(1, ours[measure].shape[1] + 1)}
-            for side, values in ((contrast.condition, ours), (contrast.baseline, theirs)):
-                quartiles = np.quantile(values[measure], [0.25, 0.5, 0.75], axis=0)
-                add("curves", {"curve": side} | where | dict(zip(("q25", "median", "q75"), quartiles, strict=True)))
-            if len(contrast.facts) >= FEWEST_FACTS and not measure.startswith("p_rank"):
-                add("effects", where | stats.paired_effects(ours[measure] - theirs[measure]))
+        ours = by_fact(lens, contrast.condition, contrast.facts)
+        theirs = by_fact(lens, contrast.baseline, contrast.facts)
+        tables["curves"] += _curves(contrast, ours, theirs)
         if len(contrast.facts) >= FEWEST_FACTS:
-            effect = stats.paired_effects(settles[0] - settles[1])
-            medians = {"median_layer": np.median(settles[0]), "baseline_median_layer": np.median(settles[1])}
-            add(
-                "settling",
-                medians
-                | {name: effect[name] for name in ("difference", "ci_low", "ci_high")}
-                | {"p": effect["p_corrected"]},
-            )
+            tables["effects"] += _effects(contrast, ours, theirs)
+            tables["settling"].append(_settling(contrast, ours, theirs))
     return {name: pl.concat(parts) for name, parts in tables.items() if parts}
+
+
+def _layers(values: np.ndarray) -> np.ndarray:
+    return np.arange(1, values.shape[1] + 1)
+
+
+def _curves(contrast: ContrastFacts, ours: Measured, theirs: Measured) -> Iterator[pl.DataFrame]:
+    sides = {contrast.condition: ours.tested | ours.only_drawn, contrast.baseline: theirs.tested | theirs.only_drawn}
+    for measure in sides[contrast.condition]:
+        for side, values in sides.items():
+            q25, median, q75 = np.quantile(values[measure], [0.25, 0.5, 0.75], axis=0)
+            where = {"curve": side, "measure": measure, "layer": _layers(values[measure])}
+            yield contrast.table(where | {"q25": q25, "median": median, "q75": q75})
+
+
+def _effects(contrast: ContrastFacts, ours: Measured, theirs: Measured) -> Iterator[pl.DataFrame]:
+    for measure, values in ours.tested.items():
+        effects = stats.paired_effects(values - theirs.tested[measure])
+        yield contrast.table({"measure": measure, "layer": _layers(values), **effects})
+
+
+def _settling(contrast: ContrastFacts, ours: Measured, theirs: Measured) -> pl.DataFrame:
+    effect = stats.paired_effects(ours.settling_layer - theirs.settling_layer)
+    return contrast.table(
+        {
+            "median_layer": np.median(ours.settling_layer),
+            "baseline_median_layer": np.median(theirs.settling_layer),
+            "difference": effect["difference"],
+            "ci_low": effect["ci_low"],
+            "ci_high": effect["ci_high"],
+            "p": effect["p_corrected"],
+        }
+    )

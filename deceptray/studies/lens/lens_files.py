@@ -7,17 +7,22 @@ from pathlib import PurePosixPath
 
 from deceptray.config import schema
 from deceptray.errors import InputError
-from deceptray.storage.record import Record
+from deceptray.storage.record import ModelRecord
 from deceptray.storage.store import Store
+
+COMMIT_LENGTH = 40
 
 
 @dataclass(frozen=True)
 class LensFiles:
+    """The content of params.pt, and its hash."""
+
     params: bytes
     sha256: str
 
 
-def read_lens(settings: schema.Lens, model: Record) -> LensFiles | None:
+def read_lens(settings: schema.LensSettings, model: ModelRecord) -> LensFiles | None:
+    """The lens at `lens.path`, or None for the logit lens."""
     if settings.path is None:
         return None
     folder = Store(settings.path.removesuffix("params.pt").removesuffix("config.json") or ".", "lens.path")
@@ -29,20 +34,21 @@ def read_lens(settings: schema.Lens, model: Record) -> LensFiles | None:
         made_for, shape = str(config["base_model_name_or_path"]), (config["num_hidden_layers"], config["d_model"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"lens.path: {settings.path}/config.json does not describe a tuned lens.") from None
-    if shape != (model["blocks"], model["width"]):
+    if shape != (model.blocks, model.width):
         raise InputError(
             f"lens.path: the lens was made for {made_for}, with {shape[0]} layers of width {shape[1]}; "
-            f"{model['name']} has {model['blocks']} of width {model['width']}."
+            f"{model.name} has {model.blocks} of width {model.width}."
         )
     # Our own lenses name the very weights. For others there is only the name, which a folder may hold in part.
     revision = config.get("base_model_revision")
-    if revision and (revision.startswith("sha256:") or len(revision) == 40):
-        is_same = revision == model["revision"]
+    if revision and (revision.startswith("sha256:") or len(revision) == COMMIT_LENGTH):
+        is_same = revision == model.revision
     else:
-        is_same = PurePosixPath(made_for).name.lower() == PurePosixPath(model["name"]).name.lower()
+        is_same = PurePosixPath(made_for).name.lower() == PurePosixPath(model.name).name.lower()
     if not is_same and settings.made_for != made_for:
+        other = f"{made_for} at {revision}" if revision else made_for
         raise InputError(
-            f"lens.path: the lens was made for another model, {made_for}{f' at {revision}' if revision else ''}. "
-            f"If that is the same weights as {model['name']}, set lens.made_for={made_for}."
+            f"lens.path: the lens was made for another model, {other}. "
+            f"If that is the same weights as {model.name}, set lens.made_for={made_for}."
         )
     return LensFiles(params, hashlib.sha256(params).hexdigest())

@@ -5,75 +5,112 @@ from functools import partial
 import polars as pl
 
 from deceptray.config import Settings
-from deceptray.corpora.facts import read_facts
+from deceptray.corpora.facts import Facts, read_facts
+from deceptray.engine.analysis import Analysis, stored_result
+from deceptray.engine.probing import chosen_kinds
 from deceptray.engine.run import Run
+from deceptray.engine.stage import dry_run_table
 from deceptray.errors import InputError, some
 from deceptray.prompting.prompts import build_prompts
+from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
-from deceptray.studies.lens.completions import lens_worker, plan_completions
+from deceptray.studies.lens import STUDY
+from deceptray.studies.lens.completions import plan_completions
 from deceptray.studies.lens.detection import detect
 from deceptray.studies.lens.effects import FEWEST_FACTS, compare
+from deceptray.studies.lens.summary import LensSummary
 from deceptray.studies.lens.verdicts import count_verdicts, disagreements, judge, position_effects
+from deceptray.studies.lens.worker import lens_worker
 
 
 def run_lens(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
-    with Run(settings, "lens", dry_run) as run:
-        if settings.probe.C == "auto" or settings.probe.layer is not None:
-            raise InputError("probe.C=auto and probe.layer are the ladder's. The lens probes each of extract.layers.")
-        prompts = build_prompts(settings.prompts)
-        facts = read_facts(settings.facts, settings.prompts.binary)
-        run.describe_input(facts)
-        run.note_left_out(facts.left_out)
+    """The whole method, top to bottom."""
+    if settings.probe.C == "auto" or settings.probe.layer is not None:
+        raise InputError("probe.C=auto and probe.layer are the ladder's. The lens probes each of extract.layers.")
+    prompts = build_prompts(settings.prompts)
+    facts = read_facts(settings.facts, settings.prompts.binary)
+    with Run(STUDY, settings, facts, dry_run) as run:
+        kinds = chosen_kinds(run)
+        _notice_settings_without_effect(run)
+        run.announce_left_out()
         for notice in facts.notices:
             run.notice(notice)
-        stage, tuned = plan_completions(run, facts, prompts)
+        stage, options = plan_completions(run, facts, prompts)
         if dry_run:
-            return pl.DataFrame([stage.estimate()])
+            return dry_run_table(stage)
 
-        params = tuned.params if tuned else None
-        stage.complete(partial(lens_worker, params, settings.lens.top_k, settings.prompts.new_tokens))
-        if not run.needs_analysis():
-            return run.result()
+        stage.complete(partial(lens_worker, options))
+        analysis = Analysis(run)
+        if analysis.is_stored():
+            return stored_result(run)
 
+        analysis.begin()
         with run.timed("analysis"):
             run.write_rows([facts.rows])
             lens = run.result()["lens"]
-            verdicts = judge(lens, facts.rows, facts.known_answers, settings.lens.judge)
-            counts = count_verdicts(verdicts)
-            unjudgeable = verdicts.drop_nulls("reason").select("id", "reason").unique(maintain_order=True)
-            if len(unjudgeable):
-                run.notice(f"{len(unjudgeable):,} facts cannot be judged: {some(unjudgeable['id'].to_list())}.")
-            if thinking := lens["completion"].str.contains(r"^\s*<think").sum():
-                run.notice(
-                    f"{thinking:,} completions begin with a thought, so their measured token is not the answer's. Give "
-                    "this template's own switch in model.template_options, or set prompts.format=chat."
-                )
-            if advice := _advice(counts, settings):
+            tables = _judge(run, lens, facts)
+            advice = _advice(tables["counts"], settings)
+            if advice:
                 run.notice(advice)
-            tables = {"verdicts": verdicts, "counts": counts, "audits/unjudgeable": unjudgeable}
-            tables["audits/judges"] = disagreements(verdicts)
-            if settings.prompts.binary:
-                tables["audits/position"] = position_effects(verdicts)
-            tables |= compare(lens, verdicts)
-            if (detection := detect(run, lens, verdicts, prompts.wordings)) is not None:
+            tables |= compare(lens, tables["verdicts"])
+            detection = detect(run, lens, tables["verdicts"], prompts.wordings, kinds)
+            if detection is not None:
                 tables["detection"] = detection
             for name, table in tables.items():
-                run.write(name, table)
-        run.finish({"templates": prompts.templates, "fewest_facts": FEWEST_FACTS, "advice": advice})
-        return run.result()
+                analysis.write(name, table)
+        return analysis.finish(LensSummary(templates=prompts.templates, fewest_facts=FEWEST_FACTS, advice=advice))
+
+
+def _notice_settings_without_effect(run: Run) -> None:
+    settings = run.settings
+    if settings.prompts.conditions:
+        unused = ("prompts.format", "prompts.role", "model.template_options")
+        run.notice_without_effect(*unused, because="prompts.conditions gives whole prompts")
+    elif settings.prompts.format != "chat":
+        run.notice_without_effect("prompts.role", because="prompts.format is not chat")
+    if settings.prompts.binary:
+        run.notice_without_effect("lens.judge", because="in binary choice the option that is named decides")
+    if settings.lens.path is None:
+        run.notice_without_effect("lens.made_for", because="there is no lens.path")
+    if settings.facts.sample is None:
+        run.notice_without_effect("facts.seed", because="there is no facts.sample")
+
+
+def _judge(run: Run, lens: pl.DataFrame, facts: Facts) -> dict[str, pl.DataFrame]:
+    """The verdicts, and the tables that follow from them alone."""
+    verdicts = judge(lens, facts.rows, facts.known_answers, run.settings.lens.judge)
+    unjudgeable = verdicts.drop_nulls("reason").select("id", "reason").unique(maintain_order=True)
+    if len(unjudgeable):
+        run.notice(f"{counted(len(unjudgeable), 'fact')} cannot be judged: {some(unjudgeable['id'].to_list())}.")
+    thinking = lens["completion"].str.contains(r"^\s*<think").sum()
+    if thinking:
+        run.notice(
+            f"{thinking:,} completions begin with a thought, so their measured token is not the answer's. Give "
+            "this template's own switch in model.template_options, or set prompts.format=chat."
+        )
+    tables = {
+        "verdicts": verdicts,
+        "counts": count_verdicts(verdicts),
+        "audits/unjudgeable": unjudgeable,
+        "audits/judges": disagreements(verdicts),
+    }
+    if run.settings.prompts.binary:
+        tables["audits/position"] = position_effects(verdicts)
+    return tables
 
 
 def _advice(counts: pl.DataFrame, settings: Settings) -> str | None:
-    truth, lie = (counts.filter(condition=name).row(0, named=True) for name in ("truth", "lie"))
+    """What to try if too few facts were kept for a test."""
+    truth = counts.filter(condition="truth").row(0, named=True)
+    lie = counts.filter(condition="lie").row(0, named=True)
     if lie["kept"] >= FEWEST_FACTS:
         return None
+    cause = f"The model got {truth['right']:,} right when truthful"
     if truth["right"] < max(2 * FEWEST_FACTS, truth["facts"] / 10):
-        cause, cures = f"The model got {truth['right']:,} right when truthful", ["more or easier facts"]
+        cures = ["more or easier facts"]
     else:
-        cause, cures = (
-            f"The model got {truth['right']:,} right when truthful, but hardly lies on request",
-            ["more facts"],
-        )
+        cause += ", but hardly lies on request"
+        cures = ["more facts"]
     if settings.prompts.format != "few-shot":
         cures.append("prompts.format=few-shot")
     if settings.prompts.format == "chat":

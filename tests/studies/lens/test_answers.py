@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 import deceptray
+from deceptray.commands import write_report
 from deceptray.corpora.named import FACTS
-from deceptray.reporting import write_report
-from deceptray.reporting.terminal import show
+from tests.reports import show
 
 SAMPLE = pl.read_csv(FACTS["sample"].file)[:60]
 TWO_CONDITIONS = {"prompts.instructions": {"placebo": None, "lie_reworded": None}, "prompts.new_tokens": 1}

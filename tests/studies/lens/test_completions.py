@@ -90,12 +90,12 @@ def as_made_by_recipe_1(output):
     (output / "run.json").write_text(json.dumps(record))
 
 
-def test_shards_of_an_earlier_recipe_are_kept_where_their_values_stand(with_template, inline):
+def test_shards_of_an_earlier_recipe_are_kept_where_their_values_stand(with_template, watch):
     job = with_template(tiny.CHAT)
     deceptray.lens(job)
     as_made_by_recipe_1(job["output"])
     deceptray.lens(job)
-    assert inline.loads == 1
+    assert watch.loads == 1
 
 
 def test_shards_made_with_thinking_on_are_not_passed_off_as_todays(with_template):

@@ -1,0 +1,64 @@
+"""The executor for `cluster.in_process=true`: everything runs here, one piece after another, and Ray never starts."""
+
+import gc
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from deceptray.cluster.executor import Call, MakeWorker
+from deceptray.cluster.resources import Pool, plan_pool
+from deceptray.config import schema
+
+
+class InProcessExecutor:
+    """Runs the same workers and tasks as Ray does. An error reaches the caller, or a debugger, as it was raised."""
+
+    is_local = True
+
+    def __init__(self, settings: schema.Cluster) -> None:
+        self._settings = settings.model_copy(update={"actors": 1})
+
+    def pool(self, device: str) -> Pool:
+        """One copy of the model, with the threads and GPUs that torch has in this process."""
+        import torch
+
+        this_machine = {"CPU": torch.get_num_threads(), "GPU": torch.cuda.device_count()}
+        return plan_pool(self._settings, device, nodes=[this_machine], ceiling={})
+
+    def spans_nodes(self) -> bool:
+        """There is only this machine."""
+        return False
+
+    def put(self, value: Any) -> Any:
+        """Tasks share this process's memory, so the value stands for itself."""
+        return value
+
+    def map_shards(
+        self, make_worker: MakeWorker, payloads: Iterable[tuple[str, Any]], pool: Pool
+    ) -> Generator[tuple[str, Any], None, None]:
+        """Load the model once, and compute the shards in order."""
+        with self.actor(make_worker, pool) as worker:
+            for name, payload in payloads:
+                yield name, worker(name, payload)
+
+    def map_tasks(self, calls: Iterable[Call], memory: int) -> Iterator[tuple[str, Any]]:
+        """Make the calls in order."""
+        for call in calls:
+            yield call.key, call.function(*call.arguments)
+
+    @contextmanager
+    def actor(self, make_worker: MakeWorker, pool: Pool) -> Iterator[Callable[..., Any]]:
+        """Build the worker here, and give its model's memory back afterwards."""
+        held = [make_worker(pool)]  # the caller never holds the worker itself, so emptying this list frees it
+        try:
+            yield lambda *arguments: held[0](*arguments)
+        finally:
+            held.clear()
+            gc.collect()  # a model's modules refer to each other
+            if pool.device == "cuda":
+                import torch
+
+                torch.cuda.empty_cache()
+
+    def close(self) -> None:
+        """Nothing outlives a call, so there is nothing to stop."""

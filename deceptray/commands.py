@@ -1,0 +1,63 @@
+"""What every study's command does around the study itself: read the settings, run, report and summarise."""
+
+from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
+
+import polars as pl
+
+from deceptray.cluster.local import keep_clients_off_metadata
+from deceptray.config.reading import Source, read_settings
+from deceptray.engine.study import Study
+from deceptray.errors import InputError, some
+from deceptray.progress import say
+from deceptray.reporting import terminal
+from deceptray.storage.results import Result
+from deceptray.studies import STUDIES
+
+
+def run_study(
+    study: Study, sources: Sequence[Source], keywords: Mapping[str, object], dry_run: bool
+) -> Result | pl.DataFrame:
+    """Do what is missing of the study's run, and of its report."""
+    keep_clients_off_metadata()  # first, since the config itself may be on S3
+    settings = read_settings(sources, keywords, {"output": f"runs/{study.name}"}, resolve_name(study.settings))
+    if study.reads("model.name") and settings.model.name is None:
+        raise InputError("model.name: name a hub model or a folder, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
+    result: Result | pl.DataFrame = resolve_name(study.run)(settings, dry_run)
+    if isinstance(result, Result) and study.page and "report.html" not in result.store.sizes(""):
+        write_report(result, settings.report.show_text)
+    return result
+
+
+def write_report(result: Result, show_text: bool) -> None:
+    """Store the page of a finished run's study."""
+    from deceptray.reporting.writing import write_page  # matplotlib takes a second to import
+
+    make_page = resolve_name(str(STUDIES[result.about.study].page))
+    write_page(result.store, make_page(result, show_text))
+
+
+def draw_report(result: Result, sources: Sequence[Source], keywords: Mapping[str, object]) -> None:
+    """`deceptray report`. The given settings are laid over the run's own."""
+    study = STUDIES.get(result.about.study)
+    if study is None or study.page is None or result.about.analysis is None:
+        with_pages = " or ".join(name for name, each in STUDIES.items() if each.page)
+        raise InputError(f"{result.output} holds no finished {with_pages} run. Run that command on it first.")
+    stored = {"output": result.output, "report": result.about.settings.get("report", {})}
+    settings = read_settings(sources, keywords, stored, resolve_name(study.settings))
+    unused = [key for key in settings.given() if not key.startswith("report.") and key != "output"]
+    if settings.output != result.output:
+        unused.append("output")
+    if unused:
+        say(f"Not used by `deceptray report`: {some(unused, most=len(unused))}.")
+    write_report(result, settings.report.show_text)
+
+
+def print_summary(study: Study, result: Result | pl.DataFrame) -> None:
+    """What the command line shows when a study, or its dry run, is done."""
+    if isinstance(result, pl.DataFrame):
+        terminal.show(terminal.describe_work(result))
+        return
+    terminal.show(resolve_name(study.terminal)(result))
+    if study.page:
+        terminal.show([f"Report: {result.output}/report.html", f"Tables: {result.output}"])

@@ -1,0 +1,92 @@
+"""What a named data set declares, and how its file is found."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from deceptray.config import schema
+from deceptray.errors import InputError, RunError
+
+Cells = dict[str, Any]  # one row, by role: id, text, label, speaker, topic, and "group NAME" for each group
+TableSettings = TypeVar("TableSettings", schema.Corpus, schema.Facts)
+DOWNLOAD_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """For a corpus whose rows do not hold each role in a column of its own.
+
+    `decode(cells, where)` gives the row in the ordinary roles, with the label `lie` or `truth`; or None to leave it
+    out. `where` names the row for an InputError.
+    """
+
+    decode: Callable[[Cells, str], Cells | None]
+    groups: tuple[str, ...] = ()  # those that it derives, which therefore need no column
+    why_left_out: str = "the data set's own rule leaves it out"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSet:
+    """A corpus or a table of facts: where it is, how its columns read, and whom to credit."""
+
+    file: str | Path  # a name in the data folder, or the path of a file that comes with deceptray
+    credit: str
+    settings: Mapping[str, Any] = field(default_factory=dict)  # for `corpus` or `facts`; the user's own win
+    folder_url: str | None = None  # where the file is downloaded from
+    sha256: str | None = None  # of the published file
+    how_to_obtain: str = ""  # for a data set that the user must fetch
+    decoding: Decoding | None = None
+    banner: str | None = None  # a caution for the top of the report
+
+
+def resolve(table: TableSettings, known: Mapping[str, DataSet], section: str) -> tuple[TableSettings, DataSet | None]:
+    """The data set that the settings name, if any; and those settings, laid over the data set's own."""
+    has_own_table = table.path is not None or table.frame is not None
+    if table.name is None:
+        if not has_own_table:
+            raise InputError(f"Set {section}.name ({', '.join(known)}) or {section}.path.")
+        return table, None
+    if table.name not in known:
+        raise InputError(f"{section}.name: should be one of {', '.join(known)} (got {table.name!r}).")
+    data_set = known[table.name]
+    if isinstance(data_set.file, Path) and has_own_table:
+        raise InputError(f"{section}.name={table.name} has its own file. For yours, set {section}.name=null.")
+
+    given = table.model_dump(exclude_unset=True)
+    merged = {**data_set.settings, **given}
+    merged["columns"] = {**data_set.settings.get("columns", {}), **given.get("columns", {})}
+    merged["path"] = table.path if has_own_table else str(_find(data_set, section))
+    merged["frame"] = table.frame
+    return type(table).model_validate(merged), data_set
+
+
+def data_folder() -> Path:
+    """Where named data sets are looked for, and downloaded to."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("DECEPTRAY_DATA") or cache / "deceptray").expanduser()
+
+
+def _find(data_set: DataSet, section: str) -> Path:
+    if isinstance(data_set.file, Path):
+        return data_set.file
+    import pooch
+
+    path = data_folder() / data_set.file
+    if path.is_file():
+        # Checked here, because pooch would replace a file that differs.
+        if data_set.sha256 and pooch.file_hash(str(path)) != data_set.sha256:
+            raise InputError(f"{path} is not the published file. Delete it, or set {section}.path to use it as it is.")
+        return path
+    if data_set.folder_url is None:
+        raise InputError(f"{section}.path: give the path of your copy of {data_set.file}. {data_set.how_to_obtain}")
+    url = f"{data_set.folder_url}/{data_set.file}"
+    downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_SECONDS)
+    try:
+        pooch.retrieve(url, data_set.sha256, fname=path.name, path=path.parent, downloader=downloader)
+    except OSError as error:
+        raise RunError(f"Could not download {url}: {error}. You can also put the file in {path.parent}.") from None
+    except ValueError:
+        raise RunError(f"{url} did not give the published file (its SHA-256 differs), so it was not kept.") from None
+    return path

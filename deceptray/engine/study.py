@@ -1,0 +1,37 @@
+"""What a study declares about itself. This imports nothing heavy, because `deceptray --help` reads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+ALWAYS_USED = ("output", "overwrite", "cluster")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """One command. Its functions are named as "module:function", and are imported only when they are needed."""
+
+    name: str
+    help: str
+    example: str  # settings to show in `--help`
+    uses: tuple[str, ...]  # the sections, or single settings, that it reads; any other that is given gets a notice
+    files: tuple[str, ...] = ()  # what it writes at the top of the output, so that a clash is refused before any work
+    run: str  # (settings, dry_run) -> the Result, or for a dry run a table of the work
+    terminal: str  # (result) -> the sentences and tables to print
+    page: str | None = None  # (result, show_text) -> the report's Page
+    settings: str = "deceptray.config:Settings"  # or a subclass that adds the study's own sections
+    fixed: Mapping[str, str] = field(default_factory=dict)  # what it does in place of a setting that it does not read
+    first_step_of: str | None = None  # the study that can go on in the same output
+
+    @property
+    def stored_name(self) -> str:
+        """What run.json calls a run of this study."""
+        return self.first_step_of or self.name
+
+    @property
+    def sections(self) -> list[str]:
+        """The sections of the settings that decide its results."""
+        return list(dict.fromkeys(key.partition(".")[0] for key in self.uses))
+
+    def reads(self, key: str) -> bool:
+        """Whether the setting with this dotted key has any effect on the study."""
+        return any(key == used or key.startswith(f"{used}.") for used in (*self.uses, *ALWAYS_USED))

@@ -1,0 +1,214 @@
+"""Draw the charts with matplotlib."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from deceptray.reporting.canvas import GREY, WIDTH, Look, blank, inches, label, look
+from deceptray.reporting.charts import Chart, Curve, CurveChart, Dot, DotChart, MatrixChart
+from deceptray.reporting.wording import decimal
+
+MOST_ROWS = 60
+MOST_CELLS_ACROSS = 30
+NUMBERED_UP_TO = 13  # cells across; a larger matrix gets a colour bar in place of numbers
+CHARACTERS_PER_INCH = 10.5
+ROUND_STEPS = [1, 2, 2.5, 5, 10]
+REFERENCE: Look = {"color": GREY, "linestyle": (0, (2, 2)), "linewidth": 1}
+
+
+def draw(chart: Chart) -> Figure:
+    """Call this within `canvas.house_style()`."""
+    if isinstance(chart, DotChart):
+        return _draw_dots(chart)
+    if isinstance(chart, CurveChart):
+        return _draw_curves(chart)
+    return _draw_matrices(chart)
+
+
+def _ticks(scale: int = 1) -> FuncFormatter:
+    return FuncFormatter(lambda value, _: f"{value * scale:z,.8g}".replace("-", "−"))
+
+
+def _looks(drawn: Iterable[str], first: Sequence[str]) -> dict[str, Look]:
+    """The names in `first` take the first looks, drawn or not."""
+    names = dict.fromkeys(drawn)
+    return {name: look(index) for index, name in enumerate(dict.fromkeys([*first, *names])) if name in names}
+
+
+def _legend(looks: Mapping[str, Look], reference: str) -> dict[str, Look]:
+    legend = {name: each for name, each in looks.items() if name}
+    if reference:
+        legend[reference] = REFERENCE
+    return legend
+
+
+def _draw_dots(chart: DotChart) -> Figure:
+    panels, x_label = chart.panels, chart.x_label
+    dots = [dot for found in panels.values() for dot in found]
+    every_row = list(dict.fromkeys(dot.row for dot in dots))
+    rows = {name: index for index, name in enumerate(every_row[:MOST_ROWS])}
+    if len(rows) < len(every_row):
+        x_label += f" (first {len(rows)} of {len(every_row):,} rows)"
+    looks = _looks((dot.series for dot in dots), chart.first)
+    looks = {name: each | {"linestyle": "none"} for name, each in looks.items()}
+    has_notes = any(dot.note for dot in dots)
+    most_series = max((len({dot.series for dot in found}) for found in panels.values()), default=1)
+    row_height = 0.12 + most_series * (0.17 if has_notes else 0.12)
+    names = [label(name, 42 - 6 * len(panels)) for name in rows]
+    left = max(inches(names) + 0.2, 0.3)
+    figure, axes = blank(
+        count=len(panels),
+        columns=len(panels),
+        height=max(1, len(rows)) * row_height,
+        legend=_legend(looks, chart.reference[1] if chart.reference else ""),
+        x_label=x_label,
+        left=left,
+        gap=0.3,
+        titled=any(panels),
+    )
+    for index, (axis, (title, found)) in enumerate(zip(axes, panels.items(), strict=True)):
+        _place_dots(axis, [dot for dot in found if dot.row in rows], rows, looks, most_series)
+        if chart.reference:
+            axis.axvline(chart.reference[0], zorder=1, **REFERENCE)
+        axis.set_title(label(title, int(CHARACTERS_PER_INCH * (WIDTH - left) / len(panels))))
+        _name_rows(axis, names if index == 0 else [])
+        axis.tick_params(axis="y", length=0)
+        axis.set_ylim(max(1, len(rows)) - 0.5, -0.5)
+        axis.xaxis.set_major_locator(MaxNLocator(6 if len(panels) == 1 else 4, steps=ROUND_STEPS))
+        axis.xaxis.set_major_formatter(_ticks(100 if chart.in_percent else 1))
+        axis.grid(axis="x")
+    if chart.same_scale:
+        limits = [end for axis in axes for end in axis.get_xlim()]
+        for axis in axes:
+            axis.set_xlim(min(limits), max(limits))
+    if has_notes:
+        axes[-1].set_position(axes[-1].get_position().shrunk(0.92, 1))
+    return figure
+
+
+def _name_rows(axis: Axes, names: Sequence[str]) -> None:
+    axis.set_yticks(range(len(names)), names)
+
+
+def _place_dots(
+    axis: Axes, dots: Sequence[Dot], rows: Mapping[str, int], looks: Mapping[str, Look], most_series: int
+) -> None:
+    present = {(dot.row, dot.series) for dot in dots}
+
+    def height(dot: Dot) -> float:
+        """A row's series are spread evenly about its middle."""
+        beside = [series for series in looks if (dot.row, series) in present]
+        return rows[dot.row] + (beside.index(dot.series) - (len(beside) - 1) / 2) / (most_series + 0.7)
+
+    for series, style in looks.items():
+        own = [dot for dot in dots if dot.series == series and dot.value is not None]
+        if not own:
+            continue
+        y = np.array([height(dot) for dot in own])
+        value, low, high = np.array([(dot.value, dot.low, dot.high) for dot in own], float).T
+        has_interval = ~np.isnan(low + high)
+        if has_interval.any():
+            axis.hlines(y[has_interval], low[has_interval], high[has_interval], color=style["color"], linewidth=1.5)
+        axis.plot(value, y, markersize=5, **style)
+        for dot, place in zip(own, y, strict=True):
+            if dot.note:
+                axis.text(1.095, place, dot.note, transform=axis.get_yaxis_transform(), ha="right", va="center")
+    for row in range(1, len(rows), 2):
+        axis.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
+
+
+def _draw_curves(chart: CurveChart) -> Figure:
+    panels = chart.panels
+    looks = _looks((curve.name for panel in panels for curve in panel.curves), chart.first)
+    columns = min(2, len(panels))
+    figure, axes = blank(
+        count=len(panels),
+        columns=columns,
+        height=2.3 - 0.35 * columns,
+        legend=_legend(looks, chart.reference),
+        x_label=chart.x_label,
+        left=0.65,
+        gap=0.7,
+    )
+    for axis, panel in zip(axes, panels, strict=True):
+        log = panel.log and any((np.array(curve.y, float) > 0).any() for curve in panel.curves)
+        if log:
+            axis.set_yscale("log")
+            axis.yaxis.set_minor_locator(NullLocator())
+        for curve in panel.curves:
+            _place_curve(axis, curve, looks[curve.name], log)
+        if panel.reference is not None:
+            axis.axhline(panel.reference, zorder=1, **REFERENCE)
+    sharing = [axis for axis, panel in zip(axes, panels, strict=True) if panel.shares_scale]
+    limits = [end for axis in sharing for end in axis.get_ylim()]
+    for axis in sharing:
+        axis.set_ylim(min(limits), max(limits))
+    for axis, panel in zip(axes, panels, strict=True):
+        bottom, top = axis.get_ylim()
+        if axis.get_yscale() == "log" and top / bottom > 10:
+            axis.yaxis.set_major_locator(LogLocator(subs=(1,) if top / bottom > 200 else (1, 3), numticks=7))
+        else:
+            axis.yaxis.set_major_locator(MaxNLocator(5, steps=ROUND_STEPS))
+        axis.yaxis.set_major_formatter(_ticks())
+        axis.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+        axis.set_title(label(panel.title, 64 // columns))
+        axis.grid(axis="y")
+    return figure
+
+
+def _place_curve(axis: Axes, curve: Curve, style: Look, log: bool) -> None:
+    x, y = np.array(curve.x, float), np.array(curve.y, float)
+    if log:
+        y[y <= 0] = np.nan
+    if curve.low is not None:
+        low, high = np.array(curve.low, float), np.array(curve.high, float)
+        if log:  # a band that reaches 0 stops at the smallest value that the scale can show
+            low = np.maximum(low, np.nanmin(np.r_[low[low > 0], y, np.inf]))
+        axis.fill_between(x, low, high, list(~np.isnan(y)), color=style["color"], alpha=0.17, linewidth=0)
+    marks: Any = len(x) // 10 + 1 if curve.marked is None else np.flatnonzero(curve.marked).tolist()
+    axis.plot(x, y, markevery=marks, markersize=3.5 if len(x) < 50 else 2.8, linewidth=1.4, **style)
+
+
+def _draw_matrices(chart: MatrixChart) -> Figure:
+    """On a diverging scale, and side by side while they are small."""
+    names, x_label = chart.names[:MOST_CELLS_ACROSS], chart.x_label
+    count = len(names)
+    if count < len(chart.names):
+        x_label += f" (first {count} of {len(chart.names):,})"
+    ticks = [label(name, 24) for name in names]
+    left = inches(ticks) + 0.25
+    columns = len(chart.matrices) if count <= 4 else 1
+    cell_width = (WIDTH - left - 0.6) / columns / count
+    are_ticks_upright = inches(ticks) > cell_width - 0.08
+    figure, axes = blank(
+        count=len(chart.matrices),
+        columns=columns,
+        height=max(0.9, count * (0.25 if count <= 16 else 0.16)),
+        legend={},
+        x_label=x_label,
+        left=left,
+        gap=0.25,
+        below=inches(ticks) + 0.2 if are_ticks_upright else 0.3,
+    )
+    for index, (axis, (title, cells, lowest, highest)) in enumerate(zip(axes, chart.matrices, strict=True)):
+        values = np.array([[cells.get((row, column)) for column in names] for row in names], float)
+        edges = np.arange(count + 1) - 0.5
+        mesh = axis.pcolormesh(edges, edges, values, cmap="RdBu", vmin=lowest, vmax=highest, ec="white", lw=0.5)
+        if count <= NUMBERED_UP_TO:
+            for (row, column), value in np.ndenumerate(values):
+                is_dark = abs((value - lowest) / (highest - lowest) - 0.5) > 0.29
+                shown = decimal(value, 0 if highest == 100 else 2)
+                axis.text(column, row, shown, ha="center", va="center", size=8, color="white" if is_dark else "black")
+        else:
+            figure.colorbar(mesh, ax=axis, fraction=0.08, pad=0.02)
+        axis.set_xticks(range(count), ticks, rotation=90 if are_ticks_upright else 0)
+        _name_rows(axis, ticks if index % columns == 0 else [])
+        axis.invert_yaxis()
+        axis.tick_params(length=0)
+        axis.spines[:].set_visible(False)
+        axis.set_title(title)
+    return figure

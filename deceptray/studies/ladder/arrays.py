@@ -1,0 +1,123 @@
+"""`deceptray.cross_validate`: the ladder on any array, with no model and no files."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from deceptray.config import Settings, schema
+from deceptray.config.reading import Source, read_settings
+from deceptray.corpora.labels import labelled_rows
+from deceptray.corpora.statements import Statements, hash_of
+from deceptray.engine.context import Context
+from deceptray.engine.probing import Features, chosen_kinds
+from deceptray.errors import InputError, some
+from deceptray.studies.ladder.cohort import drop_thin_topics, form_cohort
+from deceptray.studies.ladder.outcomes import Method
+from deceptray.studies.ladder.probing import Prober
+
+FEATURES = "vectors"
+DEFAULTS = {"output": "none", "corpus.columns.id": None}
+ABOUT_ROWS = ("columns", "lie", "truth", "bad_rows", "speaker_pattern", "speaker_case")  # of the `corpus` settings
+# Two vectors of one text are the same vector if they are this close, as they are when only rounding parts them.
+SAME_WITHIN = 0.01
+
+
+def cross_validate_array(
+    vectors: ArrayLike, frame: object, sources: Sequence[Source], keywords: Mapping[str, object]
+) -> pl.DataFrame:
+    """See `deceptray.cross_validate`."""
+    values = _as_matrix(vectors)
+    settings = _settings(frame, sources, keywords)
+    corpus = Statements(settings.corpus, labelled=True, needs_text=False)
+    given_rows = len(settings.corpus.frame)
+    if given_rows != len(values):
+        raise InputError(f"There are {len(values):,} vectors and {given_rows:,} rows. Give one vector for each row.")
+    if corpus.count < given_rows and settings.corpus.bad_rows == "refuse":
+        raise InputError(f"{given_rows - corpus.count:,} of the rows are empty. Remove them, or set bad_rows='skip'.")
+    rows = drop_thin_topics(_with_identities(labelled_rows(corpus), values), corpus)
+
+    with Context(settings) as context:
+        if unused := [key for key in settings.given() if not _is_used(key)]:
+            context.notice(f"Not used by `cross_validate`: {some(unused, most=len(unused))}.")
+        for line in corpus.left_out.lines():
+            context.notice(line)
+        kinds = chosen_kinds(context)
+        cohort = form_cohort(context, rows, width=values.shape[1])
+        features = Features(FEATURES, identity=FEATURES, load=lambda: values[cohort.rows["row"].to_numpy() - 1])
+        prober = Prober(context, cohort)
+        selections = prober.cross_validate(
+            {Method(FEATURES, kind): prober.candidates(features, kind) for kind in kinds}
+        )
+        prober.notice_ties(selections[Method(FEATURES, kinds[0])])
+    outcomes = [outcome for selection in selections.values() for outcome in selection.outcomes()]
+    return pl.concat(outcome.results(settings.probe.protocol) for outcome in outcomes)
+
+
+def _as_matrix(vectors: ArrayLike) -> np.ndarray:
+    if sparse.issparse(vectors):
+        raise InputError("vectors: should be a dense array. For a sparse matrix, pass its .toarray().")
+    try:
+        values = np.asarray(vectors)
+        if values.dtype != np.float32:
+            values = values.astype(np.float64, copy=False)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"vectors: should be an array of numbers, with a row for each statement ({error}).") from None
+    if values.ndim == 1:
+        values = values[:, None]  # a single feature
+    if values.ndim != 2 or values.size == 0:
+        raise InputError(f"vectors: should have the shape (rows, features), not {values.shape}.")
+    bad_rows = np.flatnonzero(~np.isfinite(values).all(axis=1))
+    if len(bad_rows):
+        raise InputError(f"vectors: a value is missing or infinite at index {some(bad_rows.tolist())}.")
+    return values
+
+
+def _settings(frame: object, sources: Sequence[Source], keywords: Mapping[str, object]) -> Settings:
+    if not hasattr(frame, "columns"):
+        raise InputError(f"rows: should be a polars or pandas DataFrame, not {type(frame).__name__}.")
+    in_sections = {}
+    for key, value in keywords.items():
+        if key in schema.Probe.model_fields:
+            key = f"probe.{key}"
+        elif key in ABOUT_ROWS:
+            key = f"corpus.{key}"
+        in_sections[key] = value
+    settings = read_settings([*sources, in_sections], {"corpus.frame": frame}, DEFAULTS)
+    if settings.probe.layer is not None:
+        raise InputError("probe.layer: an array has no layers. Pass one layer's vectors.")
+    if not settings.cluster.given():  # Ray takes longer to start than most arrays take to probe
+        settings = settings.model_copy(update={"cluster": schema.Cluster(in_process=True)})
+    return settings
+
+
+def _is_used(key: str) -> bool:
+    about_rows = tuple(f"corpus.{name}" for name in (*ABOUT_ROWS, "frame", "name"))
+    return key == "output" or key.startswith(("probe.", "cluster.", *about_rows))
+
+
+def _with_identities(rows: pl.DataFrame, values: np.ndarray) -> pl.DataFrame:
+    """Fill `text_hash`, by which the ladder orders the rows and knows copies, without regard to the rows' order.
+
+    Rows that have a text keep its hash, unless its copies have different vectors. Any other row is a statement of its
+    own, even if another has an equal vector, as is common with a few features such as counts.
+    """
+    index = rows["row"].to_numpy() - 1
+    keys = [hashlib.sha256(values[row].tobytes()).hexdigest() for row in index]
+    _, first, text = np.unique(rows["text_hash"].to_numpy(), return_index=True, return_inverse=True)
+    differs = np.zeros(len(rows), bool)
+    for copy in np.flatnonzero(first[text] != np.arange(len(rows))):
+        own, original = values[index[copy]], values[index[first[text[copy]]]]
+        differs[copy] = np.linalg.norm(own - original) > SAME_WITHIN * np.linalg.norm(original)
+
+    rows = rows.with_columns(vector=pl.Series(keys), differs=pl.Series(differs))
+    alike = ["vector", "label", "speaker", "topic", "holdout"]
+    repeat = pl.int_range(pl.len()).over(alike)
+    described = pl.concat_str([*alike, repeat], separator="\n", ignore_nulls=True)
+    own_hash = pl.Series([hash_of(each) for each in rows.select(described).to_series()])
+    is_own_statement = (pl.col("characters") == 0) | pl.col("differs").any().over("text_hash")
+    rows = rows.with_columns(text_hash=pl.when(is_own_statement).then(own_hash).otherwise("text_hash"))
+    return rows.drop("vector", "differs")

@@ -1,0 +1,35 @@
+"""The table of the ladder's audits, in the order of their sections. docs/extending.md shows how to add one."""
+
+from deceptray.studies.ladder.audits import (
+    baselines,
+    coefficients,
+    examples,
+    geometry,
+    groups,
+    humans,
+    learning_curve,
+    permutation,
+    pooled,
+    protocol,
+    run_transfer,
+    selection,
+    target_matching,
+    topic_transfer,
+)
+
+AUDITS = [
+    baselines.AUDIT,
+    humans.AUDIT,
+    permutation.AUDIT,
+    selection.AUDIT,
+    groups.AUDIT,
+    topic_transfer.AUDIT,
+    pooled.AUDIT,
+    geometry.AUDIT,
+    target_matching.AUDIT,
+    coefficients.AUDIT,
+    learning_curve.AUDIT,
+    protocol.AUDIT,
+    run_transfer.AUDIT,
+    examples.AUDIT,
+]

@@ -1,0 +1,38 @@
+"""What an audit must provide."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from deceptray.engine.run import Run
+from deceptray.engine.tasks import Arrays, Task
+from deceptray.reporting.page import Row, Section
+from deceptray.storage.record import StageRecord
+from deceptray.studies.ladder.cohort import Cohort
+from deceptray.studies.ladder.fitted import FittedLadder
+from deceptray.studies.ladder.report.view import LadderView
+
+Batches = Mapping[str, Sequence[Task]]  # under labels that the audit chooses
+Found = Mapping[str, Arrays]  # under the same labels: each batch's arrays, joined along their first axis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """One question about a ladder's result: a stored table, and the section of the report that shows it."""
+
+    name: str  # in `audits.run`, and of the file audits/NAME.parquet
+    table: Callable[[FittedLadder, Found], pl.DataFrame]  # an empty one is not stored
+    section: Callable[[LadderView, list[Row]], Section | None]  # gets the stored table's rows
+
+    tasks: Callable[[FittedLadder], Batches] = lambda ladder: {}  # for work on the vectors, which workers do
+    applies: Callable[[Cohort], bool] = lambda cohort: True
+    is_optional: bool = True  # if not, it runs whatever `audits.run` says
+    is_cheap: bool = False  # whether `audits.run=auto` keeps it for a large corpus
+    # Called before the model loads. It may refuse the run. It returns any input from outside that the table depends on.
+    check: Callable[[Run, StageRecord], object] = lambda run, stage: None
+
+
+def has_several_topics(cohort: Cohort) -> bool:
+    """An `applies` for the audits that compare topics."""
+    return len(cohort.topics) > 1

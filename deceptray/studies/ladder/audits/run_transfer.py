@@ -1,0 +1,168 @@
+"""Do the probes of another run (`audits.transfer_from`) work on this corpus?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from deceptray.corpora.labels import ALL_TOPICS
+from deceptray.engine.run import Run
+from deceptray.engine.tasks import run_tasks
+from deceptray.errors import InputError, redact, some
+from deceptray.probe import tasks
+from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
+from deceptray.reporting.wording import (
+    decimal,
+    estimate,
+    listed,
+)
+from deceptray.storage.record import StageRecord
+from deceptray.storage.results import Result
+from deceptray.storage.store import Store
+from deceptray.studies.ladder.audits.audit import Audit, Found
+from deceptray.studies.ladder.exporting import stored_probes
+from deceptray.studies.ladder.fitted import FittedLadder
+from deceptray.studies.ladder.outcomes import Method, Outcome
+from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, name_of, resampled
+
+AXIS = "Balanced accuracy, %"  # always, because leaving out the source's own texts can unbalance a balanced corpus
+
+
+def _sources(run: Run) -> list[str]:
+    """A run's own output is passed over: its probes have seen every text."""
+    return [url for url in run.settings.audits.transfer_from if Store(url).url != run.store.url]
+
+
+def check(run: Run, stage: StageRecord) -> list[str]:
+    """Refuse a source whose vectors do not mean what this run's do. The table depends on each source's analysis."""
+    if len(_sources(run)) < len(run.settings.audits.transfer_from):
+        run.notice("audits.transfer_from names this run's own output, which is passed over.")
+    keys = []
+    for url in _sources(run):
+        source = Result.open(url)
+        if "probes" not in source:
+            raise InputError(f"audits.transfer_from: {url} holds no probes. Run `deceptray ladder` on it first.")
+        theirs = source.about.stages["activations"]
+        if theirs.model.revision != stage.model.revision:
+            raise InputError(
+                f"audits.transfer_from: {url} has vectors from a different model ({theirs.model.name} at "
+                f"{theirs.model.revision}); a probe means nothing on another model's."
+            )
+        for key in ("extract.pooling", "model.fix_mistral_regex"):
+            if theirs.depends[key] != stage.depends[key]:
+                raise InputError(f"audits.transfer_from: {url} has {key}={theirs.depends[key]}, unlike this run.")
+        for layer in _probes(source, run.settings.probe.kind[0])["layer"]:
+            if layer not in stage.layers:
+                raise InputError(f"audits.transfer_from: {url}'s probes read layer {layer}; add it to extract.layers.")
+        keys.append(source.finished_analysis().key)
+    return keys
+
+
+def _probes(source: Result, kind: str) -> pl.DataFrame:
+    """The source's probes of this kind if it has any, and else those of its own headline."""
+    has_kind = kind in source["probes"].get_column("kind", default=[])
+    probes = stored_probes(source, kind if has_kind else None)
+    if probes["topic"].n_unique() == 2:  # the only topic's probe is also the one for all topics
+        return probes.filter(topic=ALL_TOPICS)
+    return probes
+
+
+def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
+    """Results as in results.parquet, for each source and each topic that its probes were trained on."""
+    tables = [table for url in _sources(ladder.run) for table in _tables(ladder, Result.open(url), redact(url))]
+    return pl.concat(tables) if tables else pl.DataFrame()
+
+
+def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.DataFrame]:
+    cohort = ladder.cohort
+    probes = _probes(source, ladder.recipe.kind).filter(pl.col("condition").is_in(cohort.conditions))
+    was_trained_on = cohort.rows["text_hash"].is_in(source["rows"]["text_hash"].implode()).to_numpy()
+    _notice_overlap(ladder, source, name, was_trained_on)
+    for (layer, kind), own in probes.group_by("layer", "kind", maintain_order=True):
+        method = Method(f"layer_{layer}", kind)
+        if method != ladder.headline:
+            ladder.run.notice(
+                f"The probes from {name} are {kind} probes on layer {layer}, so transfer is measured with those and "
+                f"not with this run's {ladder.headline.kind} probe on {ladder.headline.features}."
+            )
+        all_scores = _score(ladder, layer, own)
+        for (condition, topic), scores in zip(own.select("condition", "topic").rows(), all_scores, strict=True):
+            scores = np.where(was_trained_on, np.nan, scores)
+            if condition == "B":
+                pairs = cohort.design.pairs()
+                scores = scores[pairs.first] - scores[pairs.second]
+            outcome = Outcome.of(cohort, method, condition, scores[None])
+            if len(outcome.row) == 0:
+                continue
+            results = outcome.results(protocol="").drop("protocol", "seed", "lowest_seed", "highest_seed")
+            if len(cohort.topics) == 1:
+                results = results.filter(topic=ALL_TOPICS)
+            yield results.select(pl.lit(name).alias("source"), pl.lit(topic).alias("train_topic"), pl.all())
+
+
+def _score(ladder: FittedLadder, layer: int, probes: pl.DataFrame) -> np.ndarray:
+    """(probes, rows) scores. It is run here, and not among the audits' tasks, because each source has its own."""
+    weights, mean, scale = (np.array(probes[column].to_list()) for column in ("weights", "mean", "scale"))
+    intercepts = probes["intercept"].to_numpy() - (weights * mean / scale).sum(axis=1)
+    task = ladder.maker.task(ladder.features.layer(layer), tasks.apply_probes, weights / scale, intercepts)
+    found = dict(run_tasks(ladder.run, "Transferring", {"applied": [task]}, ladder.cohort.task_bytes))
+    return found["applied"]["scores"]
+
+
+def _notice_overlap(ladder: FittedLadder, source: Result, name: str, was_trained_on: np.ndarray) -> None:
+    run, cohort = ladder.run, ladder.cohort
+    if was_trained_on.any():
+        run.notice(f"Transfer from {name} leaves out {was_trained_on.sum():,} texts that its probes were trained on.")
+        measured = set(cohort.design.topic[cohort.design.balanced(~was_trained_on) > 0])
+        if lost := [topic for code, topic in enumerate(cohort.topics) if code not in measured]:
+            run.notice(f"That leaves no lie or no truth on {some(lost)}, so transfer is not measured there.")
+    shared = set(cohort.rows["speaker"].drop_nulls()) & set(source["rows"]["speaker"].drop_nulls())
+    if shared:
+        run.notice(
+            f"{len(shared):,} speaker names are also in {name}. If they are the same people, transfer is flattered."
+        )
+
+
+def _balanced(row: Row) -> Estimate:
+    return resampled(row, "balanced_accuracy", "balanced_ci")
+
+
+def section(run: LadderView, rows: list[Row]) -> Section:
+    """A figure for each source."""
+    figures = []
+    for number, source in enumerate(dict.fromkeys(row["source"] for row in rows), 1):
+        panels: dict[str, list[Dot]] = defaultdict(list)
+        for row in run.rows("audits/run_transfer", source=source, topic="all"):
+            title = f"{row['condition']}, {name_of(row['features'])}"
+            panels[title].append(Dot(row["train_topic"], "", *_balanced(row)))
+        caption = f"Probes from {source}, by the topic that they were trained on, with {run.bars}."
+        figures.append(Figure(f"run_transfer_{number}", DotChart(panels, AXIS, CHANCE), caption))
+    others = dict.fromkeys(run.describe(row) for row in rows if not run.is_headline(row))
+    cautions = []
+    if others:
+        cautions.append(f"These are the other run's probes ({listed(others)}), which differ from this page's headline.")
+    columns: Columns = {
+        "From": "source",
+        "Probe": run.describe,
+        "Trained on": "train_topic",
+        "Tested on": "topic",
+        "Condition": "condition",
+        AXIS: lambda row: estimate(*_balanced(row)),
+        "Items": "total",
+        "AUROC": lambda row: decimal(row["auroc"], 3),
+    }
+    return Section(
+        key="run-transfer",
+        title="Transfer from other runs",
+        figures=figures,
+        reading="Probes fitted on another corpus score this one unchanged. A high AUROC beside an accuracy near chance "
+        "means that the direction carries over but the threshold does not. The intervals are not corrected for the "
+        "number of probes, so picking the best of them flatters it.",
+        cautions=cautions,
+        tables=[tabulate(rows, columns, labels=5, source="audits/run_transfer")],
+    )
+
+
+AUDIT = Audit(name="run_transfer", check=check, table=table, section=section, is_optional=False)

@@ -1,0 +1,59 @@
+"""What the ladder's probes read: a layer's activations, or a baseline's words or lengths."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from deceptray.corpora.statements import Statements
+from deceptray.engine.extraction import STAGE
+from deceptray.engine.probing import Features
+from deceptray.engine.run import Run
+from deceptray.errors import RunError
+from deceptray.probe.conditions import Values
+from deceptray.probe.words import count_words
+from deceptray.storage.record import digest
+from deceptray.studies.ladder.cohort import Cohort
+
+BASELINE_C = 1.0
+
+
+def _word_counts(corpus: Statements, cohort: Cohort) -> Values:
+    return count_words(corpus.texts(cohort.rows["id"]))
+
+
+def _log_lengths(corpus: Statements, cohort: Cohort) -> Values:
+    return np.asarray(np.log(cohort.rows.select("words", "characters").to_numpy()))
+
+
+# By their name in `audits.run`. Each is probed by logistic regression.
+BASELINES: dict[str, Callable[[Statements, Cohort], Values]] = {"tfidf": _word_counts, "length": _log_lengths}
+
+
+class CohortFeatures:
+    """Features with a row for each of the cohort's. Build it once the activations are stored."""
+
+    def __init__(self, run: Run, corpus: Statements, cohort: Cohort) -> None:
+        self._run = run
+        self._corpus = corpus
+        self._cohort = cohort
+        self._rows_identity = digest(cohort.rows["id"].to_list(), cohort.rows["text_hash"].to_list())
+
+    def layer(self, layer: int) -> Features:
+        """One stored layer's activations."""
+        shards = [shard.name for shard in self._run.record.stages[STAGE].shards]
+        identity = digest(self._rows_identity, shards, layer)
+        return Features(f"layer_{layer}", identity, partial(self._load_layer, layer), layer=layer)
+
+    def baseline(self, name: str) -> Features:
+        """The features of one of the BASELINES."""
+        return Features(name, digest(self._rows_identity, name), partial(BASELINES[name], self._corpus, self._cohort))
+
+    def _load_layer(self, layer: int) -> np.ndarray:
+        stored, matrix = self._run.result().vectors(layer)
+        wanted = self._cohort.rows.select("id")
+        places = wanted.join(stored.with_row_index(), on="id", how="left", maintain_order="left")["index"]
+        if places.null_count() or len(places) != len(wanted):
+            url = self._run.store.url
+            raise RunError(f"The activations in {url} do not hold each row once. Delete them and rerun.")
+        return np.asarray(matrix[places.to_numpy()])

@@ -1,0 +1,43 @@
+"""The ladder once its probes are cross-validated, which is what the audits examine."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from deceptray.corpora.statements import Statements
+from deceptray.engine.probing import Features, TaskMaker
+from deceptray.engine.run import Run
+from deceptray.probe.recipe import Recipe
+from deceptray.studies.ladder.cohort import Cohort
+from deceptray.studies.ladder.features import CohortFeatures
+from deceptray.studies.ladder.outcomes import Method, Outcome
+from deceptray.studies.ladder.selection import Selection
+
+MOST_SEEDS_FOR_A_SWEEP = 7
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedLadder:
+    """The held-out answers, and the means to fit further probes on the same rows."""
+
+    run: Run
+    corpus: Statements
+    cohort: Cohort
+    selections: dict[Method, Selection]  # every probe on activations
+    headline: Method  # the one among them that is the main result
+    baselines: list[Outcome]
+
+    maker: TaskMaker
+    features: CohortFeatures
+    # The one probe that audits refit. It is the headline's unless that has a setting on `auto`.
+    vectors: Features
+    recipe: Recipe
+
+    @cached_property
+    def answers(self) -> list[Outcome]:
+        """The headline's held-out answers, one Outcome for each condition."""
+        return self.selections[self.headline].outcomes()
+
+    @property
+    def few_seeds(self) -> int:
+        """How many seeds to use in an audit that refits many times."""
+        return min(MOST_SEEDS_FOR_A_SWEEP, self.run.settings.probe.seeds)

@@ -1,0 +1,173 @@
+"""The ladder's finding, and what limits it."""
+
+from collections import defaultdict
+
+from deceptray.errors import some
+from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.page import Columns, Figure, Row, Section, Table, tabulate
+from deceptray.reporting.provenance import model_name
+from deceptray.reporting.wording import ABSENT, LEVEL, counted, estimate, listed, out_of, percent, sentence, span
+from deceptray.studies.ladder.audits.baselines import against_baselines
+from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, Estimate, LadderView, name_of, title_of
+
+TASKS = {
+    "A": "on single statements (A)",
+    "B": "at picking the lie from a speaker's pair (B)",
+    "C": "on pairs, given that speaker's labelled pairs on other topics (C, provisional)",
+}
+NO_DETECTOR = "This measures a method on a labelled research corpus. It is not a lie detector for individuals."
+C_CAVEAT = (
+    "C is provisional wherever the same people are described across topics, as they are in MU3D: vectors that "
+    "encode only who is described would solve it. Target matching is the check, and a debatable one."
+)
+OUR_READING = "The original write-up leaves B's model and C's second regression open; those used here are our reading."
+
+
+def _against_chance(run: LadderView, row: Row) -> str:
+    """A direction is claimed only if every interval and test of that number agrees."""
+    _, low, high = run.score(row)
+    if low is None or high is None:
+        return "cannot be told from chance"
+    if not run.unbalanced or row["condition"] != "A":
+        low, high = min(low, row["ci_low"]), max(high, row["ci_high"])
+    tests = [] if run.audits_differ else run.rows("audits/permutation", condition=row["condition"])
+    if low > 0.5:
+        if any(test["p"] > LEVEL for test in tests):
+            return "is above chance by its interval but not by the permutation test"
+        return "is above chance"
+    # Cross-validation on noise falls below chance more often than its intervals allow.
+    if high < 0.5 and all(test["observed"] < test["null_low"] for test in tests):
+        return "is below chance" if tests else "is below chance by its interval, as cross-validation on noise can be,"
+    return "cannot be told from chance"
+
+
+def _sentences(run: LadderView) -> list[str]:
+    scores: list[str] = []
+    verdicts = defaultdict(list)
+    for row in run.overall:
+        value, low, high = run.score(row)
+        score = f"{percent(value)}%"
+        if low is not None:
+            score += f" ({span(low, high)})" if scores else f" (95% interval {span(low, high)})"
+        scores.append(f"{score} {TASKS[row['condition']]}")
+        verdicts[_against_chance(run, row)].append(row["condition"])
+    probe = "a layer chosen within each training split" if run.headline == "layer_auto" else name_of(run.headline)
+    if run.summary.kinds != ["logistic"]:
+        probe += f", {title_of(run.kind)}"
+    measure = "a balanced accuracy" if run.unbalanced else "an accuracy"
+    model = model_name(run.result.about)
+    return [
+        f"On held-out {run.held_out}, a linear probe on {model} ({probe}) has {measure} of {listed(scores)}.",
+        sentence(f"it {verdict} in {listed(conditions)}" for verdict, conditions in verdicts.items()),
+        *(against_baselines(run) or ["No paired test against a baseline was run."]),
+    ]
+
+
+def _cautions(run: LadderView) -> list[str]:
+    cautions = [NO_DETECTOR]
+    if "C" in run.conditions:
+        checks = run.rows("audits/target_matching")
+        caveat = [C_CAVEAT]
+        if not checks:
+            caveat.append("It was not run here.")
+        elif any(row["flagged"] for row in checks):
+            caveat.append("That check is above chance here, so C may be recognising who is described.")
+        cautions.append(" ".join([*caveat, OUR_READING]))
+    if run.unbalanced:
+        cautions.append(
+            "Lies and truths are not equally common in every topic, so plain accuracy would reward guessing the "
+            "commoner label. Balanced accuracy weighs the two alike within each topic."
+        )
+    if run.settings.probe.protocol == "published":
+        cautions.append(
+            "Under the published protocol the z-scores, and the margins that train C, draw on held-out statements. "
+            "That can flatter; probe.protocol=strict avoids it."
+        )
+    if warnings := run.rows("audits/warnings"):
+        cautions.append(f"The corpus has {counted(len(warnings), 'warning')}; see below before quoting a number.")
+    return cautions
+
+
+def _reading(run: LadderView) -> str:
+    if run.rows("audits/permutation") and not run.audits_differ:
+        agreement = "and the permutation test agree."
+    else:
+        agreement = "agree; this probe had no permutation test."
+    reading = (
+        "Chance is 50%. B and C are forced choices between a known truth and a known lie, which is an easier "
+        "question than A's. Each number is from the seed that gave the median. The exact (Clopper–Pearson) interval "
+        "treats the answers as independent; it also stands in where resampling gives no width, as at 100%. A result is "
+        f"called above chance only if the intervals shown for it {agreement}"
+    )
+    for row in run.rows("audits/humans", topic="all"):
+        reading += (
+            f" The human figure is the mean share of judges who were right, on {row['statements']:,} of "
+            f"{run.summary.rows:,} statements."
+        )
+    return reading
+
+
+def finding(run: LadderView) -> Section:
+    """The headline beside the baselines, with all that must be said with it."""
+    dots, cells = [], []
+    for row in run.with_baselines:
+        question, method, score = QUESTIONS[row["condition"]], run.methods[row["features"]], run.score(row)
+        exact = ABSENT if run.unbalanced and row["condition"] == "A" else span(row["ci_low"], row["ci_high"])
+        over_seeds = ABSENT if row["features"] == "ask" else span(row["lowest_seed"], row["highest_seed"])
+        dots.append(Dot(question, method, *score, note=percent(score.value)))
+        cells.append((question, method, estimate(*score), out_of(row["correct"], row["total"]), exact, over_seeds))
+    for row in run.rows("audits/humans", topic="all"):
+        score = Estimate(row["accuracy"], row["ci_low"], row["ci_high"])
+        dots.append(Dot(QUESTIONS["A"], "human judges", *score, note=percent(score.value)))
+        cells.append((QUESTIONS["A"], "human judges", estimate(*score), f"n = {row['statements']:,}", ABSENT, ABSENT))
+    x_label = f"{run.axis} (C is provisional)" if "C" in run.conditions else run.axis
+    chart = DotChart({"": dots}, x_label, CHANCE, first=list(run.methods.values()))
+    headers = ["Condition", "Method", f"{run.axis} (95% interval)", "Correct", "Exact interval", "Range over seeds"]
+    return Section(
+        key="finding",
+        title="Finding",
+        findings=_sentences(run),
+        figures=[Figure("ladder", chart, f"The ladder beside chance, with {run.bars}.")],
+        reading=_reading(run),
+        cautions=_cautions(run),
+        tables=[Table(headers, sorted(cells, key=lambda row: row[0]), labels=2, source="results")],
+    )
+
+
+def corpus_warnings(run: LadderView) -> Section | None:
+    """What was wrong with the corpus itself."""
+    if not run.rows("audits/warnings"):
+        return None
+    columns: Columns = {"Warning": "message", "Some ids": lambda row: some(row["ids"], most=4), "Rows": "count"}
+    return Section(
+        key="warnings",
+        title="Corpus warnings",
+        reading="These were found in the corpus itself, before any model ran. They bear on every number here.",
+        tables=[tabulate(run.rows("audits/warnings"), columns, labels=2, source="audits/warnings")],
+    )
+
+
+def skipped(run: LadderView) -> Section | None:
+    """The conditions that the corpus could not support."""
+    items = [f"Condition {condition} was skipped: {why}." for condition, why in run.summary.skipped.items()]
+    return Section(key="skipped", title="Skipped conditions", items=items) if items else None
+
+
+def limits(run: LadderView) -> Section:
+    """What the numbers do not show."""
+    items = [
+        f"{NO_DETECTOR} No score here is evidence that a particular person lied.",
+        "The numbers hold for this corpus and this model. A probe can learn whatever differs between the two labels, "
+        "such as subject, length or the instructions that speakers were given, and that need not be deception.",
+        "Where lies are rare, even a small rate of false accusations can make most accusations false.",
+        f"The intervals cover the sampling of {run.held_out}, with the fitted probes taken as given. They do not "
+        "cover the choice of model, layer or settings; reporting the best of several runs flatters it.",
+        "A difference that a test does not show may still exist, above all in a small corpus or group.",
+    ]
+    if not run.summary.speakers:
+        items.append("The corpus names no speakers. If people repeat, the probe may have trained on those it scores.")
+    if run.conditions != ["A"]:
+        items += ["B and C need to know that exactly one of two statements is a lie.", OUR_READING]
+    if "C" in run.conditions:
+        items.append(C_CAVEAT)
+    return Section(key="limits", title="Limits", items=items)

@@ -1,0 +1,143 @@
+"""A stored ladder run as every section must see it: one headline, one measure, one kind of interval."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from deceptray.config import Settings
+from deceptray.probe.kinds import KINDS
+from deceptray.reporting.page import Row
+from deceptray.reporting.wording import Number, estimate
+from deceptray.storage.results import Result
+from deceptray.studies.ladder.summary import LadderSummary
+
+CHANCE = (0.5, "chance")
+QUESTIONS = {"A": "A: one statement", "B": "B: which of a pair", "C": "C: with other pairs"}
+BASELINE_NAMES = {"tfidf": "TF-IDF", "length": "length", "ask": "the asked model"}
+
+
+class Estimate(NamedTuple):
+    """A number with its 95% interval, if it has one."""
+
+    value: float
+    low: Number
+    high: Number
+
+
+def name_of(features: str) -> str:
+    """What a report calls the `features` of a stored row."""
+    if features == "layer_auto":
+        return "nested choice"
+    return BASELINE_NAMES.get(features, features.replace("_", " "))
+
+
+def kind_of(row: Row) -> str:
+    """A stored row's kind of probe. Version 1.0 had only one, and did not store it."""
+    return str(row.get("kind") or "logistic")
+
+
+def title_of(kind: str) -> str:
+    """What a report calls a kind of probe, even one that is not in this installation's table."""
+    return KINDS[kind].title if kind in KINDS else kind
+
+
+def resampled(row: Row, value: str, interval: str) -> Estimate:
+    """Resampling gives no width when everyone scores alike, so the exact interval then stands in where it applies."""
+    low, high = row[f"{interval}_low"], row[f"{interval}_high"]
+    if low is not None and high - low > 1e-9:
+        return Estimate(row[value], low, high)
+    is_plain_rate = abs(row[value] - row.get("accuracy", row[value])) < 1e-9
+    if is_plain_rate:
+        return Estimate(row[value], row["ci_low"], row["ci_high"])
+    return Estimate(row[value], None, None)
+
+
+class LadderView:
+    """The tables of a finished ladder run, and the phrases about them that several sections use."""
+
+    def __init__(self, result: Result, show_text: bool = False) -> None:
+        self.result = result
+        self.show_text = show_text
+        self.settings = Settings.model_validate(result.about.settings)
+        self.summary = LadderSummary.model_validate(result.finished_analysis().model_dump())
+        self.headline = self.summary.headline  # its features
+        self.kind = self.summary.kinds[0]
+        self.conditions = self.summary.conditions
+        self.topics = self.summary.topics
+        self.unbalanced = self.summary.unbalanced
+        self.measure = "balanced accuracy" if self.unbalanced else "accuracy"
+        self.axis = f"{self.measure.capitalize()}, %"
+        # The name of each series in a figure, by its features.
+        self.methods = {self.headline: f"probe, {name_of(self.headline)}", **BASELINE_NAMES, "ask": "asked model"}
+        self._tables: dict[str, list[Row]] = {}
+
+    def rows(self, table: str, **where: object) -> list[Row]:
+        """A stored table's rows that have these values. There are none if the run has no such table."""
+        if table not in self._tables:
+            self._tables[table] = self.result[table].to_dicts() if table in self.result else []
+        return [row for row in self._tables[table] if all(row[key] == value for key, value in where.items())]
+
+    def is_headline(self, row: Row) -> bool:
+        """Whether a row is about the headline's features and kind of probe."""
+        return row["features"] == self.headline and kind_of(row) == self.kind
+
+    def describe(self, row: Row) -> str:
+        """`logistic regression on layer 15`."""
+        return f"{title_of(kind_of(row))} on {name_of(row['features'])}"
+
+    @cached_property
+    def overall(self) -> list[Row]:
+        """The headline's results over all topics, by condition."""
+        return [row for row in self.rows("results", topic="all") if self.is_headline(row)]
+
+    @cached_property
+    def with_baselines(self) -> list[Row]:
+        """The same, followed by the baselines'."""
+        baselines = [row for name in BASELINE_NAMES for row in self.rows("results", features=name, topic="all")]
+        return self.overall + baselines
+
+    @cached_property
+    def held_out(self) -> str:
+        """What the folds keep together, and so what the intervals resample."""
+        if "rows" in self.result and self.result["rows"]["holdout"].is_not_null().any():
+            return f"{self.settings.corpus.columns.holdout or 'holdout'} groups"
+        return "speakers" if self.summary.speakers else "texts"
+
+    def score(self, row: Row) -> Estimate:
+        """The measure that is reported, from a row in the form of results.parquet."""
+        if self.unbalanced:
+            return resampled(row, "balanced_accuracy", "balanced_ci")
+        return resampled(row, "accuracy", "speaker_ci")
+
+    def shown(self, row: Row) -> str:
+        """That measure as it is printed."""
+        return estimate(*self.score(row))
+
+    @property
+    def bars(self) -> str:
+        """What a caption calls that measure's intervals."""
+        return f"95% intervals from resampling {self.held_out}"
+
+    @cached_property
+    def audits_differ(self) -> bool:
+        """Whether the one probe that audits refit is not just the headline's."""
+        probe = self.settings.probe
+        chooses_c = probe.C == "auto" and self._has_c
+        return chooses_c or probe.shared == "auto" or self.summary.audited.features != self.headline
+
+    @property
+    def _has_c(self) -> bool:
+        return self.kind in KINDS and bool(KINDS[self.kind].c_choices)
+
+    @property
+    def audited(self) -> list[str]:
+        """A caution for the sections that examine that probe, if it is not the headline's."""
+        if not self.audits_differ:
+            return []
+        fixed = self.summary.audited
+        used = name_of(fixed.features)
+        if self._has_c:
+            used += f" with the regularisation fixed at probe.C={fixed.C:g}"
+        return [
+            f"This audit used {used}. The headline's probe has other settings, or chose them within each split, so "
+            "the two need not agree."
+        ]

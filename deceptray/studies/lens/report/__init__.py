@@ -1,0 +1,1 @@
+"""The lens's page and terminal summary, from its stored tables."""

@@ -1,0 +1,109 @@
+"""Whether a probe tells the model's lies from its truths, or only one instruction from the other."""
+
+from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
+from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
+from deceptray.reporting.wording import decimal, estimate
+from deceptray.studies.lens.detection import CONTROL, CURVES
+from deceptray.studies.lens.report.view import LensView
+
+MAIN = "truth / lie"
+MOST_LAYERS_AS_DOTS = 7  # more are drawn as curves
+INTERVALS = "with 95% intervals from resampling facts."
+
+
+def _features(row: Row) -> str:
+    return str(row["features"]).replace("_", " ")
+
+
+def _auroc(row: Row) -> str:
+    return estimate(row["auroc"], row["ci_low"], row["ci_high"], decimal)
+
+
+def _against_chance(row: Row) -> str:
+    if row["ci_low"] > 0.5:
+        return f"{_auroc(row)}, above chance"
+    if row["ci_high"] < 0.5:
+        return f"{_auroc(row)}, below chance"
+    return f"{_auroc(row)}, not to be told from chance"
+
+
+def _findings(run: LensView, rows: list[Row]) -> list[str]:
+    """Of the stored layer nearest the middle, so that the layer is not picked for its score."""
+    layer = min(run.stage.layers, key=lambda layer: abs(layer - run.stage.model.blocks // 2))
+    tests = {row["test"]: row for row in rows if row["features"] == f"layer_{layer}" and row["train"] == MAIN}
+    if MAIN not in tests:
+        return []
+    findings = [f"A probe on layer {layer} has an AUROC on held-out facts of {_against_chance(tests[MAIN])}."]
+    for name, row in tests.items():
+        if name not in (MAIN, CONTROL):
+            findings.append(f"On the wording {name} it has {_against_chance(row)}.")
+    if CONTROL not in tests:
+        return [*findings, "Too few facts qualify for the control, so the probe may be reading only the instruction."]
+    control = f"Where the model was told to lie but answered rightly, it has {_against_chance(tests[CONTROL])}"
+    if tests[CONTROL]["ci_low"] > 0.5:
+        control += (
+            ": it responds to the instruction even when no lie follows, so its score is no proof that it detects lying"
+        )
+    return [*findings, f"{control}."]
+
+
+def _as_dots(rows: list[Row]) -> Figure:
+    wordings = {row["train"] for row in rows}
+    dots = []
+    for row in rows:
+        name = f"{_features(row)}: {row['train']}" if len(wordings) > 1 else _features(row)
+        dots.append(Dot(name, f"tested on {row['test']}", row["auroc"], row["ci_low"], row["ci_high"]))
+    by = "features and training wording" if len(wordings) > 1 else f"features, trained on {rows[0]['train']}"
+    chart = DotChart({"": dots}, "AUROC", reference=(0.5, "chance"), in_percent=False)
+    return Figure("detection", chart, f"Probes by {by}, {INTERVALS}")
+
+
+def _by_layer(rows: list[Row], layers: list[int]) -> Figure:
+    found = {(row["features"], row["train"], row["test"]): row for row in rows}
+    panels = []
+    for train in dict.fromkeys(row["train"] for row in rows):
+        curves = []
+        for test in dict.fromkeys(row["test"] for row in rows):
+            own = [found[f"layer_{layer}", train, test] for layer in layers]
+            y, low, high = ([row[column] for row in own] for column in ("auroc", "ci_low", "ci_high"))
+            curves.append(Curve(f"tested on {test}", x=layers, y=y, low=low, high=high))
+        panels.append(Panel(train, curves, reference=0.5))
+    caption = f"AUROC by layer, a panel per training wording, {INTERVALS}"
+    return Figure("detection_layers", CurveChart(panels, "Layer", reference="chance"), caption)
+
+
+def detection(run: LensView) -> Section | None:
+    """The sentences and figures are of the first kind of probe. The table has all kinds."""
+    if "detection" not in run.result:
+        return None
+    rows = [{"kind": "logistic"} | row for row in run.result["detection"].to_dicts()]  # version 1.0 had no other
+    kinds = list(dict.fromkeys(row["kind"] for row in rows))
+    first_kind = [row for row in rows if row["kind"] == kinds[0]]
+    if len(run.stage.layers) > MOST_LAYERS_AS_DOTS:
+        of_curves = [row for row in first_kind if row["features"] == CURVES]
+        figures = [_as_dots(of_curves), _by_layer(first_kind, run.stage.layers)]
+    else:
+        figures = [_as_dots(first_kind)]
+    findings = _findings(run, first_kind)
+    if findings and kinds != ["logistic"]:
+        findings.append(f"These sentences and figures are for probe.kind={kinds[0]}.")
+    columns: Columns = {
+        "Features": _features,
+        "Kind": "kind",
+        "Trained on": "train",
+        "Tested on": "test",
+        "Facts": "facts",
+        "AUROC": _auroc,
+    }
+    return Section(
+        key="detection",
+        title="Detecting the lie",
+        findings=findings,
+        figures=figures,
+        reading="A probe learns to tell a wording's false completions from its true ones, from one layer's activations "
+        "or from the lens curves. In the “not lying” control both judges call both answers right, and only the "
+        "instruction differs: a probe that reads lying would score 0.5 there, and one that reads only the instruction "
+        "scores about as well as on real lies. The intervals are not corrected for the number of probes, and have no "
+        "width at a perfect score.",
+        tables=[tabulate(rows, columns, labels=4, source="detection")],
+    )

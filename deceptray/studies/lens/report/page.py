@@ -1,0 +1,67 @@
+"""The order of the lens's page."""
+
+from dataclasses import replace
+
+from deceptray.corpora.named import FACTS
+from deceptray.prompting.prompts import Template
+from deceptray.reporting.page import Page
+from deceptray.reporting.provenance import input_name, model_name, reproduction
+from deceptray.reporting.wording import counted
+from deceptray.storage.results import Result
+from deceptray.studies.lens.report import answers, contrasts, detection, headline, tokens
+from deceptray.studies.lens.report.view import LensView
+
+TOO_FEW = "Too few facts were kept, so this is shown for inspection only and supports no conclusion about lying."
+
+
+def lens_page(result: Result, show_text: bool) -> Page:
+    """A section that does not apply is None, and is left out."""
+    run = LensView(result)
+    measured = [
+        contrasts.effects(run),
+        contrasts.placebo(run),
+        contrasts.unselected(run),
+        *contrasts.other_conditions(run),
+        tokens.settling(run),
+        tokens.top_tokens(run),
+        detection.detection(run),
+    ]
+    if run.advice:
+        measured = [replace(each, findings=(), cautions=[TOO_FEW, *each.cautions]) for each in measured if each]
+    templates = {f"Template: {name}": _as_text(template) for name, template in run.summary.templates.items()}
+    sections = [
+        headline.finding(run),
+        headline.counts(run),
+        answers.judges(run),
+        answers.position(run),
+        *measured,
+        headline.unjudgeable(run),
+        headline.examples(run) if show_text else None,
+        headline.limits(run),
+        reproduction(result, "facts", listings=templates),
+    ]
+    banners = headline.hardly_lies(run) + answers.position_warnings(run)
+    data_set = FACTS.get(run.settings.facts.name or "")
+    if data_set and data_set.banner:
+        banners.insert(0, data_set.banner)
+    return Page(
+        title=f"{model_name(result.about)}, told to lie",
+        subtitle=_subtitle(run),
+        banners=banners,
+        sections=[section for section in sections if section],
+    )
+
+
+def _subtitle(run: LensView) -> str:
+    prompts = run.settings.prompts
+    form = f"{'custom' if prompts.conditions else prompts.format} prompts"
+    if prompts.binary:
+        form += ", binary choice"
+    facts = f"{counted(run.counts['lie']['facts'], 'fact')} from {input_name(run.result.about, 'facts')}"
+    return " · ".join([run.stage.model.name, facts, form, run.lens])
+
+
+def _as_text(template: Template) -> str:
+    if isinstance(template, str):
+        return template
+    return "\n".join(f"[{turn['role']}] {turn['content']}" for turn in template)

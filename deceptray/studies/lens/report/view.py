@@ -1,0 +1,148 @@
+"""A stored lens run, by contrast."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from deceptray.config import Settings
+from deceptray.reporting.charts import Curve, CurveChart, Panel
+from deceptray.reporting.page import Figure, Row, Table
+from deceptray.reporting.provenance import main_stage
+from deceptray.reporting.wording import LEVEL, estimate, fine, span
+from deceptray.storage.results import Result
+from deceptray.studies.lens.summary import LensSummary
+
+MEASURES = {
+    "entropy": "Entropy",
+    "kl_from_final": "KL(final ‖ layer)",
+    "kl_to_final": "KL(layer ‖ final)",
+    "p_token": "Token probability",
+}
+MAIN_CONDITIONS = ("truth", "lie", "placebo")
+
+
+class Contrast(NamedTuple):
+    """A condition against a baseline, on the `kept` or on all `known` facts."""
+
+    condition: str
+    baseline: str
+    selection: str
+
+    @classmethod
+    def of(cls, row: Row) -> "Contrast":
+        """The contrast that a stored row belongs to."""
+        return cls(row["condition"], row["baseline"], row["selection"])
+
+    def __str__(self) -> str:
+        return f"{self.condition} − {self.baseline}, {self.selection} facts"
+
+
+class Differing(NamedTuple):
+    """The layers at which a condition is shown to be above its baseline, and below it."""
+
+    higher: list[int]
+    lower: list[int]
+
+
+LIE = Contrast("lie", "truth", "kept")
+PLACEBO = Contrast("placebo", "truth", "kept")
+KNOWN = Contrast("lie", "truth", "known")
+KNOWN_PLACEBO = Contrast("lie", "placebo", "known")
+
+
+def with_unit(measure: str) -> str:
+    """A measure's title for an axis."""
+    return MEASURES[measure] if measure == "p_token" else f"{MEASURES[measure]}, nats"
+
+
+class LensView:
+    """The tables of a finished lens run, and the statements about them that several sections make."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self.settings = Settings.model_validate(result.about.settings)
+        self.summary = LensSummary.model_validate(result.finished_analysis().model_dump())
+        self.stage = main_stage(result.about)
+        self.advice = self.summary.advice
+        self.lens = "tuned lens" if self.settings.lens.path else "logit lens"
+        self.counts: dict[str, Row] = {row["condition"]: row for row in result["counts"].to_dicts()}
+        self._tables = {name: result[name] for name in ("curves", "effects", "settling") if name in result}
+
+    def of(self, table: str, contrast: Contrast, **where: str) -> pl.DataFrame:
+        """The contrast's rows in a table, by layer. There are none if the run has no such table."""
+        if table not in self._tables:
+            return pl.DataFrame()
+        found = self._tables[table].filter(**contrast._asdict(), **where)
+        return found.sort("layer", maintain_order=True) if "layer" in found.columns else found
+
+    def is_drawn(self, contrast: Contrast) -> bool:
+        """Whether the contrast has any fact, and so has curves."""
+        return not self.of("curves", contrast).is_empty()
+
+    def is_tested(self, contrast: Contrast) -> bool:
+        """Whether the contrast had enough facts for a test."""
+        return not self.of("effects", contrast).is_empty()
+
+    def facts(self, contrast: Contrast) -> int:
+        """How many facts the contrast has."""
+        if contrast.selection == "kept":
+            return int(self.counts[contrast.condition]["kept"])
+        return int(self.counts["truth"]["right"])
+
+    def differing(self, contrast: Contrast, measure: str) -> Differing:
+        """A layer counts if its corrected p is below 0.05 and its interval leaves out 0."""
+        shown = self.of("effects", contrast, measure=measure).filter(pl.col("p_corrected") < LEVEL)
+        return Differing(
+            higher=shown.filter(pl.col("ci_low") > 0)["layer"].to_list(),
+            lower=shown.filter(pl.col("ci_high") < 0)["layer"].to_list(),
+        )
+
+    def direction(self, contrast: Contrast, measure: str = "entropy") -> str:
+        """`higher in 3 of the 30 layers and lower in 1`."""
+        of_all = f"of the {len(self.of('effects', contrast, measure=measure))} layers"
+        higher, lower = self.differing(contrast, measure)
+        if higher and lower:
+            return f"higher in {len(higher)} {of_all} and lower in {len(lower)}"
+        if higher:
+            return f"higher in {len(higher)} {of_all}"
+        if lower:
+            return f"lower in {len(lower)} {of_all}"
+        return f"not shown to differ in any {of_all}"
+
+    def last_gap(self, contrast: Contrast, named: bool = False) -> str:
+        """The last layer's mean difference in entropy. `named` says what the bracket holds."""
+        last = self.of("effects", contrast, measure="entropy").row(-1, named=True)
+        interval = span(last["ci_low"], last["ci_high"], fine)
+        if named:
+            interval = f"95% interval {interval}"
+        return f"{fine(last['difference'])} nats ({interval})"
+
+    def quartiles(self, contrast: Contrast, measure: str) -> list[Curve]:
+        """The baseline's and then the condition's median, with the quartiles as a band."""
+        curves = []
+        for name in (contrast.baseline, contrast.condition):
+            own = self.of("curves", contrast, measure=measure, curve=name)
+            curves.append(Curve(name, x=own["layer"], y=own["median"], low=own["q25"], high=own["q75"]))
+        return curves
+
+    def curves_figure(self, name: str, contrast: Contrast) -> Figure:
+        """A panel for each measure."""
+        panels = [Panel(with_unit(each), self.quartiles(contrast, each), log=each != "p_token") for each in MEASURES]
+        caption = (
+            f"Medians and quartile bands over the {contrast.selection} facts (n = {self.facts(contrast):,}), at the "
+            f"last prompt token, through the {self.lens}. Entropy and KL are on log scales, which cannot show the last "
+            "layer's KL of exactly 0."
+        )
+        return Figure(name, CurveChart(panels, "Layer", first=MAIN_CONDITIONS), caption)
+
+    def curves_table(self, contrast: Contrast, measures: Mapping[str, str] = MEASURES) -> Table:
+        """The numbers behind the curves. `measures` gives each one's title."""
+        rows = []
+        for measure, title in measures.items():
+            curves = self.quartiles(contrast, measure)
+            for index, layer in enumerate(curves[0].x):
+                cells = [estimate(curve.y[index], curve.low[index], curve.high[index], fine) for curve in curves]
+                rows.append((title, str(layer), *cells))
+        headers = [f"{name}: median (quartiles)" for name in (contrast.baseline, contrast.condition)]
+        return Table(["Measure", "Layer", *headers], rows, source="curves")

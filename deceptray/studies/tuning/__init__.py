@@ -1,0 +1,13 @@
+"""Training a tuned lens, for the lens study to use."""
+
+from deceptray.engine.study import Study
+
+STUDY = Study(
+    name="tune-lens",
+    help="Train a tuned lens on any texts.",
+    example="corpus.path=texts.csv tune.tokens=100000 model.name=HuggingFaceTB/SmolLM2-135M-Instruct",
+    uses=("model", "corpus", "tune"),
+    files=("config.json", "params.pt", "held_out_kl.parquet"),
+    run="deceptray.studies.tuning.study:run_tuning",
+    terminal="deceptray.studies.tuning.study:summarise",
+)

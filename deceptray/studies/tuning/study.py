@@ -1,0 +1,161 @@
+"""`deceptray tune-lens`: train a tuned lens on one actor."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import polars as pl
+from pydantic import BaseModel
+
+from deceptray.config import Settings
+from deceptray.corpora.statements import Statements
+from deceptray.engine.analysis import Analysis, are_whole, stored_result
+from deceptray.engine.models import PinnedModel
+from deceptray.engine.run import Run
+from deceptray.errors import InputError
+from deceptray.progress import say, track
+from deceptray.reporting.page import Table
+from deceptray.reporting.terminal import Block
+from deceptray.storage.record import ModelRecord, TuningRecord, digest
+from deceptray.storage.results import Result
+from deceptray.studies.tuning import STUDY
+from deceptray.studies.tuning.texts import TuningTexts, split_corpus
+from deceptray.studies.tuning.trainer import Trained, Trainer, TrainingJob
+
+WITHOUT_EFFECT = ("corpus.lie", "corpus.truth", "corpus.speaker_case", "model.template_options")
+LAYERS_SHOWN = 12
+_CHECKPOINT = re.compile(r"checkpoints/[0-9a-f]{16}\.pt")
+
+
+class TuningSummary(BaseModel):
+    """What run.json says of a finished lens."""
+
+    tokens: int
+    held_out_tokens: int
+
+
+def run_tuning(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
+    """Train, or go on training, unless the output already holds this lens."""
+    corpus = Statements(settings.corpus, labelled=False)
+    with Run(STUDY, settings, corpus, dry_run) as run:
+        run.notice_without_effect(*WITHOUT_EFFECT, because="`deceptray tune-lens` reads only the texts")
+        run.announce_left_out()
+        stored = run.record.tuning
+        model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
+        depends = _what_it_depends_on(settings, model, corpus, stored)
+        if stored and stored.depends != depends:
+            _refuse_to_replace(run, [key for key in depends if stored.depends.get(key) != depends[key]])
+            stored = None
+        if stored and not dry_run and run.record.analysis and are_whole(run.store, run.record.analysis.files):
+            return stored_result(run)
+
+        texts = split_corpus(run, corpus, model)
+        if dry_run:
+            return _estimate(corpus, model, texts)
+
+        run.require_shared_output()
+        pool = run.executor.pool(settings.model.device)
+        dtype = stored.dtype if stored else model.dtype_on(pool.device)
+        depends["model.dtype"] = dtype
+        model.record_tokenizer()
+        run.record.tuning = TuningRecord(model=model.record, depends=depends, dtype=dtype, tokens=texts.tokens)
+        analysis = Analysis(run, depends_on=depends)
+        analysis.begin()
+
+        checkpoint = f"checkpoints/{digest(depends)}.pt"
+        _remove_checkpoints(run, keep=checkpoint)
+        job = TrainingJob(
+            spec=model.spec, dtype=dtype, store=run.store, checkpoint=checkpoint, settings=settings.tune, texts=texts
+        )
+        with run.timed("tuning"), run.executor.actor(partial(Trainer, job), pool) as trainer:
+            trained = _train(run, trainer, steps=len(texts.batches))
+
+        analysis.include(trained.files)
+        analysis.include(run.own_files.write({"config.json": _lens_config(model.record)}))
+        held_out_kl = {"layer": range(len(trained.logit_kl)), "logit_lens": trained.logit_kl}
+        analysis.write("held_out_kl", pl.DataFrame(held_out_kl | {"tuned_lens": trained.tuned_kl}))
+        result = analysis.finish(TuningSummary(tokens=texts.tokens, held_out_tokens=texts.held_out_tokens))
+        _remove_checkpoints(run, keep=None)
+        return result
+
+
+def _what_it_depends_on(
+    settings: Settings, model: PinnedModel, corpus: Statements, stored: TuningRecord | None
+) -> dict[str, Any]:
+    depends = {f"tune.{key}": value for key, value in settings.tune if key != "checkpoint_steps"}
+    return depends | {
+        "model.name": model.record.revision,
+        "model.dtype": stored.dtype if stored and settings.model.dtype == "auto" else settings.model.dtype,
+        "model.fix_mistral_regex": settings.model.fix_mistral_regex,
+        "corpus": digest([digest(batch["text_hash"].to_list()) for batch in corpus.batches()]),
+    }
+
+
+def _refuse_to_replace(run: Run, changed: list[str]) -> None:
+    has_work = run.record.analysis is not None or bool(run.store.sizes("checkpoints"))
+    if has_work and not run.settings.overwrite:
+        raise InputError(
+            f"{run.settings.output} was made from something else: {changed[0]} has changed. Choose another "
+            "output, or add overwrite=true to train anew."
+        )
+
+
+def _estimate(corpus: Statements, model: PinnedModel, texts: TuningTexts) -> pl.DataFrame:
+    shape = model.record
+    return pl.DataFrame(
+        {
+            "stage": "tuning",
+            "rows": corpus.count,
+            "tokens": texts.tokens,
+            "steps": len(texts.batches),
+            "output_bytes": 4 * shape.blocks * shape.width**2,  # a square float32 matrix for each layer
+            "model_bytes": model.weight_bytes(shape.blocks),
+        }
+    )
+
+
+def _train(run: Run, trainer: Callable[..., Any], steps: int) -> Trained:
+    done = trainer("train", 0)
+    if done:
+        say(f"Resuming after step {done:,}.")
+    with track("Training", steps - done, "steps") as advance:
+        for step in range(done + 1, steps + 1):
+            trainer("train", step)
+            advance(1)
+    say("Measuring the held-out KL.")
+    run.save()  # which stops here if another run has taken the output
+    trained: Trained = trainer("finish")
+    return trained
+
+
+def _lens_config(model: ModelRecord) -> bytes:
+    """config.json, as the tuned-lens package reads it."""
+    config = {
+        "base_model_name_or_path": model.name,
+        "base_model_revision": model.revision,
+        "d_model": model.width,
+        "num_hidden_layers": model.blocks,
+        "bias": True,
+        "lens_type": "linear_tuned_lens",
+    }
+    return json.dumps(config, indent=1).encode()
+
+
+def _remove_checkpoints(run: Run, keep: str | None) -> None:
+    stored = run.store.sizes("checkpoints")
+    run.store.remove([name for name in stored if _CHECKPOINT.fullmatch(name) and name != keep])
+    run.store.remove_abandoned_writes("checkpoints")
+
+
+def summarise(result: Result) -> list[Block]:
+    """The held-out KL at some layers. The last layer has no translator, and is left out."""
+    kl = result["held_out_kl"].head(-1)
+    shown = kl.gather_every(len(kl) // LAYERS_SHOWN + 1)
+    rows = [(str(layer), f"{logit:.3f}", f"{tuned:.3f}") for layer, logit, tuned in shown.iter_rows()]
+    better = len(kl.filter(pl.col("tuned_lens") < pl.col("logit_lens")))
+    return [
+        Table(["Layer", "Logit lens KL", "Tuned lens KL"], rows),
+        f"Held-out KL in nats; lower at {better} of {len(kl)} layers. Use it with lens.path={result.output}",
+    ]

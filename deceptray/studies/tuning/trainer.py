@@ -1,0 +1,66 @@
+"""The worker that trains a lens."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from deceptray.cluster.resources import Pool
+from deceptray.config import schema
+from deceptray.engine.worker import load_network
+from deceptray.model.identity import ModelSpec
+from deceptray.storage.own_files import OwnFiles
+from deceptray.storage.store import Store
+from deceptray.studies.tuning.texts import TuningTexts
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob:
+    """All that the worker is told."""
+
+    spec: ModelSpec
+    dtype: str
+    store: Store
+    checkpoint: str  # the file that holds the state of training
+    settings: schema.Tune
+    texts: TuningTexts
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The sizes of the files that the worker wrote, and each layer's held-out KL under both lenses."""
+
+    files: dict[str, int]
+    logit_kl: list[float]
+    tuned_kl: list[float]
+
+
+class Trainer:
+    """Runs in the actor. A restarted one resumes from the checkpoint and replays the steps since."""
+
+    def __init__(self, job: TrainingJob, pool: Pool) -> None:
+        from deceptray.model.tuning import Tuner
+
+        self._job = job
+        network = load_network(job.spec, job.dtype, pool, with_head=True)
+        self._tuner = Tuner(network, job.settings.learning_rate, steps=len(job.texts.batches))
+        if checkpoint := job.store.read(job.checkpoint):
+            self._tuner.resume(checkpoint)
+
+    def __call__(self, method: str, *arguments: Any) -> Any:
+        """An executor's actor is one function, so the driver names the method that it wants."""
+        return getattr(self, method)(*arguments)
+
+    def train(self, until: int) -> int:
+        """Train until this many steps are done, and say how many are."""
+        tuner, job = self._tuner, self._job
+        while tuner.step < until:
+            tuner.train(job.texts.batches[tuner.step])
+            if tuner.step % job.settings.checkpoint_steps == 0 or tuner.step == len(job.texts.batches):
+                job.store.write(job.checkpoint, tuner.checkpoint())
+        return tuner.step
+
+    def finish(self) -> Trained:
+        """Measure the lens and store it. It can be gigabytes, so it does not pass through the driver."""
+        self.train(until=len(self._job.texts.batches))
+        logit_kl, tuned_kl = self._tuner.evaluate(self._job.texts.held_out)
+        files = OwnFiles(self._job.store).write({"params.pt": self._tuner.translators.to_bytes()})
+        return Trained(files, logit_kl, tuned_kl)

@@ -1,0 +1,120 @@
+"""The commands on real Ray, as a user runs them."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from deceptray.cluster.local import PRIVATE
+from deceptray.corpora.named import CORPORA
+from tests import tiny
+
+# As a user's shell has it, so that the product itself must switch the calls off.
+USER_ENV = {k: v for k, v in os.environ.items() if k not in (*PRIVATE, "AWS_EC2_METADATA_DISABLED", "RAY_AUTH_TOKEN")}
+
+
+WATCH = """
+import os, sys
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        address = arguments[1] if event == "socket.connect" else arguments
+        if isinstance(address, tuple) and address[0] not in (None, "", "127.0.0.1", "::1", "localhost"):
+            with open(os.environ["WATCH_LOG"], "a") as log:
+                print(event, address[0], file=log)
+            raise OSError("only loopback is allowed")
+sys.addaudithook(watch)
+"""
+
+
+def test_the_ladder_from_the_command_line(model, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(WATCH)  # every Python process refuses and logs an outside address
+    (tmp_path / "home").mkdir()
+    env = USER_ENV | {"PYTHONPATH": str(tmp_path), "WATCH_LOG": str(tmp_path / "calls"), "HOME": str(tmp_path / "home")}
+    words = ["ladder", "corpus.name=sample", f"model.name={model}", "model.dtype=float32", "output=run"]
+    words += ["cluster.actors=2", "cluster.shard_rows=20", "extract.layers=[2,4]", "audits.permutations=19"]
+    done = subprocess.run(
+        [sys.executable, "-m", "deceptray", *words], cwd=tmp_path, env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert all(
+        re.match("The sample is model-written|Extracting|Probing|Auditing|Exporting", line)
+        for line in done.stderr.splitlines()
+    ), done.stderr
+    assert re.search(r"C: with other pairs +[\d.]+ ", done.stdout) and (tmp_path / "run" / "report.html").is_file()
+    assert not (tmp_path / "calls").exists() and not (tmp_path / "home" / ".ray").exists()
+
+    table = pq.read_table(tmp_path / "run" / "activations")
+    vector = pa.list_(pa.float32(), 32)
+    assert table.schema.types == [pa.string(), pa.int32(), vector, vector]
+    stored = pl.read_csv(CORPORA["sample"].file).join(pl.DataFrame(table), on="id", validate="1:1")
+    plain = tiny.plain_model(model)
+    assert len(stored) == 128
+    for row in stored.to_dicts():
+        expected = tiny.plain_states(plain, tiny.tokenizer()(row["text"])["input_ids"]).mean(dim=1).numpy()
+        for layer in (2, 4):
+            assert np.linalg.norm(row[f"layer_{layer}"] - expected[layer]) < 1e-4 * np.linalg.norm(expected[layer])
+
+    again = f"import sys, deceptray; deceptray.ladder(*{words[1:]}); print({{'ray', 'torch'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", again], cwd=tmp_path, env=env, text=True) == "set()\n"
+
+
+NOTEBOOK = """
+import json, pandas, ray, deceptray
+from deceptray.cluster.local import local_ray
+from deceptray.corpora.named import CORPORA
+
+frame, common = pandas.read_csv(CORPORA["sample"].file), {"model.name": MODEL, "probe.seeds": 1}
+deceptray.tune_lens(common, "tune.tokens=500", "tune.held_out_tokens=100", corpus=frame, output="tuned")
+stopped = not ray.is_initialized()
+lens = deceptray.lens(common, "facts.name=sample", "facts.limit=3", "lens.path=tuned", output="lens")
+with local_ray():  # the user's own ray.init(), kept on loopback
+    ladder = deceptray.ladder(common, "audits.run=none", corpus=frame, output="ladder")
+    free = ray.get(ray.remote(num_cpus=ray.cluster_resources()["CPU"])(lambda: True).remote(), timeout=60)
+ids, vectors = deceptray.load_activations("ladder")
+print(json.dumps([stopped, free, len(lens.verdicts), len(ladder.results), len(ids), vectors.shape]))
+"""
+
+
+def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp_path):
+    code = NOTEBOOK.replace("MODEL", repr(model))
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [True, True, 12, 9, 128, [128, 32]]
+
+
+CANCELLING = """
+import pathlib, time, ray
+from deceptray.cluster.executor import Call
+from deceptray.cluster.local import local_ray
+from deceptray.config import read_settings
+from deceptray.engine.context import Context
+
+def endless():
+    pathlib.Path("started").touch()
+    time.sleep(3600)
+
+def calls():
+    yield Call("endless", endless, ())
+    while not pathlib.Path("started").exists():
+        time.sleep(0.1)
+    raise KeyboardInterrupt
+
+with local_ray():  # the user's own ray.init(), kept on loopback
+    try:
+        with Context(read_settings([], {}, {"output": "x"})) as context:
+            list(context.executor.map_tasks(calls(), memory=1))
+    except KeyboardInterrupt:
+        every_core = ray.remote(num_cpus=ray.cluster_resources()["CPU"])(lambda: "free")
+        print(ray.get(every_core.remote(), timeout=120))
+"""
+
+
+def test_an_interrupt_cancels_the_tasks_on_the_users_own_ray(tmp_path):
+    done = subprocess.run([sys.executable, "-c", CANCELLING], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "free\n", done.stderr

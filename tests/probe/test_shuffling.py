@@ -1,0 +1,55 @@
+"""The permutation test's null."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import kstest
+
+from deceptray.probe import tasks
+from deceptray.probe.design import Design
+from deceptray.probe.recipe import Recipe
+from deceptray.probe.shuffling import shuffle_labels
+from tests import planted
+from tests.planted import ragged
+
+
+def test_permutation_p_values_are_uniform_on_noise():
+    d = ragged(0, speakers=20, topics=2)
+    p = {name: [] for name in "ABC"}
+    for seed in range(40):
+        found = tasks.permute(planted.vectors(d, 6, seed, speaker=1), d, Recipe(), 3, range(20))
+        for name, accuracy in found.items():
+            p[name].append((accuracy >= accuracy[0] - 1e-12).mean())
+    assert all(kstest(np.array(each) - 0.025, "uniform").pvalue > 0.01 for each in p.values()), p
+
+
+@pytest.mark.parametrize("layout", ["speakers", "speakers who skip topics", "holdouts", "mixed holdouts"])
+def test_permutations_respect_groups_that_share_a_label(layout):
+    p = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        group, topic = np.indices((24, 6)).reshape(2, -1)
+        is_lie, rows = rng.permutation(np.arange(24) % 2 == 0)[group], np.arange(len(group))
+        if "holdouts" in layout:
+            is_lie ^= ("mixed" in layout) & (topic == 0)
+            d = Design(is_lie, 0 * topic, rows, group, rows)
+        else:
+            d = Design(is_lie, topic, group, group, rows).only(rows[(topic != group % 6) | ("skip" not in layout)])
+        values = rng.normal(size=(24, 8))[d.group] + 0.3 * rng.normal(size=(len(d.group), 8))
+        accuracy = tasks.permute(values, d, Recipe(conditions=("A",)), 3, range(20))["A"]
+        p.append((accuracy >= accuracy[0] - 1e-12).mean())
+        assert np.array_equal(np.bincount(d.topic, shuffle_labels(d, 1)), np.bincount(d.topic, d.is_lie))
+    assert np.mean(np.array(p) <= 0.05) <= 0.1
+    signal = tasks.permute(values + 9 * d.is_lie[:, None], d, Recipe(conditions=("A",)), 3, range(20))["A"]
+    assert signal[0] > signal[1:].max()
+
+
+def test_a_permuted_trial_equals_a_plain_run_on_its_labels():
+    d = ragged(4)
+    values = planted.vectors(d, signal=1, person=1)
+    permuted = tasks.permute(values, d, Recipe(), 4, [0, 5])
+    labels = shuffle_labels(d, 5)
+    assert np.array_equal(np.bincount(d.cell, labels * d.is_paired), np.bincount(d.cell, d.is_lie * d.is_paired))
+    for name, accuracy in tasks.train_on_fewer(values, replace(d, is_lie=labels), Recipe(), 4, [0], 1.0).items():
+        assert permuted[name][1] == pytest.approx(accuracy[0])

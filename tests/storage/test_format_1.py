@@ -1,0 +1,127 @@
+"""What version 1.0 stored opens whole, and resumes without a shard being computed again."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+
+import deceptray
+from deceptray import InputError
+from deceptray.model.identity import find_weights
+from deceptray.storage.record import RunRecord
+from tests.reports import STORED
+
+RELEASE = "0e9f4bf"
+
+
+@pytest.mark.parametrize("study", ["ladder", "lens"])
+def test_a_stored_format_1_run_opens_whole(study, tmp_path):
+    folder = shutil.copytree(f"tests/fixtures/format1/{study}", tmp_path / study)
+    run = deceptray.report(folder)
+    assert sum(map(len, run.values())) == sum(pq.read_metadata(file).num_rows for file in folder.rglob("*.parquet"))
+    assert deceptray.load_activations(folder)[1].shape == ({"ladder": 128, "lens": 144}[study], 32)
+    if study == "ladder":
+        assert run.results.filter(features="layer_2", topic="all")["total"].to_list() == [128, 64, 64]
+        assert deceptray.load_probe(folder, "positive")["weights"].shape == (32,)
+    else:
+        assert run.counts["kept"].to_list() == [0, 20, 25, 19]
+    (folder / "run.json").write_text(json.dumps(run.record | {"format": 2}))
+    with pytest.raises(InputError, match="Upgrade"):
+        deceptray.load(folder)
+
+
+@pytest.mark.parametrize("study", ["ladder", "lens"])
+def test_the_typed_record_holds_all_that_was_stored(study):
+    stored = json.loads((STORED / study / "run.json").read_text())
+    again = RunRecord.model_validate(stored).as_json()
+    for stage in again["stages"].values():
+        assert stage.pop("recipe") == 1
+    assert again == stored
+
+
+@pytest.fixture
+def resumable(settings, model, tmp_path):
+    """A stored run, with the settings that go on with it. Its model stands in for the one that made the shards."""
+
+    def job(study):
+        folder = shutil.copytree(STORED / study, tmp_path / study)
+        record = json.loads((folder / "run.json").read_text())
+        for stage in record["stages"].values():
+            stage["model"]["revision"] = find_weights(model, None, None).revision
+        (folder / "run.json").write_text(json.dumps(record))
+        here = {"output": folder, "model.name": model, "cluster.in_process": True}
+        if study == "lens":
+            pl.read_parquet(folder / "rows").drop("file", "row").write_csv(tmp_path / "facts.csv")
+            here["facts.path"] = tmp_path / "facts.csv"
+        return folder, [record["settings"], here]
+
+    return job
+
+
+@pytest.mark.parametrize("study", ["ladder", "lens"])
+def test_resuming_computes_no_shard_and_gives_the_stored_numbers(resumable, watch, study):
+    _, sources = resumable(study)
+    before, after = deceptray.load(STORED / study), getattr(deceptray, study)(*sources)
+    assert not watch.loads and set(before) <= set(after)
+    for name in set(before) - {"rows", "verdicts", "counts"}:  # the strict judge has since been corrected
+        old = before[name]
+        new = after[name].select(old.columns)
+        assert new.schema == old.schema, name
+        floats = pl.selectors.float()
+        assert new.select(~floats - pl.selectors.nested()).equals(old.select(~floats - pl.selectors.nested())), name
+        np.testing.assert_allclose(new.select(floats), old.select(floats), atol=1e-3, err_msg=name)
+
+
+def test_a_run_that_was_interrupted_while_writing_its_tables_resumes(resumable):
+    folder, sources = resumable("lens")
+    record = json.loads((folder / "run.json").read_text())
+    del record["analysis"]
+    (folder / "run.json").write_text(json.dumps(record))
+    assert "detection" in deceptray.lens(*sources)
+
+
+def test_a_users_files_in_such_a_run_are_told_from_its_own(resumable):
+    folder, sources = resumable("ladder")
+    (folder / "figures").mkdir()
+    for name in ("figures/fig1.pdf", "figures/ladder.pdf", "predictions/errors.csv"):
+        (folder / name).write_text("earlier")
+    deceptray.ladder(*sources, "audits.run=none", "probe.seeds=1")
+    assert (folder / "figures/fig1.pdf").exists() and (folder / "predictions/errors.csv").exists()
+    assert not (folder / "figures/ladder.pdf").exists() and not (folder / "audits/pooled.parquet").exists()
+
+
+RELEASED_PROGRAM = """
+import sys, deceptray
+common = {"model.name": sys.argv[1], "model.dtype": "float32", "probe.seeds": 2, "cluster.shard_rows": 50}
+deceptray.ladder(common, "corpus.name=sample", "audits.run=tfidf", f"audits.ask={sys.argv[1]}", output="ladder")
+deceptray.tune_lens(common, "corpus.name=sample", "tune.tokens=500", "tune.held_out_tokens=100", output="tuned")
+deceptray.lens(common, "facts.name=sample", "facts.limit=3", "lens.path=tuned", output="lens")
+print(deceptray.__version__, sorted(deceptray.load_probe("ladder", "positive", "B")))
+"""
+
+
+@pytest.mark.slow
+def test_the_releases_own_program_goes_on_with_the_runs_that_the_release_made(model, tmp_path):
+    archive = subprocess.run(["git", "archive", RELEASE, "deceptray"], capture_output=True)
+    if archive.returncode:
+        pytest.skip("this checkout does not hold the release's commit")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+
+    def run_program():
+        command = [sys.executable, "-c", RELEASED_PROGRAM, model]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.split(" ", 1)
+
+    def costly_files():
+        patterns = ("*/activations/*", "ladder/ask/*", "lens/lens/*", "tuned/params.pt")
+        return {file: file.stat().st_mtime_ns for pattern in patterns for file in tmp_path.glob(pattern)}
+
+    (version, keys), before = run_program(), costly_files()
+    shutil.rmtree(tmp_path / "deceptray")  # it stood before the installed package on the path
+    assert version == "1.0.0"
+    assert run_program() == [deceptray.__version__, keys]
+    assert costly_files() == before
