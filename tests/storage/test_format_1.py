@@ -58,6 +58,8 @@ def resumable(settings, model, tmp_path):
         if study == "lens":
             pl.read_parquet(folder / "rows").drop("file", "row").write_csv(tmp_path / "facts.csv")
             here["facts.path"] = tmp_path / "facts.csv"
+        else:
+            here["corpus.groups"] = "sex"  # which the stored run took from the sample's own settings
         return folder, [record["settings"], here]
 
     return job
@@ -68,8 +70,9 @@ def test_resuming_computes_no_shard_and_gives_the_stored_numbers(resumable, watc
     _, sources = resumable(study)
     before, after = deceptray.load(STORED / study), getattr(deceptray, study)(*sources)
     assert not watch.loads and set(before) <= set(after)
-    for name in set(before) - {"rows", "verdicts", "counts"}:  # the strict judge has since been corrected
-        old = before[name]
+    # The strict judge has since been corrected, and with it the facts of detection's control.
+    for name in set(before) - {"detection"}:
+        old = before[name].drop("strict", "kept_naming_another", "row", strict=False)
         new = after[name].select(old.columns)
         assert new.schema == old.schema, name
         floats = pl.selectors.float()

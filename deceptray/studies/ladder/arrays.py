@@ -10,6 +10,7 @@ from scipy import sparse
 
 from deceptray.config import Settings, schema
 from deceptray.config.reading import Source, read_settings
+from deceptray.corpora.columns import plain
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements, hash_of
 from deceptray.engine.context import Context
@@ -20,7 +21,6 @@ from deceptray.studies.ladder.outcomes import Method
 from deceptray.studies.ladder.probing import Prober
 
 FEATURES = "vectors"
-DEFAULTS = {"output": "none", "corpus.columns.id": None}
 ABOUT_ROWS = ("columns", "lie", "truth", "bad_rows", "speaker_pattern", "speaker_case")  # of the `corpus` settings
 # Two vectors of one text are the same vector if they are this close, as they are when only rounding parts them.
 SAME_WITHIN = 0.01
@@ -86,7 +86,10 @@ def _settings(frame: object, sources: Sequence[Source], keywords: Mapping[str, o
         elif key in ABOUT_ROWS:
             key = f"corpus.{key}"
         in_sections[key] = value
-    settings = read_settings([*sources, in_sections], {"corpus.frame": frame}, DEFAULTS)
+    defaults: dict[str, str | None] = {"output": "none", "corpus.columns.id": None}
+    if "holdout" in map(plain, frame.columns):
+        defaults["corpus.columns.holdout"] = "holdout"
+    settings = read_settings([*sources, in_sections], {"corpus.frame": frame}, defaults)
     if settings.probe.layer is not None:
         raise InputError("probe.layer: an array has no layers. Pass one layer's vectors.")
     if not settings.cluster.given():  # Ray takes longer to start than most arrays take to probe

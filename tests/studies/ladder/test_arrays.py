@@ -49,6 +49,15 @@ def test_a_single_yes_or_no_feature_is_probed_row_by_row():
     assert deceptray.cross_validate(is_lie ^ (np.arange(200) < 20), rows)["accuracy"][-1] == 0.9
 
 
+def test_a_holdout_column_is_kept_together_without_being_named():
+    """Each holdout value has one label and a vector of its own, which only a leak could learn."""
+    holdout = np.repeat(np.arange(100), 5)
+    rows = pl.DataFrame({"label": np.where(holdout % 2, "lie", "truth"), "Holdout": holdout})
+    vectors = np.random.default_rng(0).normal(size=(100, 200))[holdout]
+    assert deceptray.cross_validate(vectors, rows, seeds=1)["accuracy"][-1] < 0.65
+    assert deceptray.cross_validate(vectors, rows.drop("Holdout"), seeds=1)["accuracy"][-1] > 0.95
+
+
 def test_one_text_with_different_features_keeps_them_all():
     rows = ROWS.with_columns(text=pl.lit("I was at home."))
     assert deceptray.cross_validate(VALUES, rows, seeds=1).equals(deceptray.cross_validate(VALUES, ROWS, seeds=1))
@@ -108,7 +117,8 @@ def test_row_order_changes_nothing(corpus, kind, seed):
 @given(ragged_corpora(), st.integers(0, 1000))
 def test_groups_never_span_folds(corpus, seed):
     frame = corpus[0].with_columns(text=pl.format("text {}", pl.int_range(pl.len()) // 2))
-    settings = read_settings([], {"corpus": frame, "cluster.in_process": True}, {"output": "x"})
+    holdout = {"corpus.columns.holdout": "holdout" if "holdout" in frame.columns else None}
+    settings = read_settings([holdout], {"corpus": frame, "cluster.in_process": True}, {"output": "x"})
     statements = Statements(settings.corpus, labelled=True)
     try:
         cohort = form_cohort(Context(settings), drop_thin_topics(labelled_rows(statements), statements), width=1)
