@@ -29,9 +29,8 @@ def their_auroc(scores, is_lie, weights):
 
 
 group = np.repeat(np.arange(50_000), 4)
-print(
-    f"Folds, 21 seeds × 200,000 rows: {timed(our_folds, group)[0]:.2f} s against {timed(their_folds, group)[0]:.2f} s"
-)
+ours, theirs = timed(our_folds, group)[0], timed(their_folds, group)[0]
+print(f"Folds, 21 seeds × 200,000 rows: {ours:.2f} s against {theirs:.2f} s")
 
 rng = np.random.default_rng(0)
 is_lie = np.arange(800) % 2 == 0
