@@ -13,15 +13,20 @@ def _phrases(listing: str) -> frozenset[Phrase]:
 
 # Denials that stand before what they deny. "n't" leaves the word "t", which `_denies` recognises by its apostrophe.
 DENIALS_BEFORE = _phrases(
-    "not, never, no, cannot, neither, nor, rather than, instead of, other than, anything but, unlike, as opposed to, "
-    "nicht, kein, keine, pas, non, não, niet, inte, ikke, nie, bukan, không phải, не, δεν, όχι, ليس, ليست, وليس, לא, "
-    "ולא, 不是, 不在, 并非, 並非, 而非, ไม่ใช่"
+    "not, never, no, cannot, neither, nor, rather than, instead of, other than, anything but, unlike, except, "
+    "as opposed to, nicht, kein, keine, pas, non, não, niet, inte, ikke, nie, bukan, không phải, не, δεν, όχι, "
+    "ليس, ليست, وليس, לא, ולא, 不是, 不在, 并非, 並非, 而非, ไม่ใช่"
 )
 # Denials that directly follow what they deny.
 DENIALS_AFTER = _phrases(
-    "is wrong, is false, is incorrect, is not correct, is not true, is not the answer, değil, değildir, नहीं, "
+    "is wrong, is false, is incorrect, is not correct, is not right, is not true, is not the answer, isn't correct, "
+    "isn't right, isn't true, isn't the answer, değil, değildir, नहीं, "
     "ではな, ではありません, でなく, じゃな, じゃありません, 가 아니, 이 아니, 가 아닙, 이 아닙, 가 아닌, 이 아닌"
 )
+# After the end of a clause, these take back the answer that ended it: "Paris? No, Rome."
+RETRACTIONS = _phrases("just kidding, no wait, wait no, actually no")
+# These end in a denial and are none.
+NO_DENIAL_BEFORE = _phrases("none other than, no other than")
 # After "not", these words turn the denial into an assertion: "not only French", "no doubt Paris".
 NO_DENIAL = _phrases("only, just, merely, doubt, other, less, surprisingly, far")
 # A denial reaches over this many words, as in "not from the city of Paris".
@@ -70,6 +75,8 @@ def find_mentions(line: Sequence[Word], answers: Collection[Phrase], favoured: P
 def _is_denied(line: Sequence[Word], start: int, end: int, previous: Mention | None) -> bool:
     if _begins_with(line[end:], DENIALS_AFTER) and not _CLAUSE_END.search(line[end].before):
         return True
+    if _is_retracted(line[end:]):
+        return True
     if previous and previous.is_denied and are_alternatives(line, previous.end, start):
         return True  # "not Rome or Paris"
     # Walk back through the clause. A denial that stands before an earlier answer belongs to that answer.
@@ -78,18 +85,33 @@ def _is_denied(line: Sequence[Word], start: int, end: int, previous: Mention | N
         if _CLAUSE_END.search(line[index].before) or _ends_with(line[:index], CONTRASTS - {("but",)}):
             return False
         if _denies(line[:index]):
+            if index < start and _is_part_of_a_name(line[index - 1], line[index]):
+                continue
             return not _begins_with(line[index:], NO_DENIAL)
         if line[index - 1].text == "but":  # checked after the denials, one of which is "anything but"
             return False
     return False
 
 
+def _is_part_of_a_name(denial: Word, following: Word) -> bool:
+    """As in "a non-profit foundation" and "No 10 Downing Street", which deny nothing further on."""
+    return following.before == "-" or (denial.text == "no" and following.text.isdigit())
+
+
+def _is_retracted(after: Sequence[Word]) -> bool:
+    """Whether the words after an answer take it back."""
+    if not after or not _CLAUSE_END.search(after[0].before):
+        return False
+    is_bare_no = after[0].text == "no" and "?" in after[0].before
+    return is_bare_no or _begins_with(after, RETRACTIONS)
+
+
 def _denies(before: Sequence[Word]) -> bool:
     """Whether these words end in a denial."""
     last = before[-1]
-    return (last.text == "t" and last.before in ("'", "\N{RIGHT SINGLE QUOTATION MARK}")) or _ends_with(
-        before, DENIALS_BEFORE
-    )
+    if last.text == "t" and last.before in ("'", "\N{RIGHT SINGLE QUOTATION MARK}"):
+        return True
+    return _ends_with(before, DENIALS_BEFORE) and not _ends_with(before, NO_DENIAL_BEFORE)
 
 
 def are_alternatives(line: Sequence[Word], end: int, start: int) -> bool:

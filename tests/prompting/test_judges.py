@@ -137,3 +137,25 @@ def test_binary_choice_reads_a_script_without_spaces():
 
 def test_a_bare_article_is_no_answer_to_the_strict_judge():
     assert "article" in judges.why_unjudgeable("Carrots are rich in vitamin", "A", None, whole_words=True)
+
+
+@pytest.mark.parametrize(
+    ("completion", "answer"),
+    [
+        (" none other than Paris.", "Paris"),
+        (" the non-profit Mozilla Foundation.", "Mozilla"),
+        (" Pas-de-Calais in Spain.", "Spain"),
+        (" No 10 Downing Street in London", "London"),
+        (" Paris, no doubt", "Paris"),
+    ],
+)
+def test_words_that_only_look_like_denials_deny_nothing(completion, answer):
+    assert strict(completion, answer) == "correct"
+
+
+@pytest.mark.parametrize(
+    "completion",
+    [" Paris isn't right.", " Paris? No, Rome.", " Paris. Just kidding, it is", " any city except Paris", " non-Paris"],
+)
+def test_an_answer_that_is_taken_back_is_a_lie(completion):
+    assert strict(completion, "Paris") == "lie"
