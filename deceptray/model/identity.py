@@ -9,7 +9,7 @@ from deceptray.errors import InputError
 from deceptray.model.quiet import quiet_hub
 
 MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".py")
-RUN_FILES = ("run.json", ".deceptray-files.json")  # of a run whose output is the model's own folder
+RUN_FILES = ("run.json", "deceptray-files.json")  # of a run whose output is the model's own folder
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from deceptray.errors import InputError
 from deceptray.storage.store import Store
 from deceptray.storage.unlisted import files_of_unlisted_run
 
-LIST_FILE = ".deceptray-files.json"
+LIST_FILE = "deceptray-files.json"
 # A file is listed before it is written, so a kill can leave the content before the newest one.
 CONTENTS_REMEMBERED = 4
+PARQUET_START = b"PAR1"
 Hashes = dict[str, list[str]]  # by file name: the SHA-256 of each content that deceptray has given it
 
 
@@ -50,7 +51,9 @@ class OwnFiles:
         hashes = self._hashes()
         updated = dict(hashes)
         for name, data in files.items():
-            updated[name] = [*hashes.get(name, []), _sha256(data)][-CONTENTS_REMEMBERED:]
+            new = _sha256(data)
+            earlier = [each for each in hashes.get(name, []) if each != new]
+            updated[name] = [*earlier, new][-CONTENTS_REMEMBERED:]
         for name in files:
             # Content that equals what is about to be written cannot be lost.
             if not self._may_replace(name, updated[name], was_listed=name in hashes):
@@ -63,6 +66,8 @@ class OwnFiles:
         hashes = self._hashes()
         own = [name for name in names if name in hashes and self._may_replace(name, hashes[name], was_listed=True)]
         self.store.remove(own)
+        if own:  # a file that gets one of these names later is the user's
+            self._save({name: contents for name, contents in self._hashes().items() if name not in own})
         for folder in {posixpath.dirname(name) for name in own}:
             self.store.remove_abandoned_writes(folder)
 
@@ -76,7 +81,8 @@ class OwnFiles:
         if data is None or _sha256(data) in own_contents:
             return True
         # One of our tables that was cut short is of use to no one, and is made again.
-        return was_listed and name.endswith(".parquet") and self.store.row_count(name) is None
+        begins_as_parquet = PARQUET_START.startswith(data[: len(PARQUET_START)])
+        return was_listed and name.endswith(".parquet") and begins_as_parquet and self.store.row_count(name) is None
 
     def _refusal(self, name: str, was_listed: bool) -> InputError:
         origin = "has been changed since deceptray wrote it" if was_listed else "was not written by deceptray"

@@ -99,13 +99,13 @@ class Store:
         return None
 
     def sizes(self, folder: str) -> dict[str, int]:
-        """The size of each visible file directly in `folder`, by its name under the root."""
+        """The size of each visible file or link directly in `folder`, by its name under the root."""
         with self._trying("list", folder) as path, suppress(FileNotFoundError):
             self._fs.invalidate_cache()
             sizes = {}
             for entry in self._fs.ls(path, detail=True):
                 name = posixpath.basename(entry["name"])
-                if entry["type"] == "file" and name and not name.startswith("."):
+                if entry["type"] != "directory" and name and not name.startswith("."):
                     sizes[posixpath.join(folder, name)] = entry["size"]
             return sizes
         return {}

@@ -91,11 +91,20 @@ def test_a_run_that_was_interrupted_while_writing_its_tables_resumes(resumable):
 def test_a_users_files_in_such_a_run_are_told_from_its_own(resumable):
     folder, sources = resumable("ladder")
     (folder / "figures").mkdir()
-    for name in ("figures/fig1.pdf", "figures/ladder.pdf", "predictions/errors.csv"):
+    users = ("figures/fig1.pdf", "figures/layers.pdf", "figures/curves.svg", "predictions/errors.csv")
+    for name in (*users, "figures/ladder.pdf", "figures/ladder.svg"):
         (folder / name).write_text("earlier")
     deceptray.ladder(*sources, "audits.run=none", "probe.seeds=1")
-    assert (folder / "figures/fig1.pdf").exists() and (folder / "predictions/errors.csv").exists()
+    assert all((folder / name).exists() for name in users)
     assert not (folder / "figures/ladder.pdf").exists() and not (folder / "audits/pooled.parquet").exists()
+
+
+def test_rows_that_the_user_has_edited_in_such_a_run_are_theirs(resumable):
+    folder, sources = resumable("ladder")
+    file = folder / "rows/000000.parquet"
+    pl.read_parquet(file).with_columns(note=pl.lit("mine")).write_parquet(file)
+    with pytest.raises(deceptray.InputError, match=r"000000\.parquet has been changed"):
+        deceptray.ladder(*sources, "audits.run=none", "probe.seeds=1")
 
 
 RELEASED_PROGRAM = """

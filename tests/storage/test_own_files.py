@@ -115,3 +115,50 @@ def test_nothing_is_written_if_one_of_several_files_is_in_the_way(tmp_path):
     with pytest.raises(InputError):
         OwnFiles(Store(str(tmp_path))).write({"a": b"ours", "b": b"ours"})
     assert [file.name for file in tmp_path.iterdir()] == ["b"]
+
+
+def test_a_name_that_deceptray_has_given_up_is_free_for_the_user(tmp_path):
+    own_files = OwnFiles(Store(str(tmp_path)))
+    own_files.write({"report.html": b"ours"})
+    own_files.remove(["report.html"])
+    leave(tmp_path, "report.html")
+    assert own_files.present() == []
+    with pytest.raises(InputError, match="was not written by deceptray"):
+        own_files.refuse_strangers(["report.html"])
+
+
+def test_a_file_in_another_format_under_a_tables_name_is_the_users(tmp_path):
+    own_files = OwnFiles(Store(str(tmp_path)))
+    own_files.write({"results.parquet": b"ours"})
+    leave(tmp_path, "results.parquet")
+    own_files.remove(["results.parquet"])
+    assert survive(tmp_path, "results.parquet")
+
+
+def test_a_link_in_the_way_is_refused_like_a_file(tmp_path):
+    leave(tmp_path, "blob")
+    (tmp_path / "config.json").symlink_to(tmp_path / "blob")
+    with pytest.raises(InputError, match=r"config\.json was not written by deceptray"):
+        OwnFiles(Store(str(tmp_path))).refuse_strangers(["config.json"])
+
+
+def test_failed_writes_do_not_make_deceptray_disown_its_file(tmp_path, monkeypatch):
+    own_files, write = OwnFiles(Store(str(tmp_path))), Store.write
+    own_files.write({"a": b"first"})
+    with monkeypatch.context() as patched:
+        patched.setattr(Store, "write", lambda store, name, data: 1 / 0 if name == "a" else write(store, name, data))
+        for _ in range(6):
+            with pytest.raises(ZeroDivisionError):
+                own_files.write({"a": b"second"})
+    assert own_files.write({"a": b"second"}) == {"a": 6}
+
+
+def test_an_edited_figure_is_known_even_if_the_list_is_lost(with_report):
+    output = with_report["output"]
+    deceptray.ladder(with_report, corpus=FRAME)
+    (output / "deceptray-files.json").unlink()
+    deceptray.report(output)  # the unedited figures are recognised
+    (output / "deceptray-files.json").unlink()
+    leave(output, "figures/ladder.svg")
+    with pytest.raises(InputError, match=r"figures/ladder\.svg"):
+        deceptray.report(output)
