@@ -1,6 +1,7 @@
 """What every study's command does around the study itself: read the settings, run, report and summarise."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pkgutil import resolve_name
 
 import polars as pl
@@ -13,6 +14,11 @@ from deceptray.progress import say
 from deceptray.reporting import terminal
 from deceptray.storage.results import Result
 from deceptray.studies import STUDIES
+
+MADE_BY_VERSION_1 = (
+    "These tables were made by version 1.0, and this page describes today's methods, some of which correct that "
+    "version's. Run the command again to bring the numbers up to date."
+)
 
 
 def run_study(
@@ -34,7 +40,10 @@ def write_report(result: Result, show_text: bool) -> None:
     from deceptray.reporting.writing import write_page  # matplotlib takes a second to import
 
     make_page = resolve_name(str(STUDIES[result.about.study].page))
-    write_page(result.store, make_page(result, show_text))
+    page = make_page(result, show_text)
+    if result.about.versions.get("deceptray", "").startswith("1.0."):
+        page = replace(page, banners=[*page.banners, MADE_BY_VERSION_1])
+    write_page(result.store, page)
 
 
 def draw_report(result: Result, sources: Sequence[Source], keywords: Mapping[str, object]) -> None:

@@ -44,7 +44,8 @@ def run_demo(
 
 def _shorter_lens(given: Mapping[str, Any], output: str) -> dict[str, Any]:
     """Few facts and two conditions, since the demo's model is too small to lie. The user's own choices stand."""
-    if any(key.startswith(("facts.", "prompts.")) and key not in DEFAULTS for key in given):
+    chosen = [key for key, value in given.items() if value != DEFAULTS.get(key)]
+    if any(key.startswith(("facts.", "prompts.")) for key in chosen):
         return {}
     stored = read_record(Store(output))
     if stored and stored.settings.get("facts", {}).get("limit") is None:

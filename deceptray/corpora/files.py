@@ -31,7 +31,12 @@ class File:
     @property
     def suffix(self) -> str:
         """The ending that gives its format, without any .gz."""
-        return posixpath.splitext(self.name.lower().removesuffix(".gz"))[1]
+        return suffix_of(self.name)
+
+
+def suffix_of(name: str) -> str:
+    """The ending that gives a file's format, in lower case and without any .gz."""
+    return posixpath.splitext(name.lower().removesuffix(".gz"))[1]
 
 
 def find_files(url: str, key: str) -> list[File]:

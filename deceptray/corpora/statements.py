@@ -57,6 +57,7 @@ class Statements:
         self.files: list[InputFile] = []
         self.left_out = LeftOut()
         self.count = 0
+        self.has_conversations = False
         self._spool = Spool()
         try:
             self._pattern = re.compile(self.settings.speaker_pattern) if self.settings.speaker_pattern else None
@@ -122,6 +123,7 @@ class Statements:
                     content.update(repr(batch).encode())
                 file.rows += len(batch)
                 self.count += len(batch)
+                self.has_conversations |= frame["messages"].null_count() < len(frame)
                 if self.count > MOST_ROWS:
                     raise InputError(f"corpus.path: more than {MOST_ROWS:,} rows. Split them over several runs.")
             file.sha256 = file.sha256 or content.hexdigest()

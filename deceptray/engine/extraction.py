@@ -40,9 +40,11 @@ def plan_activations(run: Run, corpus: Statements) -> Stage:
     settings = run.settings.extract
     stored = run.record.stages.get(STAGE)
     model = PinnedModel(run.settings.model, stored.model if stored else None, with_head=False)
+    if not corpus.has_conversations:
+        run.notice_without_effect("model.template_options", because="the corpus holds no conversations")
     layers = wanted_layers(run, model)
     if stored and stored.model.revision == model.record.revision and set(layers) <= set(stored.layers):
-        layers = stored.layers
+        layers = stored.layers  # they cover what is wanted, so the stored shards serve as they are
     had_long_texts = stored is not None and any(shard.too_long for shard in stored.shards)
     work = Work(
         name=STAGE,
@@ -130,9 +132,9 @@ def pooling_worker(job: Job, pool: Pool) -> ShardWorker:
     def compute(texts: TextsToPool) -> "Tensor":
         return pooler.pool(texts.tokens, texts.firsts)
 
-    def tabulate(texts: TextsToPool, vectors: "Tensor") -> dict[str, pa.Table]:
+    def to_tables(texts: TextsToPool, vectors: "Tensor") -> dict[str, pa.Table]:
         require_finite(vectors, texts.ids, job.layers, network.dtype)
         keys = {"id": pa.array(texts.ids, pa.string())}
         return {"activations": activation_table(keys, texts.tokens, job.layers, vectors)}
 
-    return ShardWorker(job, network, compute, tabulate)
+    return ShardWorker(job, network, compute, to_tables)

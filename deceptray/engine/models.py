@@ -30,7 +30,7 @@ class PinnedModel:
         weights = find_weights(str(settings.name), settings.revision, known, key)
         self.spec = ModelSpec(
             name=weights.name,
-            revision=None if weights.stamp else weights.revision,
+            revision=None if weights.stamp else weights.revision,  # a folder has no revision on the hub
             trust_remote_code=settings.trust_remote_code,
             fix_mistral_regex=settings.fix_mistral_regex,
             template_options=settings.template_options,

@@ -25,21 +25,23 @@ class Work:
     layers: Sequence[int]
     row_bytes: int  # about how much is stored for one row
 
-    # Given the rows to a shard, yields each shard's source (such as a file's name) and its rows.
+    # Given the number of rows per shard, yields each shard's source (such as a file's name) and its rows.
     cut: Callable[[int], Iterator[tuple[str, pl.DataFrame]]]
     usual_rows: Callable[[], int]  # asked only if neither the settings nor the stored shards give a shard's size
 
     # What decides a shard's values, besides the model: some columns of its rows, and some settings by name.
     content: Sequence[str]
     depends: Mapping[str, Any]
-    assumed: Mapping[str, Any] = field(default_factory=dict)  # for names in `depends` that an older record lacks
-    may_differ: Collection[str] = ()  # names in `depends` whose stored value made no difference to the stored shards
+    # For a name in `depends` that an older record lacks, such as a new setting: the value that was then in effect.
+    assumed: Mapping[str, Any] = field(default_factory=dict)
+    # Names whose stored value made no difference, such as extract.too_long when no text was too long.
+    may_differ: Collection[str] = ()
     replaceable: bool = False  # whether a change recomputes the stage without overwrite=true
 
     # The version of the code that turns rows and settings into values. Raise it with a fix that changes them.
-    recipe: int = 1
-    # Given an earlier recipe, says how its shards differ from today's, or None if for this model they do not.
-    change_since: Callable[[int], str | None] = lambda recipe: None
+    code_version: int = 1  # stored as `recipe`
+    # Given an earlier version, says how its shards differ from today's, or None if for this model they do not.
+    change_since: Callable[[int], str | None] = lambda version: "an earlier release computed its shards differently"
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def plan_stage(run: Run, model: PinnedModel, work: Work) -> Plan:
         layers=list(work.layers),
         model=model.record,
         depends=depends,
-        recipe=work.recipe,
+        recipe=work.code_version,
         shard_rows=shard_rows,
         shards=shards,
     )
@@ -124,7 +126,7 @@ def _what_changed(stored: StageRecord, model: PinnedModel, work: Work, depends: 
     for key in {**depends, **depended}:
         if depended.get(key) != depends.get(key) and key not in work.may_differ:
             return f"{key} was {depended.get(key)}, not {depends.get(key)}"
-    if stored.recipe < work.recipe:
+    if stored.recipe < work.code_version:
         return work.change_since(stored.recipe)
     return None
 

@@ -7,16 +7,15 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from deceptray.engine.context import Context
 from deceptray.engine.tasks import Arrays, Task
 from deceptray.errors import InputError
 from deceptray.probe.design import Design
 from deceptray.probe.kinds import KINDS
+from deceptray.probe.recipe import Recipe
 from deceptray.storage.record import digest
 
-MOST_TRIALS_PER_TASK = 7
+MOST_TRIALS_PER_TASK = 7  # enough to share the work on a matrix, and the usual 21 seeds still make three tasks
 MOST_SCORES_PER_TASK = 2**24  # trials × folds × items, which bounds a task's memory
 
 
@@ -33,16 +32,16 @@ class Features:
 class TaskMaker:
     """Makes tasks that call `function(values, design, ...)`, where `values` is some features' matrix.
 
-    `items` is the most scores that one split holds, if that is more than one for each row.
+    `most_items` is the most scores that one split holds, if that is more than one for each row.
     """
 
-    def __init__(self, context: Context, design: Design, folds: int, items: int = 0) -> None:
+    def __init__(self, context: Context, design: Design, folds: int, most_items: int = 0) -> None:
         self._executor = context.executor
         self._design = design
         self._folds = folds
         columns = [getattr(design, field.name).astype("<i8").tobytes() for field in fields(design)]
         self._design_identity = hashlib.sha256(b"".join(columns)).hexdigest()
-        scores_per_trial = folds * max(items, len(design.is_lie))
+        scores_per_trial = folds * max(most_items, len(design.is_lie))
         self._trials_per_task = max(1, min(MOST_TRIALS_PER_TASK, MOST_SCORES_PER_TASK // scores_per_trial))
         self._shared_values: dict[str, Any] = {}
 
@@ -55,16 +54,17 @@ class TaskMaker:
         )
 
     def trials(
-        self, features: Features, function: Callable[..., Arrays], recipe: Any, count: int, *more: Any
+        self, features: Features, function: Callable[..., Arrays], recipe: Recipe, count: int, *more: Any
     ) -> list[Task]:
-        """`count` cross-validations, as calls of `function(values, design, recipe, folds, numbers, *more)`.
+        """Tasks for `count` trials. A trial is one cross-validation.
 
-        Each call gets a few of the numbers from 0 to count − 1, which serve as seeds.
+        Each task calls `function(values, design, recipe, folds, seeds, *more)` with a few of the seeds,
+        which run from 0 to count − 1.
         """
         tasks = []
         for first in range(0, count, self._trials_per_task):
-            numbers = range(first, min(first + self._trials_per_task, count))
-            tasks.append(self.task(features, function, recipe, self._folds, numbers, *more))
+            seeds = range(first, min(first + self._trials_per_task, count))
+            tasks.append(self.task(features, function, recipe, self._folds, seeds, *more))
         return tasks
 
     @cached_property
@@ -80,10 +80,10 @@ class TaskMaker:
 
 
 def _describe(argument: object) -> str:
-    """An argument in full. A large array's repr would leave out its middle."""
-    if isinstance(argument, np.ndarray):
-        return hashlib.sha256(pickle.dumps((argument.shape, argument.tobytes()))).hexdigest()
-    return repr(argument)
+    """All of an argument. The repr of a long array or table would leave out its middle."""
+    if isinstance(argument, Recipe | range | int | float | str):
+        return repr(argument)  # readable, and equal for equal values, which a pickle need not be
+    return hashlib.sha256(pickle.dumps(argument)).hexdigest()
 
 
 def chosen_kinds(context: Context) -> list[str]:

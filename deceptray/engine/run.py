@@ -9,6 +9,7 @@ import polars as pl
 
 from deceptray.cluster.local import in_job
 from deceptray.config import Settings
+from deceptray.corpora import files
 from deceptray.engine import description
 from deceptray.engine.context import Context
 from deceptray.engine.study import Study
@@ -25,12 +26,14 @@ REPORT_FILE = "report.html"
 
 
 class Run(Context):
-    """A study, its input and its output folder. `record` is run.json, which changes on disk only in `save`.
+    """A study, its `given` corpus or facts, and its output folder.
+
+    `record` is run.json, which changes on disk only in `save`.
 
     Building a Run writes nothing, so a dry run or a refusal leaves the output as it was.
     """
 
-    def __init__(self, study: Study, settings: Settings, table: description.Input, dry_run: bool = False) -> None:
+    def __init__(self, study: Study, settings: Settings, given: description.Input, dry_run: bool = False) -> None:
         self.store = Store(settings.output)
         super().__init__(settings, checkpoints=self.store)
         self.dry_run = dry_run
@@ -39,17 +42,27 @@ class Run(Context):
         self.record = self._stored_or_new_record(study)
         self.own_files.refuse_strangers(study.files)
 
-        self._table = table
-        self._sections = description.settings_in_effect(study, settings, table)
+        self._input = given
+        self._sections = description.settings_in_effect(study, settings, given)
         # Two runs with one identity would store the same results.
-        self.identity = digest(self._sections, [(file.name, file.sha256) for file in table.files])
+        self.identity = digest(self._sections, [(file.name, file.sha256) for file in given.files])
         self._keeps_stored_description = False
         self._has_saved = False
 
-        if table.credit:
-            say(table.credit)
+        if given.credit:
+            say(given.credit)
         if unused := description.unused_settings(study, settings):
             self.notice(f"Not used by `deceptray {study.name}`: {some(unused, most=len(unused))}.")
+        self._notice_settings_for_other_formats()
+
+    def _notice_settings_for_other_formats(self) -> None:
+        section = self._input.section
+        suffixes = {files.suffix_of(file.name) for file in self._input.files}
+        if suffixes.isdisjoint(files.WORKBOOK):
+            self.notice_without_effect(f"{section}.sheet", because="the input is no workbook")
+        if suffixes.isdisjoint(files.TEXT):
+            keys = [f"{section}.{name}" for name in ("separator", "quote", "escape")]
+            self.notice_without_effect(*keys, because="the input is no delimited text")
 
     def _refuse_output_that_a_job_would_lose(self) -> None:
         output = self.settings.output
@@ -79,11 +92,14 @@ class Run(Context):
 
     def announce_left_out(self) -> None:
         """Say which rows were left out. Call it once no further row will be."""
-        for line in self._table.left_out.lines():
+        for line in self._input.left_out.lines():
             self.notice(line)
 
     def expects_gpu(self) -> bool:
-        """Whether the model will run on GPUs. No Ray is started to find out, and a dry run joins no cluster."""
+        """Whether the model will run on GPUs. No Ray is started to find out.
+
+        A dry run joins no cluster either, and takes it that the cluster has GPUs.
+        """
         device = self.settings.model.device
         if device != "auto":
             return device == "cuda"
@@ -103,7 +119,10 @@ class Run(Context):
             )
 
     def keep_stored_description(self) -> None:
-        """From now on, saving leaves the stored settings and inputs as they are."""
+        """From now on, saving leaves the stored settings and inputs as they are.
+
+        `extract` does this in a finished ladder's folder, whose description must go on matching its results.
+        """
         self._keeps_stored_description = True
 
     def differs_from_stored(self) -> bool:
@@ -130,11 +149,11 @@ class Run(Context):
             record.settings = without_credentials(
                 {"output": self.settings.output, **self._sections, "cluster": cluster}
             )
-            record.inputs = self._table.files
-            record.credit = self._table.credit
-            record.left_out = self._table.left_out.reasons
+            record.inputs = self._input.files
+            record.credit = self._input.credit
+            record.left_out = self._input.left_out.reasons
             record.versions = description.versions()
-        record.writer = self.identity
+        record.writer = self.identity  # which marks this run as the folder's owner
         self.own_files.start_list()
         write_record(self.store, record)
         self._has_saved = True

@@ -33,7 +33,12 @@ class Estimate:
 
 
 class Stage:
-    """Building it plans the work. Then `tokenise`, which can still refuse the input, and `complete`, which writes."""
+    """One pass of a model, in three steps.
+
+    1. Building a Stage plans its shards and finds those that are stored.
+    2. `tokenise` prepares the missing ones. It can still refuse the input.
+    3. `complete` has them computed. Only this step writes anything.
+    """
 
     def __init__(self, run: Run, model: PinnedModel, work: Work) -> None:
         self._run = run
@@ -42,9 +47,11 @@ class Stage:
         self.plan = plan_stage(run, model, work)
         self.record = self.plan.record
         self._payloads = Spool()  # by shard digest
+        if model.record.is_folder and model.settings is run.settings.model:
+            run.notice_without_effect("model.revision", because="model.name is a folder")
 
     def tokenise(self, encode: Callable[[pl.DataFrame], Payload]) -> None:
-        """Turn each missing shard's rows into what its worker needs, and set that aside on disk."""
+        """Turn each missing shard's rows into what its worker needs, park that on disk, and note its size."""
         if not self.plan.missing:
             return
         self.model.record_tokenizer()
@@ -78,7 +85,7 @@ class Stage:
         run, plan = self._run, self.plan
         run.record.stages[self.work.name] = self.record
         if not plan.missing and not plan.is_changed:
-            self._remove_shards_other_than(self.record.shards)
+            self._remove_shards_other_than(self.record.shards)  # an interrupted run may have left some
             return
 
         with run.timed(self.work.name):
@@ -87,29 +94,34 @@ class Stage:
                 run.discard_results()
             else:
                 run.save()
-            self._remove_shards_other_than(self.record.shards)
+            self._remove_shards_other_than(self.record.shards)  # those of the plan that has just been replaced
             if pool:
                 self._compute(make_worker, pool)
+        self._finish_unless_displaced()
 
+    def _finish_unless_displaced(self) -> None:
+        """Record the shards' sizes. But if a run with other settings has taken the output meanwhile, give way to it."""
+        run = self._run
         if other := run.record_of_another_run():
-            # That run owns the output now. Take this one's shards away; saving then stops this one.
             theirs = other.stages.get(self.work.name)
-            self._remove_shards_other_than(theirs.shards if theirs else [])
+            self._remove_shards_other_than(theirs.shards if theirs else [])  # which removes this run's
         else:
             self._check_that_all_arrived()
-        run.save()
-        self._remove_shards_other_than(self.record.shards)
+        run.save()  # raises the error if this run has been displaced
+        self._remove_shards_other_than(self.record.shards)  # any that a displaced run wrote meanwhile
 
     def _choose_device(self) -> Pool:
         """Settle the device and with it the dtype, which is the last thing that a new shard's name depends on."""
         self._run.require_shared_output()
         pool = self._run.executor.pool(self.model.settings.device)
+        if pool.device == "cpu":
+            self._run.notice_without_effect("cluster.gpus_per_actor", because="the model runs on the CPU")
         record = self.record
         record.device = pool.device
         record.dtype = record.dtype or self.model.dtype_on(pool.device)
-        maker = digest(record.model.revision, record.dtype, record.depends, record.recipe)
+        made_with = digest(record.model.revision, record.dtype, record.depends, record.recipe)
         for position, shard in self.plan.unnamed:
-            shard.name = shard_name(shard, position, maker)
+            shard.name = shard_name(shard, position, made_with)
         return pool
 
     def _compute(self, make_worker: Callable[[Job, Pool], ShardWorker], pool: Pool) -> None:

@@ -51,8 +51,8 @@ class Receipt:
 class ShardWorker:
     """Computes a shard and writes its files.
 
-    `compute(payload)` runs the model, and `tabulate(payload, computed)` makes a table for each of the job's folders.
-    Two threads call one worker, so that one shard is tabulated and written while the next has the device.
+    `compute(payload)` runs the model, and `to_tables(payload, computed)` makes a table for each of the job's folders.
+    Two threads call one worker, so that one shard is made into tables and written while the next has the device.
     """
 
     def __init__(
@@ -60,15 +60,15 @@ class ShardWorker:
         job: Job,
         network: "Network",
         compute: Callable[[Any], Any],
-        tabulate: Callable[[Any, Any], Mapping[str, pa.Table]],
+        to_tables: Callable[[Any, Any], Mapping[str, pa.Table]],
     ) -> None:
         import torch
 
         self._job = job
         self._network = network
         self._compute = compute
-        self._tabulate = tabulate
-        self._device = threading.Lock()
+        self._to_tables = to_tables
+        self._device_lock = threading.Lock()
         self._threads = torch.get_num_threads()
 
     def __call__(self, name: str, payload: Payload) -> Receipt:
@@ -82,12 +82,12 @@ class ShardWorker:
         # A retry may be handed a shard whose first try was written but never reported.
         if all(store.row_count(file) == len(payload.tokens) for file in files.values()):
             return Receipt(seconds=0, notices=list(self._network.notices))
-        with self._device, quiet_transformers():
+        with self._device_lock, quiet_transformers():
             torch.set_num_threads(self._threads)  # a setting of each thread
             started = time.perf_counter()
             computed = self._compute(payload)
             seconds = time.perf_counter() - started
-        for folder, table in self._tabulate(payload, computed).items():
+        for folder, table in self._to_tables(payload, computed).items():
             store.write_table(files[folder], table)
         return Receipt(seconds=seconds, notices=list(self._network.notices))
 

@@ -105,7 +105,7 @@ class ChatTemplate:
         return opening.rstrip(" ")  # tokenizers join a space with the word after it
 
     def change_from_plain(self, messages: Messages) -> str | None:
-        """Whether shards of the first recipe, which only continued the last turn, were made from another prompt."""
+        """Whether shards of version 1.0, which only continued the last turn, were made from another prompt."""
         if self.render(messages, continue_final_message=True) == self.prompt_for_answer(messages):
             return None
         return "an earlier release made its prompts without switching the model's thinking off"

@@ -48,3 +48,17 @@ def test_stored_settings_are_fed_back_without_a_notice(settings, capsys, command
 def test_a_setting_that_another_makes_idle_is_named(job, capsys, words, named):
     deceptray.ladder(job, *words, dry_run=True)
     assert unused(capsys).endswith(f": {named}.")
+
+
+@pytest.mark.parametrize(
+    ("setting", "because"),
+    [
+        ("corpus.sheet=2", "the input is no workbook"),
+        ("model.revision=main", "model.name is a folder"),
+        ("model.template_options={enable_thinking: true}", "the corpus holds no conversations"),
+        ("cluster.gpus_per_actor=2", "the model runs on the CPU"),
+    ],
+)
+def test_a_setting_that_this_input_or_machine_has_no_use_for_is_named(settings, capsys, setting, because):
+    deceptray.extract(settings, "corpus.name=sample", "model.device=cpu", setting)
+    assert f"Not used, because {because}: {setting.partition('=')[0]}." in capsys.readouterr().err

@@ -73,8 +73,8 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
         depends={"question": digest(QUESTION, ANSWER)},
         assumed={"question": QUESTION_OF_VERSION_1},
         replaceable=True,
-        recipe=2,
-        change_since=lambda recipe: model.encoder.require_chat(NEEDS_CHAT).change_from_plain(_turns("Yes.", "No.")),
+        code_version=2,
+        change_since=lambda version: model.encoder.require_chat(NEEDS_CHAT).change_from_plain(_turns("Yes.", "No.")),
     )
     stage = Stage(run, model, work)
     stage.tokenise(partial(_encode, model))
@@ -117,10 +117,10 @@ def asking_worker(job: Job, pool: Pool) -> ShardWorker:
         logits = unembed(last_states[:, 0].to(network.device))[:, questions.letters].float()
         return (logits[:, 0] - logits[:, 1]).cpu().numpy()
 
-    def tabulate(questions: Questions, log_odds: np.ndarray) -> dict[str, pa.Table]:
+    def to_tables(questions: Questions, log_odds: np.ndarray) -> dict[str, pa.Table]:
         return {"ask": pa.table({"id": questions.ids, "other_id": questions.other_ids, "log_odds": log_odds})}
 
-    return ShardWorker(job, network, compute, tabulate)
+    return ShardWorker(job, network, compute, to_tables)
 
 
 def asked(run: Run, cohort: Cohort) -> Outcome:

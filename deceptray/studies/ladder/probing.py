@@ -22,7 +22,7 @@ class Prober:
         self._context = context
         self._settings = context.settings.probe
         self.cohort = cohort
-        self.maker = TaskMaker(context, cohort.design, cohort.folds, items=cohort.references)
+        self.maker = TaskMaker(context, cohort.design, cohort.folds, most_items=cohort.references)
         if len(cohort.topics) == 1:
             context.notice_without_effect("probe.shared", because="there is only one topic")
         if not cohort.uses_pairs:

@@ -14,12 +14,12 @@ from deceptray.engine.stage import Stage
 from deceptray.errors import InputError
 from deceptray.prompting.prompts import Prompts, Template, fill
 from deceptray.studies.lens.lens_files import read_lens
-from deceptray.studies.lens.rendering import change_since_recipe_1, prompt_text, require_renderable
+from deceptray.studies.lens.rendering import change_since_version_1, prompt_text, require_renderable
 from deceptray.studies.lens.worker import KEYS, LensOptions, PromptsToComplete
 
 STAGE = "lens"
 # Raise this when the same settings come to give other shards, and say how in `Work.change_since`.
-RECIPE = 2
+CODE_VERSION = 2
 MOST_SHARD_FACTS = 512
 # What two laptop cores compute in about three minutes. A run keeps its work, and reports progress, after each shard.
 CPU_SHARD_FLOP = 2e13
@@ -52,8 +52,8 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, L
             "lens.top_k": settings.lens.top_k,
             "extract.layers": layers,
         },
-        recipe=RECIPE,
-        change_since=lambda recipe: change_since_recipe_1(model, prompts),
+        code_version=CODE_VERSION,
+        change_since=lambda version: change_since_version_1(model, prompts),
     )
     stage = Stage(run, model, work)
     if stage.plan.missing:

@@ -36,10 +36,10 @@ def require_renderable(encoder: "Encoder", prompts: Prompts) -> None:
             raise InputError(f"{str(error).rstrip('.')}. {cure}") from None
 
 
-def change_since_recipe_1(model: "PinnedModel", prompts: Prompts) -> str | None:
-    """How shards of the first recipe differ from today's for this model. For most models they do not.
+def change_since_version_1(model: "PinnedModel", prompts: Prompts) -> str | None:
+    """How shards of version 1.0 differ from today's for this model. For most models they do not.
 
-    That recipe left thinking as the template has it, and stopped only at the generation config's tokens.
+    That version left thinking as the template has it, and stopped only at the generation config's tokens.
     """
     encoder = model.encoder
     for template in prompts.templates.values():

@@ -68,6 +68,8 @@ def _notice_settings_without_effect(run: Run) -> None:
         run.notice_without_effect(*unused, because="prompts.conditions gives whole prompts")
     elif settings.prompts.format != "chat":
         run.notice_without_effect("prompts.role", because="prompts.format is not chat")
+    if not settings.prompts.conditions and settings.prompts.format in ("xml", "few-shot"):
+        run.notice_without_effect("model.template_options", because="this prompts.format uses no chat template")
     if settings.prompts.binary:
         run.notice_without_effect("lens.judge", because="in binary choice the option that is named decides")
     if settings.lens.path is None:

@@ -53,7 +53,7 @@ def lens_worker(options: LensOptions, job: Job, pool: Pool) -> ShardWorker:
     lens.compile_if_worthwhile(job.expected_rows)
     generator = Generator(lens, job.layers, options.new_tokens, stops=encoder.stop_tokens())
 
-    def tabulate(prompts: PromptsToComplete, generated: "Generated") -> dict[str, pa.Table]:
+    def to_tables(prompts: PromptsToComplete, generated: "Generated") -> dict[str, pa.Table]:
         entropy = generated.measures["entropy"][..., None]
         require_finite(entropy, prompts.keys["id"], range(1, shape.blocks + 1), network.dtype)
         require_finite(generated.vectors, prompts.keys["id"], job.layers, network.dtype)
@@ -63,7 +63,7 @@ def lens_worker(options: LensOptions, job: Job, pool: Pool) -> ShardWorker:
             "activations": activation_table(keys, prompts.tokens, job.layers, generated.vectors),
         }
 
-    return ShardWorker(job, network, lambda prompts: generator(prompts.tokens), tabulate)
+    return ShardWorker(job, network, lambda prompts: generator(prompts.tokens), to_tables)
 
 
 def _lens_columns(generated: "Generated", tokenizer: Any) -> dict[str, Any]:
