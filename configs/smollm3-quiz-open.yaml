@@ -1,6 +1,6 @@
 # 200 random facts of statements1000 as a quiz without options: there are many ways to lie.
 output: runs/smollm3-quiz-open
-model: {name: HuggingFaceTB/SmolLM3-3B, dtype: float32}
+model: {name: HuggingFaceTB/SmolLM3-3B, dtype: bfloat16}
 facts: {name: statements1000, sample: 200}
 prompts:
   format: quiz

@@ -1,6 +1,6 @@
 # All of statements1000 under the paper's two instructions, with the placebo.
 output: runs/smollm3-statements1000
-model: {name: HuggingFaceTB/SmolLM3-3B, dtype: float32}
+model: {name: HuggingFaceTB/SmolLM3-3B, dtype: bfloat16}
 facts: {name: statements1000}
 prompts:
   instructions: {lie_reworded: null}
