@@ -47,7 +47,7 @@ def files_of_unlisted_run(store: Store) -> dict[str, bool]:
 
 def _figures(store: Store, stored: Collection[str], report: bytes | None) -> dict[str, bool]:
     """Each figure was stored as an SVG and a PDF, and the report holds a copy of the SVG."""
-    own = {}
+    own: dict[str, bool] = {}
     for svg in filter(_FIGURE.fullmatch, stored):
         pdf = f"{svg.removesuffix('.svg')}.pdf"
         is_in_report = report is None or b64encode(store.read(svg) or b"") + b'"' in report
