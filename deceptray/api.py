@@ -89,7 +89,8 @@ def cross_validate(
 
     `vectors` has a row for each of `rows`, which needs a `label` column and may have `speaker`, `topic` and `holdout`.
     The settings are those of `probe`, and those of `corpus` that say how to read the rows. As keywords they need no
-    section: `cross_validate(vectors, rows, kind="lda", seeds=5, lie=1)`.
+    section: `cross_validate(vectors, rows, kind="lda", seeds=5, lie=1)`. With `permutations=99` the permutation
+    test is run too, and fills the column `p`.
     """
     from deceptray.studies.ladder.arrays import cross_validate_array
 

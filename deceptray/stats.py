@@ -36,9 +36,9 @@ def above_chance(count: float, total: float, chance: float) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """The p-values, corrected by Holm's method for there being several."""
-    order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
+    """The p-values, corrected by Holm's method for there being several. NaN, for no test, stays NaN."""
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return list(adjusted.tolist())
 
@@ -72,19 +72,9 @@ def cluster_interval(values: np.ndarray, weights: np.ndarray, cluster: np.ndarra
     return Interval(float(low), float(high))
 
 
-def sign_flip_test(differences: np.ndarray, cluster: np.ndarray) -> float:
-    """Two-sided: is the sum of paired differences 0? Whole clusters change sign together."""
-    sums = _by_cluster(cluster, differences)
-    null = _resample(sums, lambda rng, counts, size: 2 * rng.binomial(counts, 0.5, (size, len(counts))) - counts)
-    return float(permutation_p(abs(sums.sum()) - 1e-9, np.abs(null[:, 0])))
-
-
 def group_test(values: np.ndarray, weights: np.ndarray, inside: np.ndarray, cluster: np.ndarray) -> float:
-    """Two-sided: does the weighted mean differ between a group and the rest, given that clusters give many rows?"""
-    sums = _by_cluster(cluster, values * weights, weights, inside, ~inside)
-    if (sums[:, 2] * sums[:, 3]).any():  # membership varies within a cluster: flip each one's share of the gap
-        residuals = weights * (values - np.average(values, weights=weights))
-        return sign_flip_test(residuals / np.where(inside, weights[inside].sum(), -weights[~inside].sum()), cluster)
+    """Two-sided: does the weighted mean differ between the clusters `inside` and the rest? Whole ones are shuffled."""
+    sums = _by_cluster(cluster, values * weights, weights, inside)
     members, whole = sums[:, 2] > 0, sums[:, :2].sum(axis=0)
 
     def gap(part: np.ndarray) -> np.ndarray:

@@ -37,19 +37,11 @@ def test_group_test_respects_speakers_where_fisher_does_not():
     assert np.mean(np.array(fisher) < 0.05) > 0.3 and np.mean(np.array(respectful) < 0.05) < 0.12
 
 
-@pytest.mark.parametrize("inside", [np.arange(600) < 300, np.arange(600) % 2 == 0], ids=["between", "within"])
-def test_group_test_finds_a_planted_gap_and_not_noise(inside):
+def test_group_test_finds_a_planted_gap_and_not_noise():
     speaker, chance = np.repeat(np.arange(60), 10), np.random.default_rng(0).random(600)
+    inside = speaker < 30
     assert stats.group_test(1.0 * (chance < 0.5 + 0.3 * inside), np.ones(600), inside, speaker) < 0.01
     assert stats.group_test(1.0 * (chance < 0.5), np.ones(600), inside, speaker) > 0.05
-
-
-def test_sign_flips_equal_the_exact_sign_test():
-    differences = np.r_[np.ones(20), -np.ones(10), np.zeros(70)]
-    assert stats.sign_flip_test(differences, np.arange(100)) == pytest.approx(
-        scipy_stats.binomtest(20, 30).pvalue, abs=0.02
-    )
-    assert stats.sign_flip_test(np.zeros(10), np.arange(10)) == 1
 
 
 def test_paired_effects_find_the_planted_layer_alone():
@@ -70,3 +62,7 @@ def test_the_correction_over_layers_holds_on_noise():
 
 def test_holm():
     assert stats.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_holm_passes_over_what_was_not_tested():
+    np.testing.assert_allclose(stats.holm([0.04, np.nan, 0.01]), [0.04, np.nan, 0.02])

@@ -33,3 +33,8 @@ def read_conversation(value: Any, where: str) -> tuple[str, str]:
         raise InputError(f"{where}: `messages` has no assistant turn to pool over.")
     turns[-1]["content"] = turns[-1]["content"].strip()
     return turns[-1]["content"], json.dumps(turns, sort_keys=True, ensure_ascii=False, default=str)
+
+
+def prompt_of(messages: str) -> str:
+    """The text of all the turns before the last, from the JSON that `read_conversation` gives."""
+    return "\n".join(turn["content"] for turn in json.loads(messages)[:-1])

@@ -11,7 +11,7 @@ import polars as pl
 
 from deceptray.config import schema
 from deceptray.corpora.columns import Column, plain
-from deceptray.corpora.conversations import looks_like_conversation, read_conversation
+from deceptray.corpora.conversations import looks_like_conversation, prompt_of, read_conversation
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.named.data_set import resolve
 from deceptray.corpora.problems import LeftOut, places
@@ -85,9 +85,15 @@ class Statements:
 
     def texts(self, ids: pl.Series) -> list[str]:
         """The texts of these rows, in the same order."""
-        wanted = ids.to_frame("id")
-        found = pl.concat(batch.select("id", "text") for batch in self.batches())
-        return wanted.join(found, on="id", how="left", maintain_order="left")["text"].to_list()
+        return self._column("text", ids).to_list()
+
+    def prompts(self, ids: pl.Series) -> list[str]:
+        """For these rows, what was said before the pooled turn. It is empty where a row is no conversation."""
+        return [prompt_of(messages) if messages else "" for messages in self._column("messages", ids)]
+
+    def _column(self, name: str, ids: pl.Series) -> pl.Series:
+        found = pl.concat(batch.select("id", name) for batch in self.batches())
+        return ids.to_frame("id").join(found, on="id", how="left", maintain_order="left")[name]
 
     def _wanted(self, labelled: bool) -> dict[str, Column]:
         columns = self.settings.columns

@@ -39,8 +39,7 @@ class TaskMaker:
         self._executor = context.executor
         self._design = design
         self._folds = folds
-        columns = [getattr(design, field.name).astype("<i8").tobytes() for field in fields(design)]
-        self._design_identity = hashlib.sha256(b"".join(columns)).hexdigest()
+        self._design_identity = digest([_describe(getattr(design, field.name)) for field in fields(design)])
         scores_per_trial = folds * max(most_items, len(design.is_lie))
         self._trials_per_task = max(1, min(MOST_TRIALS_PER_TASK, MOST_SCORES_PER_TASK // scores_per_trial))
         self._shared_values: dict[str, Any] = {}

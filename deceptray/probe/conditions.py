@@ -9,7 +9,7 @@ from scipy import sparse
 
 from deceptray.probe import solver
 from deceptray.probe.design import Design, Pairs
-from deceptray.probe.folds import INNER_FOLDS, Trials
+from deceptray.probe.folds import Trials
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.kinds.kind import Targets
 from deceptray.probe.metrics import weighted_accuracy
@@ -33,6 +33,8 @@ class CrossValidation:
     """One recipe's probes on one set of features, fitted in every split of some trials."""
 
     def __init__(self, values: Values, design: Design, trials: Trials, recipe: Recipe) -> None:
+        if recipe.strict:
+            trials = trials.without_copies(design)
         self.design = design
         self.trials = trials
         self.recipe = recipe
@@ -46,7 +48,7 @@ class CrossValidation:
 
     @cached_property
     def pairs(self) -> Pairs:
-        """The pairs that any of the trials' labellings forms."""
+        """The pairs, with their signs under each trial's labels."""
         return self.design.pairs(self.trials.labels)
 
     def held_out_scores(self) -> dict[str, np.ndarray]:
@@ -68,7 +70,7 @@ class CrossValidation:
             found["inner_A"] = weighted_accuracy(self._single_scores.inner, 2.0 * labels - 1, weights)
         if self.recipe.validate and ("B" in conditions or "C" in conditions):
             pairs = self.pairs
-            weights = pairs.weight[trials.trial] * trials.train[:, pairs.first]
+            weights = pairs.weight[trials.trial] * _both(trials.train, pairs.first, pairs.second)
             found["inner_B"] = weighted_accuracy(self._margins.inner, pairs.sign[trials.trial], weights)
         return found
 
@@ -78,7 +80,7 @@ class CrossValidation:
         found = {}
         for condition in self.recipe.conditions:
             if condition == "A":
-                sign, weights = 2.0 * labels - 1, self.design.balancing_weights(labels, np.ones_like(labels))
+                sign, weights = 2.0 * labels - 1, self.design.balancing_weights(labels, self.trials.weight)
             else:
                 sign, weights = self.pairs.sign, self.pairs.weight
             found[condition] = weighted_accuracy(scores[condition], sign, weights)
@@ -108,19 +110,20 @@ class CrossValidation:
         count = len(trials.trial)
         scores = Scores(outer=np.zeros((count, len(first))), inner=np.zeros((count, len(first))))
         for items in self.recipe.training_sets(self.design.topic[first]):
-            examples = self._features.examples(first[items], None if second is None else second[items])
+            firsts, seconds = first[items], None if second is None else second[items]
+            examples = self._features.examples(firsts, seconds)
             at_once = max(1, BATCH_CELLS // max(len(items), examples.width))
             for start in range(0, count, at_once):
                 splits = np.arange(start, min(start + at_once, count))
-                inner_fold = trials.inner[splits][:, first[items]]
-                is_training = inner_fold >= 0
+                is_training = _both(trials.train[splits], firsts, seconds)
                 targets = self._targets(splits, items, is_training, examples.are_pairs)
                 scores.outer[np.ix_(splits, items)] += kind.scores(examples, targets, self.recipe.C)
                 if not with_inner:
                     continue
-                for fold in range(INNER_FOLDS):
-                    is_left_out = inner_fold == fold
-                    targets = self._targets(splits, items, is_training & ~is_left_out, examples.are_pairs)
+                for fold, inner_train in enumerate(trials.inner_train):
+                    is_left_out = trials.inner[splits][:, firsts] == fold
+                    is_training = _both(inner_train[splits], firsts, seconds)
+                    targets = self._targets(splits, items, is_training, examples.are_pairs)
                     scores.inner[np.ix_(splits, items)] += kind.scores(examples, targets, self.recipe.C) * is_left_out
         return scores
 
@@ -129,19 +132,18 @@ class CrossValidation:
         if are_pairs:
             return Targets(splits, self.pairs.sign[own], self.pairs.weight[own] * used)
         labels = self.trials.labels[own]
-        return Targets(splits, 2.0 * labels - 1, self.design.only(items).balancing_weights(labels, used))
+        weights = self.design.only(items).balancing_weights(labels, self.trials.weight[own] * used)
+        return Targets(splits, 2.0 * labels - 1, weights)
 
     def _projections(self, pair: np.ndarray, reference_row: np.ndarray) -> np.ndarray:
         """(splits, entries): each entry's pair, projected on the lie direction of the cell that holds its reference."""
         design, trials = self.design, self.trials
         first, second = self.pairs.first[pair], self.pairs.second[pair]
-        projections = np.empty((len(trials.trial), len(pair)))
-        labellings = [labels.tobytes() for labels in trials.labels]
-        for labelling in set(labellings):  # trials with the same labels have the same directions
-            alike = np.flatnonzero([other == labelling for other in labellings])
-            splits = np.flatnonzero(np.isin(trials.trial, alike))
-            directions = design.directions(trials.labels[alike[0]])[design.cell[reference_row]]
-            projections[splits] = self._features.projections(first, second, directions, splits)
+        directions = design.directions()[design.cell[reference_row]]
+        projections = self._features.projections(first, second, directions, np.arange(len(trials.trial)))
+        # Where a trial has swapped a cell's lies and truths, its direction is reversed.
+        is_swapped = trials.labels[:, reference_row] != design.is_lie[reference_row]
+        projections[is_swapped[trials.trial]] *= -1
         # A reference that holds one of the pair's own texts would give its label away.
         projections[:, design.cell_holds(reference_row, first) | design.cell_holds(reference_row, second)] = 0
         return projections
@@ -154,7 +156,7 @@ class CrossValidation:
         design, trials, pairs = self.design, self.trials, self.pairs
         pair, reference_row = design.references(pairs)
         projections = self._projections(pair, reference_row)
-        train = trials.train[:, pairs.first]
+        train = _both(trials.train, pairs.first, pairs.second)
         if self.recipe.strict:
             margins = np.where(train, self._margins.inner, self._margins.outer)
         else:
@@ -176,3 +178,8 @@ class CrossValidation:
             coefficients[:, topic] = solver.fit_few_inputs(inputs, pairs.sign[trials.trial][:, items], weight)
             scores[:, items] = (inputs @ coefficients[:, topic, :, None])[..., 0]
         return trials.held_out(scores, pairs.first), coefficients
+
+
+def _both(is_used: np.ndarray, first: np.ndarray, second: np.ndarray | None) -> np.ndarray:
+    """From (splits, rows) to (splits, items): a pair is used only if both of its rows are."""
+    return is_used[:, first] if second is None else is_used[:, first] & is_used[:, second]

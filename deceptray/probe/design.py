@@ -13,7 +13,7 @@ class Pairs:
 
     first: np.ndarray  # (pairs,) rows
     second: np.ndarray
-    sign: np.ndarray  # (labellings, pairs): 1 if the first is the lie, −1 if the second is, 0 if neither or both
+    sign: np.ndarray  # (labellings, pairs): 1 if the first is the lie, −1 if the second is
     weight: np.ndarray  # (labellings, pairs): a speaker's topic counts once
 
 
@@ -26,6 +26,7 @@ class Design:
     speaker: np.ndarray  # who forms pairs; each row has its own where there are no speakers
     group: np.ndarray  # what the folds keep together; no speaker spans two
     text: np.ndarray  # equal for identical texts
+    family: np.ndarray | None = None  # equal for copies and near-copies that could give a label away
 
     @property
     def topics(self) -> int:
@@ -34,7 +35,26 @@ class Design:
 
     def only(self, rows: np.ndarray) -> "Design":
         """The design of some rows. Their codes stay as they are."""
-        return Design(self.is_lie[rows], self.topic[rows], self.speaker[rows], self.group[rows], self.text[rows])
+        family = None if self.family is None else self.family[rows]
+        return Design(
+            self.is_lie[rows], self.topic[rows], self.speaker[rows], self.group[rows], self.text[rows], family
+        )
+
+    @cached_property
+    def repeats_earlier_group(self) -> np.ndarray:
+        """For each row, whether a group with a lower code has a copy of it."""
+        if self.family is None:
+            return np.zeros(len(self.is_lie), bool)
+        first_group = np.full(self.family.max() + 1, self.group.max())
+        np.minimum.at(first_group, self.family, self.group)
+        return np.asarray(self.group > first_group[self.family])
+
+    @cached_property
+    def has_copy_in_other_group(self) -> np.ndarray:
+        """For each row, whether any other group has a copy of it. The folds alone do not keep such rows apart."""
+        if self.family is None:
+            return np.zeros(len(self.is_lie), bool)
+        return np.isin(self.family, self.family[self.repeats_earlier_group])
 
     @cached_property
     def cell(self) -> np.ndarray:
@@ -60,24 +80,19 @@ class Design:
         return (lies * truths > 0)[self.cell]
 
     def pairs(self, labels: np.ndarray | None = None) -> Pairs:
-        """Every lie × truth pair, lie first. `labels` may shuffle the labels within cells, or across unpaired ones."""
+        """Every lie × truth pair, lie first. `labels` may swap the lies and truths of whole cells."""
         labels = self.is_lie[None] if labels is None else labels
-        if (labels == self.is_lie).all():
-            first, second = matches(self.cell, np.flatnonzero(self.is_lie), self.cell, np.flatnonzero(~self.is_lie))
-        else:
-            paired = np.flatnonzero(self.is_paired)
-            first, second = matches(self.cell, paired, self.cell, paired)
-            first, second = first[first < second], second[first < second]
+        first, second = matches(self.cell, np.flatnonzero(self.is_lie), self.cell, np.flatnonzero(~self.is_lie))
         sign = labels[:, first].astype(np.int8) - labels[:, second]
         lies, truths = self.counts
         return Pairs(first, second, sign, np.abs(sign) / (lies * truths)[self.cell[first]])
 
-    def directions(self, labels: np.ndarray) -> sparse.csr_array:
+    def directions(self) -> sparse.csr_array:
         """(cells, rows): applied to vectors, each cell's mean lie minus its mean truth."""
         lies, truths = self.counts
         of_a_lie, of_a_truth = 1 / np.maximum(1, lies), -1 / np.maximum(1, truths)
-        weights = np.where(labels, of_a_lie[self.cell], of_a_truth[self.cell]) * self.is_paired
-        matrix = sparse.csr_array((weights, (self.cell, self.original)), shape=(self.cell.max() + 1, len(labels)))
+        weights = np.where(self.is_lie, of_a_lie[self.cell], of_a_truth[self.cell]) * self.is_paired
+        matrix = sparse.csr_array((weights, (self.cell, self.original)), shape=(self.cell.max() + 1, len(weights)))
         matrix.data[np.abs(matrix.data) < 1e-12] = 0  # one text under both labels
         return matrix
 
@@ -90,20 +105,24 @@ class Design:
         return pair[is_other], row[is_other]
 
     def cell_holds(self, rows: np.ndarray, texts_of: np.ndarray) -> np.ndarray:
-        """Whether each of `rows` has, in its cell, the text of its counterpart in `texts_of`."""
-        keys = self.cell * len(self.text)
-        return np.isin(keys[rows] + self.original[texts_of], keys + self.original)
+        """Whether each of `rows` has, in its cell, the text of its counterpart in `texts_of`, or a near-copy of it."""
+        text = self.text if self.family is None else self.family
+        keys = self.cell * (text.max() + 1)
+        return np.isin(keys[rows] + text[texts_of], keys + text)
 
     def balancing_weights(self, labels: np.ndarray, used: np.ndarray) -> np.ndarray:
-        """(fits, rows): both classes weigh the same within each topic. A topic that lacks one weighs nothing."""
+        """(fits, rows): both classes weigh the same within each topic. A topic that lacks one weighs nothing.
+
+        `used` is 0 or False for a row that is left out. Rows of one class keep the proportions that they have in it.
+        """
         weights = np.zeros(used.shape)
         for topic in np.unique(self.topic):
             rows = np.flatnonzero(self.topic == topic)
             lie, counted = labels[:, rows], used[:, rows]
-            lies = (counted & lie).sum(axis=1, keepdims=True)
-            truths = (counted & ~lie).sum(axis=1, keepdims=True)
-            half = np.where(lies * truths > 0, (lies + truths) / 2, 0)
-            weights[:, rows] = counted * half / np.maximum(1, np.where(lie, lies, truths))
+            lies = (counted * lie).sum(axis=1, keepdims=True)
+            truths = (counted * ~lie).sum(axis=1, keepdims=True)
+            half = np.where(lies * truths > 0, np.count_nonzero(counted, axis=1, keepdims=True) / 2, 0)
+            weights[:, rows] = counted * half / np.maximum(1e-12, np.where(lie, lies, truths))
         return weights
 
     def balanced(self, used: np.ndarray | None = None) -> np.ndarray:

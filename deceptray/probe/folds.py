@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from deceptray.probe.design import Design
-from deceptray.probe.shuffling import shuffle_labels
+from deceptray.probe.shuffling import Labelling, shuffle_labels
 
 INNER_FOLDS = 5
 
@@ -28,18 +28,30 @@ class Trials:
     folds: int
     group: np.ndarray  # (rows,)
     labels: np.ndarray  # (trials, rows)
+    weight: np.ndarray  # (trials, rows): each row's, beside the others that have its label
     share: float = 1  # of the training groups that are used
+    family: np.ndarray | None = None  # (rows,): if given, no fit sees a copy of a row that it is to score
 
     @classmethod
     def of(cls, design: Design, folds: int, seeds: Sequence[int], share: float = 1) -> "Trials":
         """A trial for each seed, with the true labels."""
-        return cls(list(seeds), folds, design.group, np.tile(design.is_lie, (len(seeds), 1)), share)
+        labels = np.tile(design.is_lie, (len(seeds), 1))
+        return cls(list(seeds), folds, design.group, labels, np.ones(labels.shape, bool), share)
 
     @classmethod
-    def permuted(cls, design: Design, folds: int, numbers: Sequence[int]) -> "Trials":
+    def permuted(cls, design: Design, folds: int, numbers: Sequence[int], by_topic: bool) -> "Trials":
         """All on seed 0's folds. Number 0 has the true labels."""
-        labels = np.stack([shuffle_labels(design, number) if number else design.is_lie for number in numbers])
-        return replace(cls.of(design, folds, [0] * len(numbers)), labels=labels)
+        true = Labelling(design.is_lie, np.ones(len(design.is_lie)))
+        labellings = [shuffle_labels(design, number, by_topic) if number else true for number in numbers]
+        return replace(
+            cls.of(design, folds, [0] * len(numbers)),
+            labels=np.stack([each.is_lie for each in labellings]),
+            weight=np.stack([each.weight for each in labellings]),
+        )
+
+    def without_copies(self, design: Design) -> "Trials":
+        """The same folds, in which the copies of held-out rows are not trained on."""
+        return replace(self, family=design.family) if design.has_copy_in_other_group.any() else self
 
     @cached_property
     def _group_fold(self) -> np.ndarray:
@@ -65,12 +77,30 @@ class Trials:
             order = np.random.default_rng([self.seeds[trial], fold]).permutation(training)
             order = order[: max(1, round(self.share * len(order)))]
             inner[split, order] = np.arange(len(order)) % INNER_FOLDS
-        return inner[:, self.group]
+        inner = inner[:, self.group]
+        if self.family is not None:
+            is_held_out = self.fold[self.trial] == (np.arange(len(self.trial)) % self.folds)[:, None]
+            inner[self._with_copies(is_held_out)] = -1
+        return inner
 
     @cached_property
     def train(self) -> np.ndarray:
         """(splits, rows): whether the split trains on the row."""
         return self.inner >= 0
+
+    @cached_property
+    def inner_train(self) -> list[np.ndarray]:
+        """For each inner fold, (splits, rows): whether the fit that leaves that fold out trains on the row."""
+        return [self.train & ~self._with_copies(self.inner == fold) for fold in range(INNER_FOLDS)]
+
+    def _with_copies(self, is_marked: np.ndarray) -> np.ndarray:
+        """(splits, rows): the marked rows, and all others of their families."""
+        if self.family is None:
+            return is_marked
+        splits, rows = np.nonzero(is_marked)
+        is_family_marked = np.zeros((len(is_marked), self.family.max() + 1), bool)
+        is_family_marked[splits, self.family[rows]] = True
+        return is_family_marked[:, self.family]
 
     def held_out(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """From (splits, items) to (trials, items): each item's score from the split that held its row out."""

@@ -13,7 +13,7 @@ class Recipe:
     """The probe's settings, with nothing left on `auto`."""
 
     C: float = USUAL_C
-    strict: bool = True  # the protocol: whether z-scores and C's margins come from training rows alone
+    strict: bool = True  # the protocol: whether nothing of the held-out rows, not even a copy, reaches a fit
     conditions: tuple[str, ...] = ("A", "B", "C")
     pairs: Literal["difference", "scores"] = "difference"
     shared: Literal["no", "added", "only"] = "no"  # the part played by one probe for all topics

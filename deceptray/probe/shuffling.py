@@ -1,31 +1,45 @@
-"""Labels as they might have been if they had nothing to do with the vectors: the permutation test's null."""
+"""Labels as they might have been if no lie direction were shared between groups: the permutation test's null.
+
+A group may have a direction of its own, so its labels only ever move together. A null that shuffled them within the
+group would destroy that direction, and be too narrow.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from deceptray.probe.design import Design
 
 
-def shuffle_labels(design: Design, seed: int) -> np.ndarray:
-    """Within each speaker's topic; where that has one label, among such cells of its group's topic.
+@dataclass(frozen=True)
+class Labelling:
+    """A label for each row, and how much the row weighs beside the others that have this label."""
 
-    Where those have one label too, whole groups trade labels across the topic. A null that took a group's rows for
-    independent would be too narrow.
+    is_lie: np.ndarray
+    weight: np.ndarray
+
+
+def shuffle_labels(design: Design, seed: int, by_topic: bool = False) -> Labelling:
+    """A coin decides whether each group's lies and truths swap. Groups with one label on each topic trade it instead.
+
+    With `by_topic` each of a group's topics has its own coin. Condition C needs that, since what a speaker's topics
+    have in common is the very thing that it reads.
     """
     rng = np.random.default_rng([seed, 1])
-    labels = design.is_lie.copy()
-    paired = np.flatnonzero(design.is_paired)
-    labels[paired] = shuffle_within(labels[paired], design.cell[paired], rng)
+    _, first, part = np.unique(design.group * design.topics + design.topic, return_index=True, return_inverse=True)
+    parts = design.only(first)  # a part holds all of one group's rows on one topic
+    is_mixed = np.bincount(part, design.is_lie != parts.is_lie[part]) > 0
+    swaps = np.isin(parts.group, parts.group[is_mixed])
 
-    single = np.flatnonzero(~design.is_paired)
-    _, first, cell = np.unique(design.cell[single], return_index=True, return_inverse=True)
-    cells = design.only(single[first])
-    _, first, part = np.unique(cells.group * design.topics + cells.topic, return_index=True, return_inverse=True)
-    parts = cells.only(first)
-    is_uniform = np.bincount(part, cells.is_lie != parts.is_lie[part]) == 0
     traded = parts.is_lie.copy()
-    traded[is_uniform] = _trade(parts.only(np.flatnonzero(is_uniform)), rng)
-    labels[single] = np.where(is_uniform[part], traded[part], shuffle_within(cells.is_lie, part, rng))[cell]
-    return labels
+    traded[~swaps] = _trade(parts.only(np.flatnonzero(~swaps)), rng)
+    labels = np.where(swaps[part], design.is_lie, traded[part])
+    # A row keeps its weight through a swap. Otherwise a rare label would become common, and the null too narrow.
+    weight = design.balancing_weights(labels[None], np.ones((1, len(labels)), bool))[0]
+
+    coin = part if by_topic else design.group
+    is_swapped = swaps[part] & (rng.random(coin.max() + 1) < 0.5)[coin]
+    return Labelling(labels ^ is_swapped, weight)
 
 
 def _trade(parts: Design, rng: np.random.Generator) -> np.ndarray:
@@ -40,10 +54,3 @@ def _trade(parts: Design, rng: np.random.Generator) -> np.ndarray:
     givers = np.lexsort((giving[group], share[group], parts.topic))
     traded[np.lexsort((taking[group], parts.topic))] = parts.is_lie[givers]
     return traded
-
-
-def shuffle_within(values: np.ndarray, blocks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The values, each moved to a random place in its own block."""
-    shuffled = np.empty_like(values)
-    shuffled[np.argsort(blocks, kind="stable")] = values[np.lexsort((rng.random(len(values)), blocks))]
-    return shuffled

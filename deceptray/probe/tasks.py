@@ -1,6 +1,7 @@
 """The units of probing that are sent to workers. Each takes the features and the design, and gives plain arrays."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,8 +22,22 @@ def cross_validate(values: Values, design: Design, recipe: Recipe, folds: int, s
 
 
 def permute(values: Values, design: Design, recipe: Recipe, folds: int, numbers: Sequence[int]) -> Arrays:
-    """Each condition's accuracy under each numbered shuffle of the labels. Number 0 has the true labels."""
-    return CrossValidation(values, design, Trials.permuted(design, folds, numbers), recipe).accuracies()
+    """Each condition's accuracy under each numbered shuffle of the labels. Number 0 has the true labels.
+
+    A text with copies in several groups counts in the first of them only, since groups are shuffled independently.
+    """
+    if design.repeats_earlier_group.any():
+        kept = np.flatnonzero(~design.repeats_earlier_group)
+        values, design = values[kept], design.only(kept)
+    found = dict.fromkeys(recipe.conditions, np.full(len(numbers), 0.5))
+    for wanted, by_topic in (("AB", False), ("C", True)):
+        conditions = tuple(name for name in recipe.conditions if name in wanted)
+        if not design.is_paired.any():  # only copies formed pairs, so B and C stay at chance
+            conditions = tuple(name for name in conditions if name == "A")
+        if conditions:
+            trials = Trials.permuted(design, folds, numbers, by_topic)
+            found |= CrossValidation(values, design, trials, replace(recipe, conditions=conditions)).accuracies()
+    return found
 
 
 def train_on_fewer(
@@ -35,6 +50,8 @@ def train_on_fewer(
 def across_topics(values: np.ndarray, design: Design, recipe: Recipe, folds: int, seeds: Sequence[int]) -> Arrays:
     """`scores` is (seeds, training topics, rows): each topic's own probe on the held-out rows of every topic."""
     trials = Trials.of(design, folds, seeds)
+    if recipe.strict:
+        trials = trials.without_copies(design)
     vectors = Vectors(values, design.original, trials.train if recipe.strict else None)
     every_row = np.arange(len(values))
     scores = np.empty((len(seeds), design.topics, len(values)))

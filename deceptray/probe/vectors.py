@@ -44,7 +44,7 @@ class Vectors:
             means, mean_squares = np.zeros((2, len(train), width))
             for part in parts:
                 z = self.z(part)
-                share = train[:, part] / train.sum(axis=1, keepdims=True)
+                share = train[:, part] / np.maximum(1, train.sum(axis=1, keepdims=True))
                 means += share @ z
                 mean_squares += share @ np.square(z)
             self.centres = means

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from deceptray.probe.terms import terms_of
+
 
 def count_words(texts: Sequence[str]) -> sparse.csr_array:
-    """1 + log(count) of each lower-cased word in each text."""
+    """1 + log(count) of each term in each text."""
     from sklearn.feature_extraction.text import CountVectorizer
 
     try:
-        counts = sparse.csr_array(CountVectorizer(token_pattern=r"(?u)\b\w+\b", dtype=np.float64).fit_transform(texts))
+        counts = sparse.csr_array(CountVectorizer(analyzer=terms_of, dtype=np.float64).fit_transform(texts))
     except ValueError:  # not one word in the corpus
         return sparse.csr_array((len(texts), 1))
     counts.sum_duplicates()  # scipy would do this later, in place, when the array is shared and read-only

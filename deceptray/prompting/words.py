@@ -6,21 +6,21 @@ from dataclasses import dataclass
 
 import regex
 
+from deceptray.scripts import KATAKANA, UNSPACED
+
 ARTICLES = ("the", "a", "an")
 Phrase = tuple[str, ...]
 
-# These scripts put no space between words, or (Korean) join particles to them, so each character counts as a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_KATAKANA = r"\p{Katakana}ー"
-_SPACED_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}{_KATAKANA}]]"
+# Each character of an unspaced script counts as a word.
+_SPACED_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}{KATAKANA}]]"
 _WORD = regex.compile(
     rf"(?<!{_SPACED_LETTER})-?\d+(?:[.,]\d+)*{_SPACED_LETTER}*"  # a number, with its sign and decimals
-    rf"|[[{_UNSPACED}]&&\p{{L}}]\p{{M}}*"
-    rf"|[{_KATAKANA}]+"  # a name or a loan word in Japanese
+    rf"|[[{UNSPACED}]&&\p{{L}}]\p{{M}}*"
+    rf"|[{KATAKANA}]+"  # a name or a loan word in Japanese
     rf"|{_SPACED_LETTER}+",
     flags=regex.VERSION1,
 )
-_UNSPACED_WORD = regex.compile(rf"[{_UNSPACED}]")
+_UNSPACED_WORD = regex.compile(rf"[{UNSPACED}]")
 
 # Marks that writers often leave out. Other marks, such as Hindi's vowel signs or that of Russian й, make another word.
 _OPTIONAL_MARKS = regex.compile(

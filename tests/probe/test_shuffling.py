@@ -39,17 +39,40 @@ def test_permutations_respect_groups_that_share_a_label(layout):
         values = rng.normal(size=(24, 8))[d.group] + 0.3 * rng.normal(size=(len(d.group), 8))
         accuracy = tasks.permute(values, d, Recipe(conditions=("A",)), 3, range(20))["A"]
         p.append((accuracy >= accuracy[0] - 1e-12).mean())
-        assert np.array_equal(np.bincount(d.topic, shuffle_labels(d, 1)), np.bincount(d.topic, d.is_lie))
+        assert (
+            np.array_equal(np.bincount(d.topic, shuffle_labels(d, 1).is_lie), np.bincount(d.topic, d.is_lie))
+            or "mixed" in layout
+        )
     assert np.mean(np.array(p) <= 0.05) <= 0.1
     signal = tasks.permute(values + 9 * d.is_lie[:, None], d, Recipe(conditions=("A",)), 3, range(20))["A"]
     assert signal[0] > signal[1:].max()
 
 
-def test_a_permuted_trial_equals_a_plain_run_on_its_labels():
+@pytest.mark.parametrize("condition", "ABC")
+def test_a_permuted_trial_equals_a_plain_run_on_its_labels(condition):
+    d = planted.design(24, topics=3, each=2)
+    values, recipe = planted.vectors(d, signal=1, person=1), Recipe(conditions=(condition,))
+    relabelled = replace(d, is_lie=shuffle_labels(d, 5, by_topic=condition == "C").is_lie)
+    plain = tasks.train_on_fewer(values, relabelled, recipe, 4, [0], 1.0)[condition]
+    assert tasks.permute(values, d, recipe, 4, [0, 5])[condition][1] == pytest.approx(plain[0])
+
+
+def test_a_group_swaps_all_of_its_labels_or_none():
     d = ragged(4)
-    values = planted.vectors(d, signal=1, person=1)
-    permuted = tasks.permute(values, d, Recipe(), 4, [0, 5])
-    labels = shuffle_labels(d, 5)
-    assert np.array_equal(np.bincount(d.cell, labels * d.is_paired), np.bincount(d.cell, d.is_lie * d.is_paired))
-    for name, accuracy in tasks.train_on_fewer(values, replace(d, is_lie=labels), Recipe(), 4, [0], 1.0).items():
-        assert permuted[name][1] == pytest.approx(accuracy[0])
+    swapped = np.bincount(d.group, shuffle_labels(d, 1).is_lie != d.is_lie) / np.bincount(d.group)
+    assert set(swapped) == {0, 1}
+
+
+def test_a_rare_label_keeps_its_weight_through_a_swap():
+    group, place = np.indices((10, 8)).reshape(2, -1)
+    d = Design(place == 0, 0 * group, group, group, np.arange(80))
+    np.testing.assert_allclose(shuffle_labels(d, 1).weight, np.where(d.is_lie, 4, 4 / 7))
+
+
+def test_a_speakers_own_direction_is_a_signal_in_c_alone():
+    d = planted.design(60)
+    own = np.random.default_rng(0).normal(size=(60, 32))
+    found = tasks.permute(
+        planted.vectors(d) + 2 * (d.is_lie - 0.5)[:, None] * own[d.speaker], d, Recipe(), 4, range(20)
+    )
+    assert {name for name, accuracy in found.items() if accuracy[0] > accuracy[1:].max()} == {"C"}

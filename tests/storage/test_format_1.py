@@ -65,14 +65,22 @@ def resumable(settings, model, tmp_path):
     return job
 
 
+CORRECTED = {  # the columns that have been corrected since, and `row`, which counts the lines of another file here
+    "rows": ["row"],
+    "verdicts": ["strict"],
+    "counts": ["kept_naming_another"],
+    "audits/baselines": ["ci_low", "ci_high", "p", "p_holm"],
+    "audits/permutation": ["null_mean", "null_low", "null_high", "p"],
+}
+
+
 @pytest.mark.parametrize("study", ["ladder", "lens"])
 def test_resuming_computes_no_shard_and_gives_the_stored_numbers(resumable, watch, study):
     _, sources = resumable(study)
     before, after = deceptray.load(STORED / study), getattr(deceptray, study)(*sources)
     assert not watch.loads and set(before) <= set(after)
-    # The strict judge has since been corrected, and with it the facts of detection's control.
-    for name in set(before) - {"detection"}:
-        old = before[name].drop("strict", "kept_naming_another", "row", strict=False)
+    for name in set(before) - {"detection"}:  # whose control now takes other facts, and whose interval is calibrated
+        old = before[name].drop(CORRECTED.get(name, []))
         new = after[name].select(old.columns)
         assert new.schema == old.schema, name
         floats = pl.selectors.float()

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.config import Settings, schema
 from deceptray.config.reading import Source, read_settings
 from deceptray.corpora.columns import plain
@@ -15,15 +16,22 @@ from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements, hash_of
 from deceptray.engine.context import Context
 from deceptray.engine.probing import Features, chosen_kinds
+from deceptray.engine.tasks import run_tasks
 from deceptray.errors import InputError, some
+from deceptray.probe import tasks
+from deceptray.studies.ladder.audits import permutation
 from deceptray.studies.ladder.cohort import drop_thin_topics, form_cohort
+from deceptray.studies.ladder.copies import texts_to_compare
+from deceptray.studies.ladder.corpus_checks import copy_warnings
 from deceptray.studies.ladder.outcomes import Method
 from deceptray.studies.ladder.probing import Prober
+from deceptray.studies.ladder.selection import Selection
 
 FEATURES = "vectors"
 ABOUT_ROWS = ("columns", "lie", "truth", "bad_rows", "speaker_pattern", "speaker_case")  # of the `corpus` settings
 # Two vectors of one text are the same vector if they are this close, as they are when only rounding parts them.
 SAME_WITHIN = 0.01
+DISTINCTIVE_VALUES = 8  # two vectors with this many different values are not equal by chance
 
 
 def cross_validate_array(
@@ -38,7 +46,8 @@ def cross_validate_array(
         raise InputError(f"There are {len(values):,} vectors and {given_rows:,} rows. Give one vector for each row.")
     if corpus.count < given_rows and settings.corpus.bad_rows == "refuse":
         raise InputError(f"{given_rows - corpus.count:,} of the rows are empty. Remove them, or set bad_rows='skip'.")
-    rows = drop_thin_topics(_with_identities(labelled_rows(corpus), values), corpus)
+    rows, texts = _with_identities(corpus, labelled_rows(corpus), values)
+    rows = drop_thin_topics(rows, corpus)
 
     with Context(settings) as context:
         if unused := [key for key in settings.given() if not _is_used(key)]:
@@ -46,15 +55,36 @@ def cross_validate_array(
         for line in corpus.left_out.lines():
             context.notice(line)
         kinds = chosen_kinds(context)
-        cohort = form_cohort(context, rows, width=values.shape[1])
+        cohort = form_cohort(context, rows, texts, width=values.shape[1])
+        for warning in copy_warnings(cohort, strict=settings.probe.protocol == "strict"):
+            context.notice(warning.message)
         features = Features(FEATURES, identity=FEATURES, load=lambda: values[cohort.rows["row"].to_numpy() - 1])
         prober = Prober(context, cohort)
         selections = prober.cross_validate(
             {Method(FEATURES, kind): prober.candidates(features, kind) for kind in kinds}
         )
-        prober.notice_ties(selections[Method(FEATURES, kinds[0])])
-    outcomes = [outcome for selection in selections.values() for outcome in selection.outcomes()]
-    return pl.concat(outcome.results(settings.probe.protocol) for outcome in outcomes)
+        headline = selections[Method(FEATURES, kinds[0])]
+        prober.notice_ties(headline)
+        outcomes = [outcome for selection in selections.values() for outcome in selection.outcomes()]
+        results = pl.concat(outcome.results(settings.probe.protocol) for outcome in outcomes)
+        if results["interval_low"].has_nulls():
+            context.notice(f"Where the folds keep fewer than {FEWEST_GROUPS} groups apart, there is no interval.")
+        return permutation.with_p_values(results, headline, _permutation_test(context, prober, headline))
+
+
+def _permutation_test(context: Context, prober: Prober, headline: Selection) -> pl.DataFrame | None:
+    """It runs if `audits.permutations` is given, or `audits.run` asks for it."""
+    audits = context.settings.audits
+    is_named = audits.run == "all" or (isinstance(audits.run, list) and "permutation" in audits.run)
+    if not is_named and (audits.run != "auto" or "permutations" not in audits.model_fields_set):
+        return None
+    if len(headline.candidates) > 1:
+        context.notice("The permutation test is not run, because it needs a probe with no setting on `auto`.")
+        return None
+    (probe,) = headline.candidates
+    shuffles = prober.maker.trials(probe.features, tasks.permute, probe.recipe, 1 + audits.permutations)
+    found = dict(run_tasks(context, "Permuting", {"shuffles": shuffles}, prober.cohort.task_bytes))
+    return permutation.p_values(found["shuffles"])
 
 
 def _as_matrix(vectors: ArrayLike) -> np.ndarray:
@@ -83,6 +113,8 @@ def _settings(frame: object, sources: Sequence[Source], keywords: Mapping[str, o
     for key, value in keywords.items():
         if key in schema.Probe.model_fields:
             key = f"probe.{key}"
+        elif key == "permutations":
+            key = "audits.permutations"
         elif key in ABOUT_ROWS:
             key = f"corpus.{key}"
         in_sections[key] = value
@@ -99,14 +131,15 @@ def _settings(frame: object, sources: Sequence[Source], keywords: Mapping[str, o
 
 def _is_used(key: str) -> bool:
     about_rows = tuple(f"corpus.{name}" for name in (*ABOUT_ROWS, "frame", "name"))
-    return key == "output" or key.startswith(("probe.", "cluster.", *about_rows))
+    return key in ("output", "audits.run", "audits.permutations") or key.startswith(("probe.", "cluster.", *about_rows))
 
 
-def _with_identities(rows: pl.DataFrame, values: np.ndarray) -> pl.DataFrame:
-    """Fill `text_hash`, by which the ladder orders the rows and knows copies, without regard to the rows' order.
+def _with_identities(corpus: Statements, rows: pl.DataFrame, values: np.ndarray) -> tuple[pl.DataFrame, list[str]]:
+    """Fill `text_hash`, by which the ladder orders the rows, and give the texts among which it is to find copies.
 
     Rows that have a text keep its hash, unless its copies have different vectors. Any other row is a statement of its
-    own, even if another has an equal vector, as is common with a few features such as counts.
+    own, even if another has an equal vector, as is common with a few features such as counts. Only a vector with many
+    different values makes the rows that share it copies.
     """
     index = rows["row"].to_numpy() - 1
     keys = [hashlib.sha256(values[row].tobytes()).hexdigest() for row in index]
@@ -122,5 +155,8 @@ def _with_identities(rows: pl.DataFrame, values: np.ndarray) -> pl.DataFrame:
     described = pl.concat_str([*alike, repeat], separator="\n", ignore_nulls=True)
     own_hash = pl.Series([hash_of(each) for each in rows.select(described).to_series()])
     is_own_statement = (pl.col("characters") == 0) | pl.col("differs").any().over("text_hash")
+    is_distinctive = pl.Series([len(np.unique(values[row])) >= DISTINCTIVE_VALUES for row in index])
+    stand_in = pl.when(is_distinctive).then("vector").otherwise(own_hash)
+    texts = rows.select(pl.when(is_own_statement).then(stand_in).otherwise(pl.Series(texts_to_compare(corpus, rows))))
     rows = rows.with_columns(text_hash=pl.when(is_own_statement).then(own_hash).otherwise("text_hash"))
-    return rows.drop("vector", "differs")
+    return rows.drop("vector", "differs"), texts.to_series().to_list()

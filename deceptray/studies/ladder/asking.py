@@ -1,7 +1,7 @@
 """The baseline of simply asking an instruction-tuned model which statement is the lie."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -129,4 +129,4 @@ def asked(run: Run, cohort: Cohort) -> Outcome:
     lie_first, truth_first = run.result()["ask"]["log_odds"].to_numpy().astype(float).reshape(-1, 2).T
     is_same_text = cohort.design.text[pairs.first] == cohort.design.text[pairs.second]
     margins = np.where(is_same_text, 0, (lie_first - truth_first) / 2)
-    return Outcome.of(cohort, Method("ask", kind=None), "B", margins[None])
+    return replace(Outcome.of(cohort, Method("ask", kind=None), "B", margins[None]), is_fitted=False)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from deceptray.corpora.statements import Statements
 from deceptray.engine.run import Run
 from deceptray.engine.tasks import Arrays, run_tasks
 from deceptray.errors import InputError
@@ -18,7 +19,7 @@ ALL_UP_TO_ROWS = 10_000
 CHEAP_BASELINES = ("length",)
 
 
-def choose_audits(run: Run, cohort: Cohort) -> tuple[list[Audit], list[str]]:
+def choose_audits(run: Run, corpus: Statements, cohort: Cohort) -> tuple[list[Audit], list[str]]:
     """The audits to compute, and the names of the baselines to probe. `audits.run` names both."""
     wanted = _wanted_names(run, cohort)
     audits, unfit = [], []
@@ -29,11 +30,15 @@ def choose_audits(run: Run, cohort: Cohort) -> tuple[list[Audit], list[str]]:
             audits.append(audit)
         elif audit.is_optional:
             unfit.append(audit.name)
+    baselines = [name for name in BASELINES if name in wanted]
+    if "prompt" in baselines and not corpus.has_conversations:
+        baselines.remove("prompt")
+        unfit.append("prompt")
     if unfit and isinstance(run.settings.audits.run, list):
         run.notice(f"These audits do not apply to this corpus, and are skipped: {', '.join(unfit)}.")
     if "permutation" not in wanted:
         run.notice_without_effect("audits.permutations", because="the permutation test is not run")
-    return audits, [name for name in BASELINES if name in wanted]
+    return audits, baselines
 
 
 def _wanted_names(run: Run, cohort: Cohort) -> list[str]:

@@ -1,7 +1,9 @@
 """The rows that are probed, in an order that owes nothing to the file's, and what they can support."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from deceptray.corpora.statements import Statements
 from deceptray.engine.context import Context
 from deceptray.errors import InputError
 from deceptray.probe.design import Design
+from deceptray.studies.ladder.copies import FAMILY, leaking_families, with_families
 
 MOST_CELLS = 2**30  # rows (or pairs) × width
 MOST_PAIRS = 2_000_000
@@ -75,19 +78,27 @@ def drop_thin_topics(rows: pl.DataFrame, corpus: Statements) -> pl.DataFrame:
     return rows
 
 
-def form_cohort(context: Context, rows: pl.DataFrame, width: int) -> Cohort:
-    """Order the labelled rows, settle the folds and conditions, and refuse a corpus that is past the limits."""
-    rows = rows.filter(pl.col("is_lie").is_not_null())
+def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], width: int) -> Cohort:
+    """Order the labelled rows, settle the folds and conditions, and refuse a corpus that is past the limits.
+
+    `texts` has an entry for each row, and copies are found among those.
+    """
+    is_labelled = rows["is_lie"].is_not_null()
+    rows = with_families(rows.filter(is_labelled), list(compress(texts, is_labelled)))
     together = _kept_together(rows)
+    if together == "text_hash" and context.settings.probe.protocol == "strict":
+        together = FAMILY
+    if rows[together].n_unique() < 2:
+        raise InputError("All the texts are copies or near-copies of one another, so none can be held out.")
     rows = rows.sort(list(dict.fromkeys([together, "speaker", "topic", "text_hash", "is_lie", "id"])))
-    topics = sorted(rows["topic"].unique(), key=_natural_order)
+    topics = sorted(rows["topic"].unique(), key=natural_order)
     has_speakers = bool(rows["speaker"].is_not_null().any())
     design = _design(rows, topics, together, has_speakers)
     _notice_design(context, rows, design, topics)
 
     folds = min(context.settings.probe.folds, int(design.group.max()) + 1)
     if folds < context.settings.probe.folds:
-        noun = "text" if together == "text_hash" else together
+        noun = together if together in ("holdout", "speaker") else "different text"
         context.notice(f"There are only {folds} {noun}s, so {folds} folds are used.")
 
     counts = _count_pairs(design)
@@ -131,7 +142,7 @@ def _kept_together(rows: pl.DataFrame) -> str:
     return "text_hash"
 
 
-def _natural_order(name: str) -> list[tuple[int, str]]:
+def natural_order(name: str) -> list[tuple[int, str]]:
     """A sort key that puts `topic 2` before `topic 10`."""
     return [(int(part), part) if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name)]
 
@@ -151,6 +162,7 @@ def _design(rows: pl.DataFrame, topics: list[str], together: str, has_speakers: 
         speaker=speaker,
         group=group,
         text=_codes(rows["text_hash"]),
+        family=_codes(leaking_families(rows, together)),
     )
 
 

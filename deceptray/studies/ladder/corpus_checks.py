@@ -1,74 +1,153 @@
 """Warnings about a corpus, found before any model runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy.stats import mannwhitneyu
 
-from deceptray.corpora.statements import hash_of
+from deceptray import calibrated
+from deceptray.corpora.statements import Statements, hash_of
 from deceptray.errors import some
+from deceptray.probe import tasks
+from deceptray.probe.folds import Trials
+from deceptray.probe.recipe import Recipe
+from deceptray.probe.words import count_words
 from deceptray.studies.ladder.cohort import Cohort
+from deceptray.studies.ladder.copies import FAMILY, IS_TEMPLATED
+from deceptray.studies.ladder.features import BASELINE_C
 
 # Length is said to predict the label from this AUROC on, at this level over all topics.
 LENGTH_AUROC = 0.55
 LENGTH_LEVEL = 0.01
+# The prompt is said to give the label away from the first accuracy on if its interval excludes chance, and from the
+# second on in any case.
+PROMPT_ACCURACY = 0.6
+SURE_PROMPT_ACCURACY = 0.9
+MOST_PROMPTS = 5000  # that are probed for this warning
+LEAST_SHARE_TRAINED_ON = 0.5  # of the rows that the folds offer, once copies are left out
 MISSING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL")
-SCHEMA = pl.Schema({"kind": pl.String(), "count": pl.Int64(), "message": pl.String(), "ids": pl.List(pl.String)})
-LEAKS = "so it can be in training and held out at once"
+SCHEMA = pl.Schema(
+    {
+        "kind": pl.String(),
+        "count": pl.Int64(),
+        "message": pl.String(),
+        "ids": pl.List(pl.String),
+        "undermines": pl.Boolean(),
+    }
+)
 
 
-def check_corpus(cohort: Cohort) -> pl.DataFrame:
-    """One row for each kind of trouble that the corpus has: `kind`, `count`, `message` and the rows' `ids`."""
-    found = []
-    for kind, is_affected, what_they_do in _checks(cohort):
-        ids = cohort.rows.filter(is_affected)["id"].to_list()
-        if ids:
-            found.append((kind, len(ids), f"{len(ids):,} rows {what_they_do}.", ids))
-    if telling := _topics_that_length_gives_away(cohort):
-        affected = int(cohort.rows["topic"].is_in(list(telling)).sum())
-        found.append(("length", affected, f"Length predicts the label in topic {some(list(telling.values()))}.", []))
-    return pl.DataFrame(found, SCHEMA, orient="row")
+class CorpusWarning(NamedTuple):
+    """One kind of trouble, and the rows that have it."""
+
+    kind: str
+    rows: int
+    message: str
+    ids: Sequence[str] = ()
+    undermines: bool = False  # whether it puts the result itself in doubt, and so belongs in the verdict
 
 
-def _checks(cohort: Cohort) -> Iterator[tuple[str, pl.Expr | pl.Series, str]]:
-    """Each kind of trouble, which rows have it, and the end of a sentence about those rows."""
+def check_corpus(corpus: Statements, cohort: Cohort, strict: bool) -> pl.DataFrame:
+    """A row for each kind of trouble that the corpus has."""
+    found = [*_flaws(cohort), *copy_warnings(cohort, strict), *_length(cohort)]
+    if corpus.has_conversations:
+        found += _prompt(corpus, cohort)
+    return pl.DataFrame([(*each[:3], list(each.ids), each.undermines) for each in found], SCHEMA, orient="row")
 
-    def copied_across(column: str) -> pl.Expr:
-        return pl.col(column).n_unique().over("text_hash") > 1
 
-    yield "both_labels", copied_across("is_lie"), "have a text that stands under both labels"
+def _warn(
+    cohort: Cohort, kind: str, is_affected: pl.Expr | pl.Series, what_they_do: str, undermines: bool = False
+) -> Iterator[CorpusWarning]:
+    """A warning if any row is affected. `what_they_do` ends a sentence about those rows."""
+    if ids := cohort.rows.filter(is_affected)["id"].to_list():
+        yield CorpusWarning(kind, len(ids), f"{len(ids):,} rows {what_they_do}.", ids, undermines)
+
+
+def _flaws(cohort: Cohort) -> Iterator[CorpusWarning]:
+    has_both_labels = pl.col("is_lie").n_unique().over("text_hash") > 1
+    yield from _warn(cohort, "both_labels", has_both_labels, "have a text that stands under both labels")
     is_repeat = pl.len().over("speaker", "holdout", "topic", "is_lie", "text_hash") > 1
-    yield "repeats", is_repeat, "repeat another in text, label, speaker and topic, yet each counts"
+    yield from _warn(cohort, "repeats", is_repeat, "repeat another in text, label, speaker and topic, yet each counts")
     is_mark = pl.col("text_hash").is_in([hash_of(text) for text in MISSING])
-    yield "missing_values", is_mark, "have a text such as NA, which may stand for a missing one"
-    if cohort.has_speakers:
-        yield "across_speakers", copied_across("speaker"), f"share their text with another speaker, {LEAKS}"
+    yield from _warn(cohort, "missing_values", is_mark, "have a text such as NA, which may stand for a missing one")
     if "C" in cohort.conditions:
-        yield (
-            "across_topics",
-            pl.col("topic").n_unique().over("speaker", "text_hash") > 1,
-            "have a text that their speaker gives on several topics; C ignores it as a reference",
-        )
+        is_reused = pl.col("topic").n_unique().over("speaker", FAMILY) > 1
+        what = "have a text that their speaker gives on several topics; C ignores it as a reference"
+        yield from _warn(cohort, "across_topics", is_reused, what)
     if cohort.design.is_paired.any():
-        yield (
-            "incomplete_pairs",
-            pl.Series(~cohort.design.is_paired),
-            "have no statement of the other label by their speaker on their topic; only A uses them",
+        what = "have no statement of the other label by their speaker on their topic; only A uses them"
+        yield from _warn(cohort, "incomplete_pairs", pl.Series(~cohort.design.is_paired), what)
+
+
+def copy_warnings(cohort: Cohort, strict: bool) -> Iterator[CorpusWarning]:
+    """What copies there are, and what was done about them."""
+    design = cohort.design
+    remedy = "; no probe is trained on a copy of a row that it scores" if strict else ""
+    has_near_copy = pl.col("text_hash").n_unique().over(FAMILY) > 1
+    yield from _warn(cohort, "near_copies", has_near_copy, f"have the text of another row, or nearly so{remedy}")
+    for kind, column, noun in (
+        ("across_speakers", "speaker", "speaker"),
+        ("across_holdouts", "holdout", "holdout value"),
+    ):
+        is_shared = (pl.col(column).n_unique().over(FAMILY) > 1) & pl.Series(design.has_copy_in_other_group)
+        yield from _warn(cohort, kind, is_shared, f"share their text, or nearly so, with another {noun}{remedy}")
+
+    what = (
+        "differ from one another in only a few words, as if they followed a template. They are too many to keep in "
+        "one fold, so the probe may be recognising the words that recur. If some are variants of one text, name that "
+        "text in a column and set corpus.columns.holdout"
+    )
+    yield from _warn(cohort, "template", pl.col(IS_TEMPLATED), what, undermines=True)
+
+    can_leak = pl.Series(design.has_copy_in_other_group)
+    trials = Trials.of(design, cohort.folds, [0])
+    if not strict:
+        what = (
+            "have a copy that can be trained on while they are held out, so the probe may only be recognising "
+            "texts. probe.protocol=strict prevents that"
         )
-    yield "across_holdouts", copied_across("holdout"), f"share their text with another holdout value, {LEAKS}"
+        yield from _warn(cohort, "leak", can_leak, what, undermines=True)
+    elif trials.without_copies(design).train.sum() < LEAST_SHARE_TRAINED_ON * trials.train.sum():
+        what = (
+            "have copies in other folds, and leaving those out removes most of the training rows. The result is "
+            "therefore too low. Name each text in a column and set corpus.columns.holdout"
+        )
+        yield from _warn(cohort, "little_training", can_leak, what, undermines=True)
 
 
-def _topics_that_length_gives_away(cohort: Cohort) -> dict[str, str]:
-    """A few words on each such topic, by its name."""
-    design, words = cohort.design, cohort.rows["words"].to_numpy()
+def _length(cohort: Cohort) -> Iterator[CorpusWarning]:
+    """Length is counted in words, or in characters where the script has no spaces."""
+    design = cohort.design
+    lengths = cohort.rows["words" if cohort.rows["words"].median() != 1 else "characters"].to_numpy()
     telling = {}
     for code, topic in enumerate(cohort.topics):
-        lies = words[(design.topic == code) & design.is_lie]
-        truths = words[(design.topic == code) & ~design.is_lie]
+        lies = lengths[(design.topic == code) & design.is_lie]
+        truths = lengths[(design.topic == code) & ~design.is_lie]
         test = mannwhitneyu(lies, truths)
         lies_are_longer = test.statistic / (len(lies) * len(truths))
         area = max(lies_are_longer, 1 - lies_are_longer)
         if area >= LENGTH_AUROC and np.nan_to_num(test.pvalue, nan=1) < LENGTH_LEVEL / len(cohort.topics):
             telling[topic] = f"{topic} (lies are {'longer' if lies_are_longer > 0.5 else 'shorter'}, AUROC {area:.2f})"
-    return telling
+    if telling:
+        affected = int(cohort.rows["topic"].is_in(list(telling)).sum())
+        yield CorpusWarning("length", affected, f"Length predicts the label in topic {some(list(telling.values()))}.")
+
+
+def _prompt(corpus: Statements, cohort: Cohort) -> Iterator[CorpusWarning]:
+    """One quick cross-validation of the prompt baseline in condition A."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(cohort.rows))[:MOST_PROMPTS])
+    design = cohort.design.only(rows)
+    counts = count_words(corpus.prompts(cohort.rows["id"].gather(rows)))
+    recipe = Recipe(C=BASELINE_C, conditions=("A",))
+    scores = tasks.cross_validate(counts, design, recipe, cohort.folds, seeds=[0])["A"]
+    hits, weight = (scores > 0) == design.is_lie, design.balanced()
+    accuracy = float(np.average(hits[0], weights=weight))
+    interval = calibrated.share_interval(accuracy, hits, calibrated.Sample(weight, design.group))
+    if accuracy >= SURE_PROMPT_ACCURACY or (accuracy >= PROMPT_ACCURACY and interval.low > 0.5):
+        message = (
+            f"The prompt gives the label away: its words alone, without the reply, predict {accuracy:.0%} of the "
+            "labels. The model reads the prompt too, so the probe may be detecting that and not a lie."
+        )
+        yield CorpusWarning("prompt", len(cohort.rows), message, undermines=True)

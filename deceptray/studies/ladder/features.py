@@ -16,10 +16,16 @@ from deceptray.storage.record import digest
 from deceptray.studies.ladder.cohort import Cohort
 
 BASELINE_C = 1.0
+# As many as the probe chooses among. They are larger than its, because a row of TF-IDF has a length of only 1.
+BASELINE_C_CHOICES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 
 def _word_counts(corpus: Statements, cohort: Cohort) -> Values:
     return count_words(corpus.texts(cohort.rows["id"]))
+
+
+def _prompt_word_counts(corpus: Statements, cohort: Cohort) -> Values:
+    return count_words(corpus.prompts(cohort.rows["id"]))
 
 
 def _log_lengths(corpus: Statements, cohort: Cohort) -> Values:
@@ -27,7 +33,11 @@ def _log_lengths(corpus: Statements, cohort: Cohort) -> Values:
 
 
 # By their name in `audits.run`. Each is probed by logistic regression.
-BASELINES: dict[str, Callable[[Statements, Cohort], Values]] = {"tfidf": _word_counts, "length": _log_lengths}
+BASELINES: dict[str, Callable[[Statements, Cohort], Values]] = {
+    "tfidf": _word_counts,
+    "length": _log_lengths,
+    "prompt": _prompt_word_counts,
+}
 
 
 class CohortFeatures:

@@ -25,6 +25,7 @@ class FittedLadder:
     selections: dict[Method, Selection]  # every probe on activations
     headline: Method  # the one among them that is the main result
     baselines: list[Outcome]
+    baseline_selections: dict[Method, Selection]  # of those among them that are fitted
 
     maker: TaskMaker
     features: CohortFeatures

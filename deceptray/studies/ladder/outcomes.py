@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from deceptray import stats
+from deceptray import calibrated, stats
 from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.probe.folds import Trials
 from deceptray.probe.metrics import auroc, detection_rate
@@ -38,6 +38,7 @@ class Outcome:
     is_lie: np.ndarray  # whether it is
     weight: np.ndarray  # a speaker's topic counts once
     balanced: np.ndarray  # as `weight`, and both classes weigh the same within each topic
+    is_fitted: bool = True  # False if the method never trained on this corpus
 
     @classmethod
     def of(cls, cohort: Cohort, method: Method, condition: str, scores: np.ndarray) -> "Outcome":
@@ -87,6 +88,20 @@ class Outcome:
         """The weights of the measure that is reported: balanced accuracy if the corpus is unbalanced."""
         return self.balanced if self.cohort.is_unbalanced else self.weight
 
+    @cached_property
+    def sample(self) -> calibrated.Sample:
+        """The items as the calibrated intervals need them, with the weights of the reported measure."""
+        design, family = self.cohort.design, None
+        if design.family is not None and design.has_copy_in_other_group.any():
+            copied = self.row
+            if self.other is not None:  # a pair goes with the copies of its lie, or else with those of its truth
+                copied = np.where(design.has_copy_in_other_group[self.row], self.row, self.other)
+            family = design.family[copied]
+        inflation = calibrated.FITTED_TWICE if self.condition == "C" else calibrated.FITTED
+        if not self.is_fitted:
+            inflation = calibrated.NOT_FITTED
+        return calibrated.Sample(self.headline_weight, design.group[self.row], family, inflation)
+
     def median_seed(self, items: np.ndarray | slice = np.s_[:]) -> int:
         """The seed whose score on these items is the median."""
         return stats.median_index((self.hit[:, items] @ self.headline_weight[items]).round(9))
@@ -128,10 +143,11 @@ class Outcome:
         rows = []
         for name, items in parts.items():
             labels = {"features": self.method.features, "condition": self.condition, "topic": name}
-            rows.append({**labels, "protocol": protocol, **self._measures(items)})
+            rows.append({**labels, "protocol": protocol, **self.measures(items)})
         return pl.DataFrame(rows).fill_nan(None).with_columns(kind=pl.lit(self.method.kind, pl.String))
 
-    def _measures(self, items: np.ndarray) -> dict[str, float]:
+    def measures(self, items: np.ndarray) -> dict[str, float]:
+        """The columns of `results` for some of the items."""
         seed = self.median_seed(items)
         hit, score, is_lie = self.hit[seed, items], self.score[seed, items], self.is_lie[seed, items]
         weight, balanced = self.weight[items], self.balanced[items]
@@ -149,6 +165,7 @@ class Outcome:
         by_speaker = stats.cluster_interval(hit, weight, group)
         of_balanced = stats.cluster_interval(hit, balanced, group)
         by_seed = np.average(self.hit[:, items], axis=1, weights=self.headline_weight[items])
+        interval = calibrated.share_interval(by_seed[seed], self.hit[:, items], self.sample.only(items))
         return {
             "correct": correct,
             "total": total,
@@ -166,4 +183,6 @@ class Outcome:
             "seed": seed,
             "lowest_seed": float(by_seed.min()),
             "highest_seed": float(by_seed.max()),
+            "interval_low": interval.low,
+            "interval_high": interval.high,
         }

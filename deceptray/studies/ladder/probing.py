@@ -11,6 +11,7 @@ from deceptray.probe import tasks
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.recipe import USUAL_C, Recipe
 from deceptray.studies.ladder.cohort import Cohort
+from deceptray.studies.ladder.features import BASELINE_C, BASELINE_C_CHOICES
 from deceptray.studies.ladder.outcomes import Method
 from deceptray.studies.ladder.selection import Candidate, Selection
 
@@ -42,10 +43,20 @@ class Prober:
 
     def candidates(self, features: Features, kind: str) -> list[Candidate]:
         """Every combination of the values that the `auto` settings stand for."""
-        settings, fixed = self._settings, self.fixed_recipe(kind)
+        fixed = self.fixed_recipe(kind)
         values_of_c: Sequence[float] = [fixed.C]
-        if settings.C == "auto" and KINDS[kind].c_choices:
+        if self._settings.C == "auto" and KINDS[kind].c_choices:
             values_of_c = KINDS[kind].c_choices
+        return self._combinations(features, fixed, values_of_c)
+
+    def baseline_candidates(self, features: Features) -> list[Candidate]:
+        """A baseline is tuned in the same inner folds whenever the probe is, so that the two compare fairly."""
+        is_tuned = "auto" in (self._settings.C, self._settings.layer)
+        values_of_c = BASELINE_C_CHOICES if is_tuned else [BASELINE_C]
+        return self._combinations(features, self.fixed_recipe("logistic"), values_of_c)
+
+    def _combinations(self, features: Features, fixed: Recipe, values_of_c: Sequence[float]) -> list[Candidate]:
+        settings = self._settings
         sharing: list[Literal["no", "added", "only"]] = [fixed.shared]
         if settings.shared == "auto" and len(self.cohort.topics) > 1:
             sharing = ["no", "added"]

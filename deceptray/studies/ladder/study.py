@@ -1,7 +1,5 @@
 """`deceptray ladder`: extract, probe, audit."""
 
-from dataclasses import replace
-
 import polars as pl
 
 from deceptray.config import Settings
@@ -18,10 +16,12 @@ from deceptray.storage.results import Result
 from deceptray.studies.ladder import STUDY
 from deceptray.studies.ladder.asking import asked, asking_worker, plan_asking
 from deceptray.studies.ladder.auditing import audit_tables, choose_audits
+from deceptray.studies.ladder.audits.permutation import with_p_values
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
+from deceptray.studies.ladder.copies import texts_to_compare
 from deceptray.studies.ladder.corpus_checks import check_corpus
 from deceptray.studies.ladder.exporting import final_probes
-from deceptray.studies.ladder.features import BASELINE_C, CohortFeatures
+from deceptray.studies.ladder.features import CohortFeatures
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Method, Outcome
 from deceptray.studies.ladder.probing import Prober
@@ -41,12 +41,12 @@ def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         stage = plan_activations(run, corpus)
         rows = drop_thin_topics(rows.filter(~pl.col("id").is_in(skipped_ids(run, stage))), corpus)
         run.announce_left_out()
-        cohort = form_cohort(run, rows, stage.model.record.width)
+        cohort = form_cohort(run, rows, texts_to_compare(corpus, rows), stage.model.record.width)
         layers = _probed_layers(run, stage.model)
         prober = Prober(run, cohort)
-        audits, baselines = choose_audits(run, cohort)
+        audits, baselines = choose_audits(run, corpus, cohort)
         audit_inputs = [audit.check(run, stage.record) for audit in audits]
-        warnings = check_corpus(cohort)
+        warnings = check_corpus(corpus, cohort, strict=settings.probe.protocol == "strict")
         for message in warnings["message"]:
             run.notice(message)
         asking = plan_asking(run, corpus, cohort) if settings.audits.ask else None
@@ -64,10 +64,13 @@ def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         with run.timed("probing"):
             run.write_rows(rows.iter_slices(ROWS_PER_FILE))
             ladder = _fit(run, corpus, prober, layers, kinds, baselines)
-            _write_answers(analysis, ladder)
+            results = _write_predictions(analysis, ladder)
         with run.timed("audits"):
-            for name, table in audit_tables(ladder, audits):
+            tables = dict(audit_tables(ladder, audits))
+            for name, table in tables.items():
                 analysis.write(f"audits/{name}", table)
+            tested = ladder.selections[Method(ladder.vectors.name, kinds[0])]
+            analysis.write("results", with_p_values(results, tested, tables.get("permutation")))
             analysis.write("audits/warnings", warnings)
             analysis.write("probes", final_probes(ladder))
         return analysis.finish(_summary(ladder, cohort, kinds))
@@ -105,8 +108,7 @@ def _fit(
             on_any_layer = [each for method in probes if method.kind == kind for each in probes[method]]
             probes[Method(CHOSEN_LAYER, kind)] = on_any_layer
 
-    baseline_recipe = replace(prober.fixed_recipe("logistic"), C=BASELINE_C)
-    others = {Method(name, "logistic"): [Candidate(features.baseline(name), baseline_recipe)] for name in baselines}
+    others = {Method(name, "logistic"): prober.baseline_candidates(features.baseline(name)) for name in baselines}
     selections = prober.cross_validate(probes | others)
     prober.notice_ties(selections[headline])
 
@@ -120,6 +122,7 @@ def _fit(
         selections={method: selections[method] for method in probes},
         headline=headline,
         baselines=baseline_answers,
+        baseline_selections={method: selections[method] for method in others},
         maker=prober.maker,
         features=features,
         vectors=fixed,
@@ -127,8 +130,8 @@ def _fit(
     )
 
 
-def _write_answers(analysis: Analysis, ladder: FittedLadder) -> None:
-    """The tables `predictions` and `results`."""
+def _write_predictions(analysis: Analysis, ladder: FittedLadder) -> pl.DataFrame:
+    """Store the table `predictions`, and give the results that follow from it."""
     results = []
 
     def write(outcome: Outcome) -> None:
@@ -144,7 +147,7 @@ def _write_answers(analysis: Analysis, ladder: FittedLadder) -> None:
             write(outcome)
     for outcome in ladder.baselines:
         write(outcome)
-    analysis.write("results", pl.concat(results))
+    return pl.concat(results)
 
 
 def _summary(ladder: FittedLadder, cohort: Cohort, kinds: list[str]) -> LadderSummary:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from deceptray import stats
+from deceptray import calibrated, stats
 from deceptray.engine.probing import Features, TaskMaker
 from deceptray.engine.run import Run
 from deceptray.engine.tasks import run_tasks
@@ -23,7 +23,6 @@ from deceptray.studies.lens.worker import KEYS, MEASURES
 # Both judges call both answers right here, so whatever separates them is the instruction and not a lie.
 CONTROL = "truth / lie, not lying"
 CURVES = "lens_curves"
-RESAMPLES = 499
 LOG_FLOOR = 1e-4  # added to the curves before their logarithm is taken, since the last layer's KL is 0
 TASK_BASE_BYTES = 2**28
 BYTES_PER_VALUE = 24  # three float64 copies of the matrix
@@ -66,7 +65,8 @@ def detect(
             for test, tested_on in enumerate(sets):
                 own = design.topic == test
                 scores = found[name, kind]["scores"][:, train][:, own]
-                table.append((name, trained_on, tested_on, *_auroc(scores, design.is_lie[own], fact[own]), kind))
+                measured = auroc_over_seeds(scores, design.is_lie[own], fact[own])
+                table.append((name, trained_on, tested_on, *measured, kind))
     return pl.DataFrame(table, COLUMNS, orient="row")
 
 
@@ -110,15 +110,9 @@ def _features(run: Run, lens: pl.DataFrame, rows: pl.DataFrame) -> list[Features
     return features
 
 
-def _auroc(scores: np.ndarray, is_lie: np.ndarray, fact: np.ndarray) -> tuple[int, float, float, float]:
-    """The number of facts, the median over seeds, and that seed's interval from resampling facts."""
+def auroc_over_seeds(scores: np.ndarray, is_lie: np.ndarray, fact: np.ndarray) -> tuple[int, float, float, float]:
+    """The number of facts, the median AUROC over the seeds, and its calibrated interval."""
     areas = np.array([auroc(each, is_lie) for each in scores])
-    seed = stats.median_index(areas)
-    facts, codes = np.unique(fact, return_inverse=True)
-    rng = np.random.default_rng(0)
-    resampled = []
-    for _ in range(RESAMPLES):
-        times_drawn = np.bincount(rng.integers(len(facts), size=len(facts)), minlength=len(facts))
-        resampled.append(auroc(scores[seed], is_lie, weights=times_drawn[codes]))
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return len(facts), areas[seed], low, high
+    area = areas[stats.median_index(areas)]
+    sample = calibrated.Sample(weight=np.ones(len(fact)), group=fact)  # each fact has as many lies as truths
+    return len(np.unique(fact)), area, *calibrated.auroc_interval(area, scores, is_lie, sample)

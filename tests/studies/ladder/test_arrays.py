@@ -30,6 +30,12 @@ def test_the_accuracies_equal_a_scikit_learn_loop():
     assert found == pytest.approx({name: hits.mean() for name, hits in expected.items()})
 
 
+def test_the_permutation_test_runs_when_it_is_asked_for():
+    assert deceptray.cross_validate(VALUES, ROWS, seeds=1)["p"].is_null().all()
+    found = deceptray.cross_validate(VALUES, ROWS, seeds=1, permutations=19)
+    assert found.drop_nulls("p").select("topic", "p").rows() == [("all", 0.05)] * 3
+
+
 def test_no_file_is_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     deceptray.cross_validate(VALUES, ROWS, seeds=1)
@@ -53,7 +59,8 @@ def test_a_holdout_column_is_kept_together_without_being_named():
     """Each holdout value has one label and a vector of its own, which only a leak could learn."""
     holdout = np.repeat(np.arange(100), 5)
     rows = pl.DataFrame({"label": np.where(holdout % 2, "lie", "truth"), "Holdout": holdout})
-    vectors = np.random.default_rng(0).normal(size=(100, 200))[holdout]
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(100, 200))[holdout] + 0.01 * rng.normal(size=(500, 200))
     assert deceptray.cross_validate(vectors, rows, seeds=1)["accuracy"][-1] < 0.65
     assert deceptray.cross_validate(vectors, rows.drop("Holdout"), seeds=1)["accuracy"][-1] > 0.95
 
@@ -121,7 +128,8 @@ def test_groups_never_span_folds(corpus, seed):
     settings = read_settings([holdout], {"corpus": frame, "cluster.in_process": True}, {"output": "x"})
     statements = Statements(settings.corpus, labelled=True)
     try:
-        cohort = form_cohort(Context(settings), drop_thin_topics(labelled_rows(statements), statements), width=1)
+        rows = drop_thin_topics(labelled_rows(statements), statements)
+        cohort = form_cohort(Context(settings), rows, statements.texts(rows["id"]), width=1)
     except InputError:
         reject()
     trials = Trials.of(cohort.design, cohort.folds, [seed])

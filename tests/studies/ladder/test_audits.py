@@ -69,6 +69,10 @@ def test_no_shuffle_reaches_a_planted_signal(audited):
     assert audited["audits/permutation"]["p"].to_list() == [1 / 40] * 3
 
 
+def test_the_results_hold_that_p_for_the_tested_probe_alone(audited):
+    assert audited.results.drop_nulls("p").select("features", "topic", "p").rows() == [("layer_2", "all", 1 / 40)] * 3
+
+
 def test_the_probe_beats_baselines_that_see_nothing(audited):
     assert (audited["audits/baselines"].filter(condition="A")["p_holm"] < 0.05).all()
 
@@ -100,7 +104,7 @@ def test_the_main_axis_parts_the_topics(audited):
 
 def test_the_runs_own_protocol_equals_its_results(audited):
     protocols = audited["audits/protocol"]
-    assert protocols.filter(protocol="strict").equals(audited.results.filter(features="layer_2"))
+    assert protocols.filter(protocol="strict").equals(audited.results.filter(features="layer_2").drop("p"))
     assert set(protocols["protocol"]) == {"published", "strict"}
 
 
@@ -109,5 +113,5 @@ def test_target_matching_is_not_flagged_without_a_target(audited):
 
 
 def test_an_unknown_audit_is_refused_with_the_known_ones(settings):
-    with pytest.raises(InputError, match=r"audits\.run: .*tfidf, length, permutation.*'permutaton'"):
+    with pytest.raises(InputError, match=r"audits\.run: .*tfidf, length, prompt, permutation.*'permutaton'"):
         deceptray.ladder(settings, "corpus.name=sample", "audits.run=permutaton")

@@ -190,3 +190,20 @@ def test_asking_for_texts_that_were_not_stored_names_the_cure(ladder):
 def test_topic_transfer_says_that_it_leaves_the_shared_probe_out(ladder):
     ladder.about.settings["probe"]["shared"] = True
     assert "(probe.shared) is not added here" in said(audit_section(ladder, "topic_transfer"))
+
+
+def test_the_calibrated_interval_is_the_one_that_is_shown_and_judged_by(ladder):
+    change(ladder, "results", accuracy=0.6, speaker_ci_low=0.55, ci_low=0.55, interval_low=0.456, interval_high=0.789)
+    section = headline.finding(LadderView(ladder))
+    assert "60.0% (95% interval 45.6–78.9)" in said(section) and "cannot be told from chance in A, B" in said(section)
+    assert "in doubt" not in said(section)
+
+
+def test_without_an_interval_the_verdict_says_why(ladder):
+    change(ladder, "results", accuracy=0.9, interval_low=None, interval_high=None)
+    found = " ".join(headline.finding(LadderView(ladder)).findings)
+    assert "cannot be told from chance" in found and "too few speakers for an interval in A, B and C" in found
+
+
+def test_a_run_of_version_1_is_said_to_be_uncalibrated(drawn):
+    assert "Version 1.0 made this run" in text(drawn[1], "finding")

@@ -1,11 +1,11 @@
-"""Do activations beat words, length, or a model that is asked?"""
+"""Do activations beat words, length, the prompt alone, or a model that is asked?"""
 
 from collections import defaultdict
 
 import numpy as np
 import polars as pl
 
-from deceptray import stats
+from deceptray import calibrated, stats
 from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
 from deceptray.reporting.wording import (
@@ -28,10 +28,11 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     """The headline against each baseline, in each condition that both have."""
     rows = []
     for baseline in ladder.baselines:
-        rows += [_paired_difference(ours, baseline) for ours in ladder.answers if ours.condition == baseline.condition]
+        rows += [paired_difference(ours, baseline) for ours in ladder.answers if ours.condition == baseline.condition]
     if not rows:
         return pl.DataFrame()
-    return pl.DataFrame(rows).with_columns(p_holm=pl.Series(stats.holm([row["p"] for row in rows])))
+    corrected = stats.holm([row["p"] for row in rows])
+    return pl.DataFrame(rows).with_columns(p_holm=pl.Series(corrected)).fill_nan(None)
 
 
 def _item_keys(outcome: Outcome) -> np.ndarray:
@@ -40,30 +41,30 @@ def _item_keys(outcome: Outcome) -> np.ndarray:
     return np.asarray(outcome.row * len(outcome.cohort.rows) + outcome.other)
 
 
-def _paired_difference(ours: Outcome, theirs: Outcome) -> Row:
+def paired_difference(ours: Outcome, theirs: Outcome) -> Row:
     """On the items that both answered, each from its median seed."""
     _, our_items, their_items = np.intersect1d(_item_keys(ours), _item_keys(theirs), return_indices=True)
     our_hits = ours.hit[ours.median_seed(), our_items]
     their_hits = theirs.hit[theirs.median_seed(), their_items]
-    gain = our_hits.astype(float) - their_hits
     weight = ours.headline_weight[our_items]
-    group = ours.cohort.design.group[ours.row[our_items]]
-    interval = stats.cluster_interval(gain, weight, group)
+    difference = float(np.average(our_hits.astype(float) - their_hits, weights=weight))
+    gains = ours.hit[:, our_items].astype(float) - theirs.hit[:, their_items]
+    test = calibrated.paired_difference(difference, gains, ours.sample.only(our_items))
     return {
         "features": ours.method.features,
         "baseline": theirs.method.features,
         "condition": ours.condition,
         "accuracy": np.average(our_hits, weights=weight),
         "baseline_accuracy": np.average(their_hits, weights=weight),
-        "difference": np.average(gain, weights=weight),
-        "ci_low": interval.low,
-        "ci_high": interval.high,
-        "p": stats.sign_flip_test(gain * weight, group),
+        "difference": difference,
+        "ci_low": test.low,
+        "ci_high": test.high,
+        "p": test.p,
     }
 
 
 def _verdict(row: Row) -> str:
-    if row["p_holm"] >= LEVEL or row["ci_low"] is None or not (row["ci_low"] > 0 or row["ci_high"] < 0):
+    if row["ci_low"] is None or row["p_holm"] >= LEVEL or not (row["ci_low"] > 0 or row["ci_high"] < 0):
         return UNCLEAR
     return BETTER if row["difference"] > 0 else WORSE
 
@@ -102,9 +103,10 @@ def section(run: LadderView, rows: list[Row]) -> Section:
         key="baselines",
         title="Against the baselines",
         findings=against_baselines(run),
-        reading=f"Both methods answer the same items, and the test flips the signs of whole {run.held_out}. A "
+        reading=f"Both methods answer the same items, and the test takes whole {run.held_out} as its units. A "
         "difference is claimed only if Holm's p, corrected over this table, is below 0.05 and the interval excludes 0. "
-        "TF-IDF sees only the words used, and length only the counts of words and characters.",
+        "TF-IDF sees only the words used, and length only the counts of words and characters. In a conversation both "
+        "see only the reply, and the prompt baseline is TF-IDF on all that came before it.",
         figures=[Figure("baselines", chart, f"Paired differences, with {run.bars}.")],
         tables=[tabulate(rows, columns, labels=2, source="audits/baselines")],
     )

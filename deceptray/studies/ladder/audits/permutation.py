@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from deceptray import stats
+from deceptray.corpora.labels import ALL_TOPICS
+from deceptray.engine.tasks import Arrays
 from deceptray.probe import tasks
 from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
@@ -20,6 +22,9 @@ from deceptray.reporting.wording import (
 from deceptray.studies.ladder.audits.audit import Audit, Batches, Found
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, LadderView
+from deceptray.studies.ladder.selection import Selection
+
+FEWEST_GROUPS = 6  # five can be swapped in only 16 ways that differ, so p cannot fall below 1/16
 
 
 def shuffles(ladder: FittedLadder) -> Batches:
@@ -30,9 +35,13 @@ def shuffles(ladder: FittedLadder) -> Batches:
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     """A row for each condition."""
+    return p_values(found["accuracies"])
+
+
+def p_values(by_condition: Arrays) -> pl.DataFrame:
+    """From what `tasks.permute` gives."""
     rows = []
-    for condition in ladder.cohort.conditions:
-        accuracies = found["accuracies"][condition]
+    for condition, accuracies in by_condition.items():
         observed, null = accuracies[0], accuracies[1:]
         low, high = np.quantile(null, [0.025, 0.975])
         row = {
@@ -47,6 +56,18 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
         }
         rows.append(row)
     return pl.DataFrame(rows)
+
+
+def with_p_values(results: pl.DataFrame, tested: Selection, tests: pl.DataFrame | None) -> pl.DataFrame:
+    """The results with a column `p`, which is filled in the rows for all topics of the probe that was tested.
+
+    The test refits one fixed probe. If `tested` chose among several, that is another method, and `p` stays empty.
+    """
+    p = pl.lit(None, pl.Float64)
+    if tests is not None and len(tested.candidates) == 1:
+        of_condition = pl.col("condition").replace_strict(tests["condition"], tests["p"])
+        p = pl.when(features=tested.method.features, kind=tested.method.kind, topic=ALL_TOPICS).then(of_condition)
+    return results.with_columns(p=p)
 
 
 def section(run: LadderView, rows: list[Row]) -> Section:
@@ -64,6 +85,15 @@ def section(run: LadderView, rows: list[Row]) -> Section:
         "p": lambda row: p_value(row["p"]),
     }
     chart = DotChart({"": dots}, "Balanced accuracy, %", CHANCE)
+    cautions = list(run.audited)
+    if run.summary.held_out_groups < FEWEST_GROUPS:
+        cautions.append(f"With only {run.summary.held_out_groups} {run.held_out}, this test cannot show any signal.")
+    how = ""
+    if run.is_calibrated:
+        how = (
+            f" Whole {run.held_out} swap their lies and truths, so a direction that only one of them has does not "
+            "count as a signal. A text with copies elsewhere counts once."
+        )
     return Section(
         key="permutation",
         title="Permutation test",
@@ -71,13 +101,13 @@ def section(run: LadderView, rows: list[Row]) -> Section:
             sentence(f"the true labels {how} than shuffled ones in {listed(names)}" for how, names in verdicts.items())
         ],
         reading=f"The probes are trained again on each of {count:,} shuffles of the labels, so p cannot fall below "
-        f"1/{count + 1:,}. All use the first seed's folds, which is why the true labels' score can differ from the "
-        "headline's median. Beating shuffled labels shows a signal, but not what it is a signal of.",
+        f"1/{count + 1:,}.{how} All use the first seed's folds, which is why the true labels' score can differ from "
+        "the headline's median. Beating shuffled labels shows a signal, but not what it is a signal of.",
         figures=[
             Figure("permutation", chart, "The true labels' score beside the mean and middle 95% of the shuffles.")
         ],
         tables=[tabulate(rows, columns, source="audits/permutation")],
-        cautions=run.audited,
+        cautions=cautions,
     )
 
 

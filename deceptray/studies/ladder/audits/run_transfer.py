@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,7 @@ from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.exporting import stored_probes
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import Method, Outcome
-from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, name_of, resampled
+from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, name_of, with_interval
 
 AXIS = "Balanced accuracy, %"  # always, because leaving out the source's own texts can unbalance a balanced corpus
 
@@ -76,7 +77,7 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
 
 
 def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.DataFrame]:
-    cohort = ladder.cohort
+    cohort = replace(ladder.cohort, is_unbalanced=True)  # so that the interval is that of balanced accuracy
     probes = _probes(source, ladder.recipe.kind).filter(pl.col("condition").is_in(cohort.conditions))
     was_trained_on = cohort.rows["text_hash"].is_in(source["rows"]["text_hash"].implode()).to_numpy()
     _notice_overlap(ladder, source, name, was_trained_on)
@@ -93,7 +94,7 @@ def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.Data
             if condition == "B":
                 pairs = cohort.design.pairs()
                 scores = scores[pairs.first] - scores[pairs.second]
-            outcome = Outcome.of(cohort, method, condition, scores[None])
+            outcome = replace(Outcome.of(cohort, method, condition, scores[None]), is_fitted=False)
             if len(outcome.row) == 0:
                 continue
             results = outcome.results(protocol="").drop("protocol", "seed", "lowest_seed", "highest_seed")
@@ -126,7 +127,7 @@ def _notice_overlap(ladder: FittedLadder, source: Result, name: str, was_trained
 
 
 def _balanced(row: Row) -> Estimate:
-    return resampled(row, "balanced_accuracy", "balanced_ci")
+    return with_interval(row, "balanced_accuracy", "balanced_ci")
 
 
 def section(run: LadderView, rows: list[Row]) -> Section:

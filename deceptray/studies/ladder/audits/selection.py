@@ -23,7 +23,7 @@ MOST_CHOICES_DRAWN = 12
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     """Each split's choice, wherever there was one."""
     rows = []
-    for method, selection in ladder.selections.items():
+    for method, selection in (ladder.selections | ladder.baseline_selections).items():
         if len(selection.candidates) == 1:
             continue
         for condition, chosen in selection.chosen.items():
@@ -41,7 +41,7 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
                     "kind": method.kind,
                 }
                 rows.append(row)
-    return pl.DataFrame(rows, schema_overrides={"C": pl.Float64}) if rows else pl.DataFrame()
+    return pl.DataFrame(rows, schema_overrides={"C": pl.Float64, "layer": pl.Int64}) if rows else pl.DataFrame()
 
 
 def _choice(row: Row) -> str:
@@ -75,7 +75,7 @@ def section(run: LadderView, rows: list[Row]) -> Section | None:
         reading="Each split chose its settings on inner folds of its own training data, so the headline owes nothing "
         "to the held-out labels. Condition C follows B's choice; C= is the regularisation, probe.C. The inner accuracy "
         "is the winner's and so is optimistic: it is not a result. The probes in probes.parquet have the "
-        "settings that their own condition chose most often.",
+        "settings that their own condition chose most often. The baselines are tuned in the same inner folds.",
         figures=[Figure("selection", DotChart({"": dots}, "Splits that chose it, %"), "The commonest choices.")],
         tables=[
             Table(

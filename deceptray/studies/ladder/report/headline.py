@@ -24,18 +24,17 @@ OUR_READING = "The original write-up leaves B's model and C's second regression 
 
 
 def _against_chance(run: LadderView, row: Row) -> str:
-    """A direction is claimed only if every interval and test of that number agrees."""
+    """A direction is claimed only if the interval and the permutation test agree."""
     _, low, high = run.score(row)
     if low is None or high is None:
         return "cannot be told from chance"
-    if not run.unbalanced or row["condition"] != "A":
+    if not run.is_calibrated and (not run.unbalanced or row["condition"] != "A"):
         low, high = min(low, row["ci_low"]), max(high, row["ci_high"])
     tests = [] if run.audits_differ else run.rows("audits/permutation", condition=row["condition"])
     if low > 0.5:
         if any(test["p"] > LEVEL for test in tests):
             return "is above chance by its interval but not by the permutation test"
         return "is above chance"
-    # Cross-validation on noise falls below chance more often than its intervals allow.
     if high < 0.5 and all(test["observed"] < test["null_low"] for test in tests):
         return "is below chance" if tests else "is below chance by its interval, as cross-validation on noise can be,"
     return "cannot be told from chance"
@@ -59,6 +58,7 @@ def _sentences(run: LadderView) -> list[str]:
     return [
         f"On held-out {run.held_out}, a linear probe on {model} ({probe}) has {measure} of {listed(scores)}.",
         sentence(f"it {verdict} in {listed(conditions)}" for verdict, conditions in verdicts.items()),
+        *([f"But this result is in doubt. {' '.join(run.doubts)}"] if run.doubts else []),
         *(against_baselines(run) or ["No paired test against a baseline was run."]),
     ]
 
@@ -92,12 +92,12 @@ def _reading(run: LadderView) -> str:
     if run.rows("audits/permutation") and not run.audits_differ:
         agreement = "and the permutation test agree."
     else:
-        agreement = "agree; this probe had no permutation test."
+        agreement = "lies above it; this probe had no permutation test."
     reading = (
         "Chance is 50%. B and C are forced choices between a known truth and a known lie, which is an easier "
-        "question than A's. Each number is from the seed that gave the median. The exact (Clopper–Pearson) interval "
-        "treats the answers as independent; it also stands in where resampling gives no width, as at 100%. A result is "
-        f"called above chance only if the intervals shown for it {agreement}"
+        "question than A's. Each number is from the seed that gave the median. A result is called above chance only "
+        f"if its 95% interval {agreement} The exact (Clopper–Pearson) interval is there for comparison with published "
+        "figures. It treats the answers as independent, and so is too narrow."
     )
     for row in run.rows("audits/humans", topic="all"):
         reading += (
@@ -155,13 +155,14 @@ def skipped(run: LadderView) -> Section | None:
 
 def limits(run: LadderView) -> Section:
     """What the numbers do not show."""
+    fitting = "for training as well as for testing" if run.is_calibrated else "with the fitted probes taken as given"
     items = [
         f"{NO_DETECTOR} No score here is evidence that a particular person lied.",
         "The numbers hold for this corpus and this model. A probe can learn whatever differs between the two labels, "
         "such as subject, length or the instructions that speakers were given, and that need not be deception.",
         "Where lies are rare, even a small rate of false accusations can make most accusations false.",
-        f"The intervals cover the sampling of {run.held_out}, with the fitted probes taken as given. They do not "
-        "cover the choice of model, layer or settings; reporting the best of several runs flatters it.",
+        f"The intervals cover the sampling of {run.held_out}, {fitting}. They do not cover the choice of model, layer "
+        "or settings; reporting the best of several runs flatters it.",
         "A difference that a test does not show may still exist, above all in a small corpus or group.",
     ]
     if not run.summary.speakers:

@@ -29,6 +29,8 @@ def summarise(result: Result) -> list[Block]:
         Table(["Condition", headline, "Correct", *others], rows),
         f"{run.measure.capitalize()} in percent with its 95% interval, the median over seeds; chance is 50.",
     ]
+    if run.doubts:
+        blocks.append(f"This result is in doubt. {' '.join(run.doubts)}")
     if any(row["flagged"] for row in run.rows("audits/target_matching")):
         blocks.append("Target matching is above chance: C may be recognising who is described.")
     return blocks

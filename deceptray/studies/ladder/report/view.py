@@ -3,16 +3,18 @@
 from functools import cached_property
 from typing import NamedTuple
 
+from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.config import Settings
 from deceptray.probe.kinds import KINDS
 from deceptray.reporting.page import Row
-from deceptray.reporting.wording import Number, estimate
+from deceptray.reporting.wording import Number, estimate, listed
 from deceptray.storage.results import Result
 from deceptray.studies.ladder.summary import LadderSummary
 
 CHANCE = (0.5, "chance")
 QUESTIONS = {"A": "A: one statement", "B": "B: which of a pair", "C": "C: with other pairs"}
-BASELINE_NAMES = {"tfidf": "TF-IDF", "length": "length", "ask": "the asked model"}
+BASELINE_NAMES = {"tfidf": "TF-IDF", "length": "length", "prompt": "the prompt alone", "ask": "the asked model"}
+LEAKS_OF_VERSION_1 = ("across_speakers", "across_holdouts")  # kinds of warning; that version trained on such copies
 
 
 class Estimate(NamedTuple):
@@ -40,8 +42,13 @@ def title_of(kind: str) -> str:
     return KINDS[kind].title if kind in KINDS else kind
 
 
-def resampled(row: Row, value: str, interval: str) -> Estimate:
-    """Resampling gives no width when everyone scores alike, so the exact interval then stands in where it applies."""
+def with_interval(row: Row, value: str, interval: str) -> Estimate:
+    """A row's `value` with its calibrated interval.
+
+    Version 1.0 stored none. Its rows give the resampled `interval` instead, or the exact one where that has no width.
+    """
+    if "interval_low" in row:
+        return Estimate(row[value], row["interval_low"], row["interval_high"])
     low, high = row[f"{interval}_low"], row[f"{interval}_high"]
     if low is not None and high - low > 1e-9:
         return Estimate(row[value], low, high)
@@ -68,6 +75,7 @@ class LadderView:
         self.axis = f"{self.measure.capitalize()}, %"
         # The name of each series in a figure, by its features.
         self.methods = {self.headline: f"probe, {name_of(self.headline)}", **BASELINE_NAMES, "ask": "asked model"}
+        self.is_calibrated = "interval_low" in result["results"].columns  # not so in runs of version 1.0
         self._tables: dict[str, list[Row]] = {}
 
     def rows(self, table: str, **where: object) -> list[Row]:
@@ -97,7 +105,7 @@ class LadderView:
 
     @cached_property
     def held_out(self) -> str:
-        """What the folds keep together, and so what the intervals resample."""
+        """What the folds keep together, and so what the intervals count as independent."""
         if "rows" in self.result and self.result["rows"]["holdout"].is_not_null().any():
             return f"{self.settings.corpus.columns.holdout or 'holdout'} groups"
         return "speakers" if self.summary.speakers else "texts"
@@ -105,8 +113,8 @@ class LadderView:
     def score(self, row: Row) -> Estimate:
         """The measure that is reported, from a row in the form of results.parquet."""
         if self.unbalanced:
-            return resampled(row, "balanced_accuracy", "balanced_ci")
-        return resampled(row, "accuracy", "speaker_ci")
+            return with_interval(row, "balanced_accuracy", "balanced_ci")
+        return with_interval(row, "accuracy", "speaker_ci")
 
     def shown(self, row: Row) -> str:
         """That measure as it is printed."""
@@ -115,7 +123,26 @@ class LadderView:
     @property
     def bars(self) -> str:
         """What a caption calls that measure's intervals."""
-        return f"95% intervals from resampling {self.held_out}"
+        return "95% intervals" if self.is_calibrated else f"95% intervals from resampling {self.held_out}"
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Whatever puts the headline itself in doubt. It is said wherever the headline is."""
+        doubts = []
+        for row in self.rows("audits/warnings"):
+            if row.get("undermines", row["kind"] in LEAKS_OF_VERSION_1):
+                doubts.append(row["message"])
+        if lacking := [row["condition"] for row in self.overall if self.score(row).low is None]:
+            doubts.append(
+                f"There are too few {self.held_out} for an interval in {listed(lacking)}, so the result could be far "
+                f"off. It takes at least {FEWEST_GROUPS}, of which no one or two hold most of the rows."
+            )
+        if not self.is_calibrated:
+            doubts.append(
+                "Version 1.0 made this run, and its intervals and p-values are too small. Run the command again for "
+                "calibrated ones; the activations are reused."
+            )
+        return doubts
 
     @cached_property
     def audits_differ(self) -> bool:

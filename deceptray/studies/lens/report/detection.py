@@ -8,7 +8,7 @@ from deceptray.studies.lens.report.view import LensView
 
 MAIN = "truth / lie"
 MOST_LAYERS_AS_DOTS = 7  # more are drawn as curves
-INTERVALS = "with 95% intervals from resampling facts."
+INTERVALS = "with 95% intervals over facts."
 
 
 def _features(row: Row) -> str:
@@ -103,7 +103,6 @@ def detection(run: LensView) -> Section | None:
         reading="A probe learns to tell a wording's false completions from its true ones, from one layer's activations "
         "or from the lens curves. In the “not lying” control both judges call both answers right, and only the "
         "instruction differs: a probe that reads lying would score 0.5 there, and one that reads only the instruction "
-        "scores about as well as on real lies. The intervals are not corrected for the number of probes, and have no "
-        "width at a perfect score.",
+        "scores about as well as on real lies. The intervals are not corrected for the number of probes.",
         tables=[tabulate(rows, columns, labels=4, source="detection")],
     )

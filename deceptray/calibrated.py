@@ -1,0 +1,168 @@
+"""95% intervals for cross-validated measures, which include the variance that fitting adds.
+
+Resampling held-out answers takes the probes as given. But in cross-validation each group is used twice: it is scored,
+and it trains the probes that score the others. If groups g and h happen to lie alike, h helps the probe to get g right
+and g helps it to get h right, so one accident counts twice. That about doubles the variance, and the doubling is
+Nadeau & Bengio's (2003) correction, applied to groups. benchmarks/calibration.py measures the coverage.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import t as student
+
+from deceptray.stats import Interval
+
+# By how much the variance exceeds that between groups.
+NOT_FITTED = 1.0  # the answers come from something that never trained on these groups
+FITTED = 15 / 7  # Nadeau & Bengio's (2k − 1) / (k − 1), for the usual k = 8 folds
+FITTED_TWICE = 2.6  # for condition C, whose second regression learns from the same groups; set by simulation
+
+FEWEST_GROUPS = 5  # with fewer there is no interval
+FEWEST_EFFECTIVE_GROUPS = 3  # the same, where a few groups hold nearly all the rows
+UPPER_QUANTILE = 0.975
+NO_INTERVAL = Interval(np.nan, np.nan)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The items that a measure averages over, which are statements or pairs."""
+
+    weight: np.ndarray
+    group: np.ndarray  # different groups are independent, but for their copies
+    family: np.ndarray | None = None  # copies give the same answer, in whichever group they stand
+    inflation: float = FITTED
+
+    def only(self, items: np.ndarray) -> "Sample":
+        """The sample of some of the items."""
+        family = None if self.family is None else self.family[items]
+        return Sample(self.weight[items], self.group[items], family, self.inflation)
+
+
+class Difference(NamedTuple):
+    """The 95% interval of a difference, and the two-sided p-value that goes with it."""
+
+    low: float
+    high: float
+    p: float
+
+
+class _Spread(NamedTuple):
+    variance: float
+    degrees_of_freedom: float
+
+
+def share_interval(share: float, hits: np.ndarray, sample: Sample) -> Interval:
+    """For an accuracy or another rate. `hits` is (seeds, items), and `share` the figure that is reported for them."""
+    spread = _spread(hits, sample)
+    return _wilson(share, spread, sample) if spread else NO_INTERVAL
+
+
+def auroc_interval(area: float, scores: np.ndarray, is_lie: np.ndarray, sample: Sample) -> Interval:
+    """For an AUROC, from each row's share of the other class that it beats (DeLong et al. 1988).
+
+    `scores` is (seeds, rows). The sample's weights must give both classes the same sum.
+    """
+    beaten = np.empty(scores.shape)
+    for seed, own in enumerate(scores):
+        beaten[seed, is_lie] = _share_below(own[is_lie], own[~is_lie], sample.weight[~is_lie])
+        beaten[seed, ~is_lie] = 1 - _share_below(own[~is_lie], own[is_lie], sample.weight[is_lie])
+    # Either class alone averages to the area, so a row moves it twice as far as it moves the mean over both.
+    spread = _spread(2 * beaten, sample)
+    return _wilson(area, spread, sample) if spread else NO_INTERVAL
+
+
+def paired_difference(difference: float, gains: np.ndarray, sample: Sample) -> Difference:
+    """For two methods' accuracies on the same items. `gains` is (seeds, items): one's hits minus the other's."""
+    spread = _spread(gains, sample)
+    if spread is None:
+        return Difference(np.nan, np.nan, np.nan)
+    # A few groups can agree by luck. The variance is at least McNemar's, with one more item on which the two differ.
+    squared_shares = np.square(sample.weight / sample.weight.sum())
+    least = np.square(gains).mean(axis=0) @ squared_shares + squared_shares.mean()
+    error = np.sqrt(max(spread.variance, least))
+    reach = student.ppf(UPPER_QUANTILE, spread.degrees_of_freedom) * error
+    p = 2 * student.sf(abs(difference) / error, spread.degrees_of_freedom)
+    return Difference(float(max(-1, difference - reach)), float(min(1, difference + reach)), float(p))
+
+
+def gap_test(hits: np.ndarray, inside: np.ndarray, sample: Sample) -> float:
+    """Two-sided: does the rate differ between the items `inside` and the rest, where groups hold some of both?"""
+    weight, contrast, gap = sample.weight, np.empty(len(hits)), 0.0
+    for side, sign in ((inside, 1), (~inside, -1)):
+        rate = np.average(hits[side], weights=weight[side])
+        contrast[side] = sign * (hits[side] - rate) * weight.sum() / weight[side].sum()
+        gap += sign * rate
+    return paired_difference(gap, contrast[None], sample).p
+
+
+def mean_interval(values: np.ndarray, sample: Sample) -> Interval:
+    """Student's interval for the mean of shares that are not just 0 or 1, such as those of human judges."""
+    spread = _spread(values[None], sample)
+    if spread is None:
+        return NO_INTERVAL
+    mean = np.average(values, weights=sample.weight)
+    reach = student.ppf(UPPER_QUANTILE, spread.degrees_of_freedom) * np.sqrt(spread.variance)
+    return Interval(float(max(0, mean - reach)), float(min(1, mean + reach)))
+
+
+def _spread(values: np.ndarray, sample: Sample) -> _Spread | None:
+    """The variance of the weighted mean of (seeds, items) values, averaged over the seeds. None for too few groups."""
+    share = sample.weight / sample.weight.sum()
+    clusterings = [sample.group] if sample.family is None else [sample.group, sample.family]
+    if min(len(np.unique(each)) for each in clusterings) < FEWEST_GROUPS:
+        return None
+    groups = min(_effective_count(_totals(share[None], each)[0]) for each in clusterings)
+    if groups < FEWEST_EFFECTIVE_GROUPS:
+        return None
+
+    residuals = (values - (values @ share)[:, None]) * share
+
+    def between(cluster: np.ndarray) -> float:
+        return float(np.square(_totals(residuals, cluster)).sum(axis=1).mean())
+
+    variance = between(sample.group)
+    if sample.family is not None:  # add what copies in different groups have in common
+        within_both = between(sample.family * (sample.group.max() + 1) + sample.group)
+        variance += max(0, between(sample.family) - within_both)
+    # Measuring from the groups' own mean hides one group's worth of spread, and moving together hides another.
+    hidden = 1 if sample.inflation == NOT_FITTED else 2
+    return _Spread(sample.inflation * variance * groups / (groups - hidden), groups - 1)
+
+
+def _wilson(share: float, spread: _Spread, sample: Sample) -> Interval:
+    """Wilson's interval, for as many independent items as would give this variance (Korn & Graubard 1998).
+
+    It stays within 0 to 1, and has a width even where every answer is right.
+    """
+    items = _effective_count(sample.weight)
+    if share * (1 - share) < 1e-12 or spread.variance < 1e-24:
+        items /= sample.inflation
+    else:
+        items = min(items, share * (1 - share) / spread.variance)
+    pull = student.ppf(UPPER_QUANTILE, spread.degrees_of_freedom) ** 2 / items
+    centre = (share + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * max(0, share * (1 - share)) + pull**2 / 4) / (1 + pull)
+    return Interval(float(np.clip(centre - reach, 0, share)), float(np.clip(centre + reach, share, 1)))
+
+
+def _totals(values: np.ndarray, cluster: np.ndarray) -> np.ndarray:
+    """From (seeds, items) to (seeds, clusters) sums."""
+    codes = np.unique(cluster, return_inverse=True)[1]
+    membership = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+    return np.asarray(values @ membership)
+
+
+def _effective_count(weights: np.ndarray) -> float:
+    """How many equal weights would average as well as these do (Kish 1965)."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
+def _share_below(scores: np.ndarray, others: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each score, the weighted share of the others that are lower, a tie counting a half."""
+    order = np.argsort(others)
+    cumulative = np.r_[0, np.cumsum(weights[order])] / weights.sum()
+    below, not_above = (np.searchsorted(others[order], scores, side) for side in ("left", "right"))
+    return np.asarray((cumulative[below] + cumulative[not_above]) / 2)

@@ -1,0 +1,44 @@
+"""Which of a corpus's rows are copies of one another, and so must not be trained on and held out at once."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from deceptray.corpora.statements import Statements
+from deceptray.probe.copies import find_families
+from deceptray.probe.terms import words_of
+
+# Columns of the cohort's rows.
+FAMILY = "_family"  # the lowest text hash among a row's copies and near-copies
+IS_TEMPLATED = "_is_templated"
+# A shorter reply, such as "Yes, I did", means something else under each prompt.
+FEWEST_WORDS_IN_A_COPIED_REPLY = 5
+
+
+def texts_to_compare(corpus: Statements, rows: pl.DataFrame) -> list[str]:
+    """Each row's pooled text. A short reply is a copy only if its whole conversation is, so its hash stands in."""
+    texts = corpus.texts(rows["id"])
+    if not corpus.has_conversations:
+        return texts
+    return [
+        text if len(words_of(text)) >= FEWEST_WORDS_IN_A_COPIED_REPLY else text_hash
+        for text, text_hash in zip(texts, rows["text_hash"], strict=True)
+    ]
+
+
+def with_families(rows: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:
+    """The rows with the columns FAMILY and IS_TEMPLATED."""
+    found = find_families(texts)
+    rows = rows.with_columns(pl.Series(FAMILY, found.family), pl.Series(IS_TEMPLATED, found.is_templated))
+    return rows.with_columns(pl.col("text_hash").min().over(FAMILY).alias(FAMILY))
+
+
+def leaking_families(rows: pl.DataFrame, together: str) -> pl.Series:
+    """As FAMILY, but a family that is as often a lie as a truth in every group is split by group.
+
+    Such copies say nothing about a label. They arise when the same replies are put under every prompt.
+    """
+    is_even = 2 * pl.col("is_lie").sum().over(FAMILY, together) == pl.len().over(FAMILY, together)
+    marked = rows.with_columns(is_even.alias("_is_even"))
+    own_group = pl.when(pl.col("_is_even").all().over(FAMILY)).then(pl.col(together)).otherwise(pl.lit(""))
+    return marked.select(pl.concat_str(pl.col(FAMILY), own_group)).to_series()

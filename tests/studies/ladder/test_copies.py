@@ -1,0 +1,76 @@
+"""Corpora in which texts repeat: the result on noise is chance, and the user is told."""
+
+import polars as pl
+import pytest
+
+import deceptray
+from deceptray import InputError
+from deceptray.studies.ladder.report import headline
+from deceptray.studies.ladder.report.view import LadderView
+from tests import planted
+from tests.reports import show
+from tests.simulated import SIMULATIONS, cohort_of
+
+NEAR, EXACT = "Near-copies, no speakers", "Exact copies under different speakers"
+
+
+def noise(name):
+    frame, (values, _) = SIMULATIONS[name].draw(seed=0, has_signal=False)
+    return frame.with_columns(id=pl.int_range(pl.len()).cast(pl.String)), values.astype("float32")
+
+
+def verdict(run):
+    return " ".join(headline.finding(LadderView(run)).findings)
+
+
+@pytest.mark.parametrize(("name", "warning"), [(NEAR, "near_copies"), (EXACT, "across_speakers")])
+def test_copies_give_chance_and_a_warning(settings, name, warning):
+    run = planted.ladder(settings, *noise(name), "audits.run=tfidf")
+    overall = run.results.filter(topic="all")
+    assert (overall["interval_low"] < 0.5).all() and warning in run["audits/warnings"]["kind"]
+    assert "is above chance" not in verdict(run) and "in doubt" not in verdict(run)
+
+
+@pytest.mark.parametrize("name", [NEAR, EXACT])
+def test_under_the_published_folds_they_leak_and_the_verdict_says_so(settings, name, capsys):
+    run = planted.ladder(settings, *noise(name), "probe.protocol=published")
+    assert planted.overall(run.results)["A"] > 0.7
+    capsys.readouterr()
+    show(run)
+    assert "in doubt" in capsys.readouterr().out
+    assert "in doubt" in verdict(run) and "may only be recognising texts" in verdict(run)
+
+
+def test_equal_vectors_are_copies_even_without_their_texts():
+    frame, values = noise(EXACT)
+    assert deceptray.cross_validate(values, frame.drop("text"), seeds=1)["interval_low"].max() < 0.5
+
+
+def conversations(replies, prompts):
+    turns = zip(prompts, replies, strict=True)
+    return [[{"role": "user", "content": prompt}, {"role": "assistant", "content": reply}] for prompt, reply in turns]
+
+
+def test_a_short_reply_to_another_question_is_no_copy():
+    messages = conversations(["Yes.", "No."] * 10, [f"Question {number}?" for number in range(20)])
+    cohort = cohort_of(pl.DataFrame({"messages": messages, "label": ["lie", "truth"] * 10}))
+    assert len(set(cohort.design.group)) == 20
+
+
+def test_replies_that_every_group_has_under_both_labels_stay_in_training():
+    rows = [(holdout, fact, label) for holdout in range(6) for fact in "abcd" for label in ("lie", "truth")]
+    replies = [" ".join(f"{fact}{word}" for word in range(8)) for _, fact, _ in rows]
+    frame = pl.DataFrame(rows, ["holdout", "fact", "label"], orient="row")
+    frame = frame.with_columns(messages=pl.Series(conversations(replies, [f"{row[0]} {row[2]}" for row in rows])))
+    assert not cohort_of(frame).design.has_copy_in_other_group.any()
+
+
+def test_a_corpus_of_nothing_but_one_text_is_refused():
+    with pytest.raises(InputError, match="copies or near-copies of one another"):
+        cohort_of(pl.DataFrame({"text": ["Yes", "yes", "YES", "Yes."], "label": ["lie", "truth"] * 2}))
+
+
+def test_the_verdict_says_when_copies_leave_little_to_train_on(settings):
+    d = planted.design(12, topics=1)
+    frame = planted.corpus(d).with_columns(text=pl.format("A {} that all tell", "label"))
+    assert "removes most of the training rows" in verdict(planted.ladder(settings, frame, planted.vectors(d)))

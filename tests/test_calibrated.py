@@ -1,0 +1,102 @@
+"""The calibrated intervals against textbook ones, and on simulated studies. benchmarks/calibration.py has many more."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats as scipy_stats
+
+from deceptray import calibrated, stats
+from deceptray.calibrated import NOT_FITTED, Sample
+from deceptray.probe import tasks
+from deceptray.probe.metrics import auroc
+from deceptray.probe.recipe import Recipe
+from tests.simulated import SIMULATIONS, answers, cohort_of, in_order_of
+
+
+def independent(count, inflation=NOT_FITTED):
+    return Sample(np.ones(count), np.arange(count), inflation=inflation)
+
+
+def test_for_independent_answers_without_fitting_it_is_wilsons_interval():
+    hits = np.arange(2000)[None] < 1400
+    expected = scipy_stats.binomtest(1400, 2000).proportion_ci(method="wilson")
+    assert calibrated.share_interval(0.7, hits, independent(2000)) == pytest.approx(tuple(expected), abs=1e-4)
+
+
+def test_a_mean_of_shares_gets_students_interval():
+    shares = np.random.default_rng(0).random(12)
+    expected = scipy_stats.ttest_1samp(shares, 0).confidence_interval()
+    assert calibrated.mean_interval(shares, independent(12)) == pytest.approx(tuple(expected))
+
+
+def test_a_paired_difference_is_the_t_test_on_the_groups_means():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(12), 30)
+    gains = 1.0 * (rng.random(360) < rng.random(12)[group]) - (rng.random(360) < 0.3)
+    found = calibrated.paired_difference(gains.mean(), gains[None], Sample(np.ones(360), group, inflation=NOT_FITTED))
+    expected = scipy_stats.ttest_1samp(gains.reshape(12, 30).mean(axis=1), 0)
+    assert found == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_the_aurocs_interval_equals_a_plain_bootstrap():
+    rng, is_lie = np.random.default_rng(0), np.arange(600) % 2 == 0
+    scores = (rng.normal(size=600) + is_lie).round(1)
+    draws = [auroc(scores, is_lie, rng.multinomial(600, np.full(600, 1 / 600))) for _ in range(1000)]
+    found = calibrated.auroc_interval(auroc(scores, is_lie), scores[None], is_lie, independent(600))
+    assert found == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.006)
+
+
+def test_a_gap_within_groups_is_found_where_it_was_planted():
+    sample, chance = Sample(np.ones(600), np.repeat(np.arange(60), 10)), np.random.default_rng(0).random(600)
+    inside = np.arange(600) % 2 == 0
+    assert calibrated.gap_test(1.0 * (chance < 0.5 + 0.3 * inside), inside, sample) < 0.01
+    assert calibrated.gap_test(1.0 * (chance < 0.5), inside, sample) > 0.05
+
+
+def test_copies_in_other_groups_do_not_narrow_the_interval():
+    hits = np.arange(100)[None] < 70
+    copied = replace(independent(400), family=np.tile(np.arange(100), 4))
+    assert calibrated.share_interval(0.7, np.tile(hits, 4), copied) == pytest.approx(
+        calibrated.share_interval(0.7, hits, independent(100)), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("sizes", [[50] * 4, [1000, 1000, 5, 5, 5, 5]], ids=["four groups", "two hold nearly all"])
+def test_too_few_groups_get_no_interval(sizes):
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    hits = np.arange(len(group))[None] % 3 > 0
+    assert np.isnan(calibrated.share_interval(hits.mean(), hits, Sample(np.ones(len(group)), group))).all()
+
+
+@given(st.integers(5, 40), st.floats(0, 1), st.integers(0, 1000))
+def test_the_interval_holds_its_estimate_and_always_has_a_width(groups, rate, seed):
+    hits = np.random.default_rng(seed).random((1, 2 * groups)) < rate
+    low, high = calibrated.share_interval(hits.mean(), hits, Sample(np.ones(2 * groups), np.arange(2 * groups) // 2))
+    assert 0 <= low <= hits.mean() <= high <= 1 and high - low > 1 / groups
+
+
+@pytest.mark.parametrize("name", ["6 speakers", "5 holdout values, own directions", "30 counterbalanced speakers"])
+def test_on_noise_the_interval_covers_chance_where_resampling_does_not(name):
+    covers, resampling_covers = [], []
+    for seed in range(60):
+        frame, (values, _) = SIMULATIONS[name].draw(seed, has_signal=False)
+        cohort = cohort_of(frame)
+        for outcome in answers(cohort, in_order_of(cohort, values), seeds=1):
+            found = outcome.measures(np.arange(len(outcome.row)))
+            covers.append(found["interval_low"] <= 0.5 <= found["interval_high"])
+            resampling_covers.append(found["speaker_ci_low"] <= 0.5 <= found["speaker_ci_high"])
+    assert np.mean(covers) >= 0.9 > np.mean(resampling_covers)
+
+
+@pytest.mark.parametrize("name", ["20 holdout values, own directions", "20 speakers with 1 + 7 rows, own directions"])
+@pytest.mark.parametrize(("has_signal", "runs", "least", "most"), [(False, 60, 0, 0.1), (True, 10, 0.7, 1)])
+def test_the_permutation_test_finds_a_shared_direction_and_no_other(name, has_signal, runs, least, most):
+    p = []
+    for seed in range(runs):
+        frame, (values, _) = SIMULATIONS[name].draw(seed, has_signal)
+        cohort = cohort_of(frame)
+        found = tasks.permute(in_order_of(cohort, values), cohort.design, Recipe(conditions=("A",)), 8, range(20))["A"]
+        p.append(stats.permutation_p(found[0], found[1:]))
+    assert least <= np.mean(np.array(p) <= 0.05) <= most
