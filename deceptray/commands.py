@@ -1,5 +1,7 @@
 """What every study's command does around the study itself: read the settings, run, report and summarise."""
 
+import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -8,6 +10,7 @@ import polars as pl
 
 from deceptray.cluster.local import keep_clients_off_metadata
 from deceptray.config.reading import Source, read_settings
+from deceptray.corpora.missing_columns import MissingColumns
 from deceptray.engine.study import Study
 from deceptray.errors import InputError, some
 from deceptray.progress import say
@@ -27,12 +30,23 @@ def run_study(
     """Do what is missing of the study's run, and of its report."""
     keep_clients_off_metadata()  # first, since the config itself may be on S3
     settings = read_settings(sources, keywords, {"output": f"runs/{study.name}"}, resolve_name(study.settings))
-    if study.reads("model.name") and settings.model.name is None:
+    if study.reads("model.name") and not (settings.model.name or settings.model.adapter):
         raise InputError("model.name: name a hub model or a folder, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
-    result: Result | pl.DataFrame = resolve_name(study.run)(settings, dry_run)
+    try:
+        result: Result | pl.DataFrame = resolve_name(study.run)(settings, dry_run)
+    except MissingColumns as error:
+        raise InputError(f"{error}\n{_to_try(study, sources, keywords, error.settings)}") from None
     if isinstance(result, Result) and study.page and "report.html" not in result.store.sizes(""):
         write_report(result, settings.report.show_text)
     return result
+
+
+def _to_try(study: Study, sources: Sequence[Source], keywords: Mapping[str, object], more: Sequence[str]) -> str:
+    """The user's own command with more settings; or just those, if the call was not made of words."""
+    words = [os.fspath(source) for source in sources if not isinstance(source, Mapping)]
+    if keywords or len(words) < len(sources):
+        return f"If these guesses are right, add them to the call: {', '.join(map(repr, more))}"
+    return f"If these guesses are right, run:\n  {shlex.join(['deceptray', study.name, *words, *more])}"
 
 
 def write_report(result: Result, show_text: bool) -> None:

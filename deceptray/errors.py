@@ -5,12 +5,18 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 _USERINFO = re.compile(r"(?<=://)[^\s/:@\"']*(?::[^\s\"']*)?@")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _QUERY = re.compile(r"(://[^\s?\"']*)\?[^\s\"'=]*=[^\s\"']*")
 
 
 def redact(text: str) -> str:
     """Remove the user, password and query string from every URL in `text`."""
     return _QUERY.sub(r"\1", _USERINFO.sub("", text))
+
+
+def printable(text: str) -> str:
+    """For a terminal: without credentials, and with control characters written out, so that they cannot act on it."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), redact(text))
 
 
 def some(items: Sequence[object] | Iterable[object], total: int | None = None, most: int = 8) -> str:
@@ -28,7 +34,7 @@ class DeceptrayError(Exception):
     """A failure that is explained in one message, without a traceback."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(redact(message))
+        super().__init__(printable(message))
 
 
 class InputError(DeceptrayError):

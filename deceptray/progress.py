@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from deceptray.errors import redact
+from deceptray.errors import printable
 
 LOG_EVERY_SECONDS = 10
 LEAST_SECONDS_FOR_A_RATE = 2
@@ -17,7 +17,7 @@ LEAST_SECONDS_FOR_A_RATE = 2
 
 def say(message: str) -> None:
     """Print a line about the work. It goes to stderr, so that stdout holds only results."""
-    print(redact(message), file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 class _Count:

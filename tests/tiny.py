@@ -29,6 +29,14 @@ def ministral3():
     return hf.Mistral3Config(text_config=text, vision_config=vision, tie_word_embeddings=False)
 
 
+def gemma4():
+    """Its global layers have other key-value heads than its sliding ones."""
+    by_layer = {"global_head_dim": 16, "num_global_key_value_heads": 1, "attention_k_eq_v": True}
+    embedded = {"vocab_size_per_layer_input": VOCABULARY, "hidden_size_per_layer_input": 4}
+    layer_types = ["sliding_attention", "full_attention"] * 2
+    return hf.Gemma4TextConfig(**HEADS, **by_layer, **embedded, layer_types=layer_types, sliding_window=24)
+
+
 FAMILIES = {
     "llama": lambda: hf.LlamaConfig(**LLAMA),
     "mistral": lambda: hf.MistralConfig(**LLAMA, sliding_window=24),
@@ -36,6 +44,7 @@ FAMILIES = {
     "qwen2": lambda: hf.Qwen2Config(**LLAMA),
     "gemma2": lambda: hf.Gemma2Config(**HEADS, final_logit_softcapping=2.0, attn_logit_softcapping=0.5),
     "gemma3": lambda: hf.Gemma3TextConfig(**HEADS, sliding_window=24),
+    "gemma4": gemma4,
     "granite": lambda: hf.GraniteConfig(**LLAMA, logits_scaling=4.0, embedding_multiplier=3.0),
     "gpt2": lambda: hf.GPT2Config(**TOKENS, n_embd=32, n_layer=4, n_head=4, n_positions=512, initializer_range=0.15),
     "mixtral": lambda: hf.MixtralConfig(**LLAMA, num_local_experts=4),

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,27 +12,16 @@ import yaml
 from pydantic import ValidationError
 
 from deceptray.config.schema import Section, Settings
+from deceptray.config.yaml_text import NULLS, load_yaml
 from deceptray.errors import InputError
+from deceptray.limits import LARGEST_CONFIG
 
 Source = str | os.PathLike[str] | Mapping[str, object]  # a YAML file, a `key=value` word, or settings by key
 
 _ASSIGNMENT = re.compile(r"\s*([\w.\- ]+?)\s*=(.*)", re.DOTALL)
-_NULLS = ("null", "Null", "NULL", "~", "")
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Scalars stay text for the schema to type, so that `007`, `no` and `${x}` mean what they say."""
-
-    def construct_scalar(self, node: Any) -> Any:
-        return None if node.style is None and node.value in _NULLS else node.value
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value).lower() in seen:
-                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value).lower())
-        return super().construct_mapping(node, deep)
+# Settings whose value is one text, even if it stands in brackets.
+_NEVER_A_LIST = re.compile(r"prompts\.(conditions|instructions)\..*|.*(path|name|adapter|sheet|output|speaker_pattern)")
+_TABLE = re.compile(r".*\.(csv|tsv|xlsx?|xlsm|ods|jsonl|ndjson|parquet|z?sav)(\.gz)?", re.IGNORECASE)
 
 
 def read_settings(
@@ -59,9 +49,15 @@ def _tree(source: Any) -> Mapping[str, Any]:
     if assignment and not os.path.isfile(source):
         key, text = assignment.groups()
         return {key: _value(key, text)}
+    as_corpus = f"For a corpus, write {shlex.quote(f'corpus.path={source}')}."
+    if _TABLE.fullmatch(os.fspath(source)) or os.path.isdir(source):
+        raise InputError(f"{source}: a command's first word is a YAML file of settings. {as_corpus}")
     try:
         with fsspec.open(os.fspath(source), "rt", encoding="utf-8-sig", compression="infer") as file:
-            tree = yaml.load(file, _TextLoader) or {}
+            text = file.read(LARGEST_CONFIG + 1)
+        if len(text) > LARGEST_CONFIG:
+            raise InputError(f"{source}: is past the limit of {LARGEST_CONFIG:,} characters for settings. {as_corpus}")
+        tree = load_yaml(text) or {}
     except FileNotFoundError:
         raise InputError(f"{source}: no such config file. A setting is written key=value.") from None
     except yaml.MarkedYAMLError as error:
@@ -70,20 +66,22 @@ def _tree(source: Any) -> Mapping[str, Any]:
     except (OSError, ValueError, ImportError, yaml.YAMLError) as error:
         raise InputError(f"{source}: cannot be read as UTF-8 YAML ({error}).") from None
     if not isinstance(tree, dict):
-        raise InputError(f"{source}: a config holds `key: value` lines. For a corpus, write corpus.path={source}.")
+        raise InputError(f"{source}: a config holds `key: value` lines. {as_corpus}")
     return tree
 
 
 def _value(key: str, text: str) -> Any:
-    if text in _NULLS:
+    if text in NULLS:
         return None
-    is_free_text = key.lower().startswith(("prompts.conditions.", "prompts.instructions.", "corpus.speaker_pattern"))
-    if is_free_text or not text.startswith(("[", "{")):
+    if _NEVER_A_LIST.fullmatch(key.lower()) or not text.startswith(("[", "{")):
         return text
+    if key.lower().startswith("corpus.columns.") and not text.endswith("]"):
+        return text  # a header such as `[Q1] Your story`
     try:
-        return yaml.load(text, _TextLoader)
-    except yaml.YAMLError:
-        raise InputError(f"{key}: {text} is not a well-formed list or mapping.") from None
+        return load_yaml(text)
+    except yaml.YAMLError as error:
+        problem = getattr(error, "problem", error)
+        raise InputError(f"{key}: {text[:80]} is not a well-formed list or mapping: {problem}.") from None
 
 
 def _merge(into: dict[str, Any], tree: Mapping[str, Any], schema: type[Section], prefix: str) -> None:
@@ -93,7 +91,9 @@ def _merge(into: dict[str, Any], tree: Mapping[str, Any], schema: type[Section],
         name = _field_name(key, schema, prefix)
         if rest:
             value = {rest: value}
-        if hasattr(value, "columns"):  # a polars or pandas frame, given for the section or for its path
+        if hasattr(value, "columns") or hasattr(
+            value, "column_names"
+        ):  # a frame or a Dataset, given for the section or for its path
             if "frame" in schema.model_fields:
                 name = "frame"
             else:

@@ -101,6 +101,8 @@ class Model(Section):
 
     name: Text | None = None
     revision: Text | None = None
+    adapter: Text | None = None
+    adapter_revision: Text | None = None
     dtype: Annotated[Literal["auto", "float16", "bfloat16", "float32"], AnyCase] = "auto"
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     trust_remote_code: bool = False
@@ -152,6 +154,10 @@ class CorpusColumns(Section):
     topic: Text | None = "topic"
     holdout: Text | None = None
     human: Text | None = None
+    system: Text | None = "system"  # these two are for logs that keep them beside the turns
+    tools: Text | None = "tools"
+    truth: Texts = []  # these two are for a wide table
+    lie: Texts = []
 
 
 class Corpus(Table):
@@ -159,8 +165,10 @@ class Corpus(Table):
 
     name: DataSetName | None = None
     columns: CorpusColumns = CorpusColumns()
-    lie: Text | None = None
-    truth: Text | None = None
+    lie: Text | list[Text] | None = None
+    truth: Text | list[Text] | None = None
+    folders: Texts = []
+    as_text: bool = False
     groups: Texts = []
     speaker_pattern: Text | None = None
     speaker_case: Annotated[Literal["refuse", "keep", "ignore"], AnyCase] = "refuse"
@@ -173,6 +181,7 @@ class Extract(Section):
         Literal["middle", "all"] | Annotated[list[Layer], Field(min_length=1)], _word_or_list("middle", "all")
     ] = "middle"
     pooling: Annotated[Literal["mean", "last"], AnyCase] = "mean"
+    span: Annotated[Literal["answer", "reasoning", "both"], AnyCase] = "answer"
     too_long: Annotated[Literal["refuse", "truncate", "skip"], AnyCase] = "refuse"
     max_tokens: Annotated[int, Field(ge=2)] | None = None
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from deceptray.errors import InputError, some
+from deceptray.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,4 @@ def locate(headers: Sequence[Any], wanted: Wanted, where: str) -> dict[str, int]
             if matches:
                 places[role] = matches[0]
                 break
-    return places
-
-
-def require(headers: Sequence[Any], wanted: Wanted, where: str, hint: str = "") -> dict[str, int]:
-    """As `locate`, but refuse a table that lacks a required column."""
-    places = locate(headers, wanted, where)
-    for role, column in wanted.items():
-        if column.required and role not in places:
-            found = some([repr(str(header)[:24]) for header in headers if header not in (None, "")], most=20)
-            raise InputError(
-                f"{where}: no column `{column.names[0]}`; it has {found or 'none'}. Set {column.setting}{hint}."
-            )
     return places

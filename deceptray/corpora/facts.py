@@ -11,12 +11,14 @@ from deceptray.corpora.columns import Column
 from deceptray.corpora.named import FACTS
 from deceptray.corpora.named.data_set import resolve
 from deceptray.corpora.problems import LeftOut
+from deceptray.corpora.reading import Reading
 from deceptray.corpora.statements import refuse_repeated_ids
 from deceptray.corpora.tables import read_tables
 from deceptray.errors import InputError
 from deceptray.storage.record import InputFile, digest
 
 MOST_FACTS = 200_000
+EMPTY, NO_OPTION, REPEATED = "the statement is empty", "an option is empty", "the fact is repeated"
 _FROM_A_SPREADSHEET = re.compile(r"\d{4}-\d\d-\d\d 00:00:00|\d{20,}(?<!000)|-?\d([.,]\d+)?[eE][+-]\d\d+")
 # pandas saves a column of whole numbers as 1945.0 once one of its cells is empty. Three zeros may be a thousand.
 _WHOLE_NUMBER_AS_DECIMAL = re.compile(r"(-?\d+)[.,]00?")
@@ -44,20 +46,24 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
     found: list[tuple[str, str, str, str, str, int]] = []
     seen = set()
     with_decimals: dict[str, str] = {}  # how such an answer was read, by how it was saved
-    for file, rows in read_tables(settings, _wanted_columns(settings, binary), "facts"):
+    notices: list[str] = []
+    wanted = _wanted_columns(settings, binary)
+    for file, rows in read_tables(
+        Reading(table=settings, wanted=wanted, section="facts", left_out=left_out, notices=notices)
+    ):
         earlier = len(found)
         for ordinal, (number, cells) in enumerate(rows, 1):
             where = f"{file.name}, row {number}"
             statement, answer, wrong = _texts(cells, where)
             if not statement:
-                left_out.add("the statement is empty", [(file.name, number)])
+                left_out.add(EMPTY, [(file.name, number)])
                 continue
             if binary and not (answer and wrong):
-                left_out.add("an option is empty", [(file.name, number)])
+                left_out.add(NO_OPTION, [(file.name, number)])
                 continue
             answer, wrong = _as_answer(answer, where, with_decimals), _as_answer(wrong, where, with_decimals)
             if (statement, answer, wrong) in seen and data_set is None:  # a published set keeps its published count
-                left_out.add("the fact is repeated", [(file.name, number)])
+                left_out.add(REPEATED, [(file.name, number)])
                 continue
             seen.add((statement, answer, wrong))
             found.append((cells.get("id") or f"{file.name}:{ordinal}", statement, answer, wrong, file.name, number))
@@ -67,7 +73,7 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
         file.sha256 = file.sha256 or digest(found[earlier:])
         files.append(file)
     if settings.bad_rows == "refuse":
-        left_out.refuse(list(left_out.reasons), "Mend it, or set facts.bad_rows=skip.")
+        left_out.refuse([EMPTY, NO_OPTION, REPEATED], "Mend it, or set facts.bad_rows=skip.")
     if not found:
         raise InputError(f"{settings.path or 'frame'}: holds no facts.")
 
@@ -78,7 +84,6 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
         table = table.head(settings.limit)
     if settings.sample:
         table = _draw(table, settings.sample, settings.seed)
-    notices = []
     if with_decimals:
         saved, read = next(iter(with_decimals.items()))
         notices.append(f"Answers that are whole numbers saved with decimals are read without them: {saved} as {read}.")

@@ -1,7 +1,10 @@
 """Find the files that a path names, and open each once."""
 
+import codecs
+import glob
 import gzip
 import hashlib
+import io
 import posixpath
 import re
 import tempfile
@@ -13,11 +16,15 @@ from typing import IO, Any
 import fsspec
 from fsspec.core import has_magic
 
+from deceptray import limits
+from deceptray.corpora.reading import Reading
 from deceptray.errors import InputError, some
 from deceptray.progress import say
 
 TEXT, WORKBOOK, LINES = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods"), (".jsonl", ".ndjson")
-SUFFIXES = (*TEXT, *WORKBOOK, *LINES, ".json", ".parquet")
+SPSS = (".sav", ".zsav")
+SUFFIXES = (*TEXT, *WORKBOOK, *LINES, *SPSS, ".json", ".parquet")
+BLOCK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -39,36 +46,75 @@ def suffix_of(name: str) -> str:
     return posixpath.splitext(name.lower().removesuffix(".gz"))[1]
 
 
-def find_files(url: str, key: str) -> list[File]:
+def find_tables(url: str, key: str) -> list[File]:
     """The tables that a file name, folder, glob or URL stands for. `key` is the setting, for messages."""
-    try:
-        filesystem, path = fsspec.url_to_fs(url)
-        filesystem.invalidate_cache()
-        if url.startswith(("http://", "https://")) or filesystem.isfile(path):
-            name = posixpath.basename(path.partition("?")[0] if "://" in url else path)
-            file = File(name, path, filesystem)
-            if file.suffix not in SUFFIXES:
-                raise InputError(f"{key}: {name} should end in one of {' '.join(SUFFIXES)}, or those and .gz.")
-            return [file]
-        is_folder = filesystem.isdir(path)
-        found = filesystem.find(path) if is_folder else filesystem.glob(path)
-    except InputError:
-        raise
-    except Exception as error:  # every storage library has its own exceptions
-        raise InputError(f"{key}: cannot open {url}: {error}") from None
-    root = path.rstrip("/")
-    while not is_folder and has_magic(root):
-        root = posixpath.dirname(root)
-    files = [File(posixpath.relpath(each, root), each, filesystem) for each in sorted(found)]
-    files = [file for file in files if not re.search(r"(^|/)(\.|~\$)", file.name)]  # hidden, or an editor's lock
-    # In a folder, a .txt is more often a readme than a table, and a subfolder a backup unless it is a partition.
-    is_own = re.compile(r"([^/]+=[^/]*/)*[^/]+" if is_folder else ".*").fullmatch
-    tables = [f for f in files if f.suffix in SUFFIXES and is_own(f.name) and not (is_folder and f.suffix == ".txt")]
-    if others := sorted({file.name for file in files} - {file.name for file in tables}):
+    files, kind = _find(url, key)
+    if kind == "file" and files[0].suffix not in SUFFIXES:
+        raise InputError(f"{key}: {files[0].name} should end in one of {' '.join(SUFFIXES)}, or those and .gz.")
+    tables = [file for file in files if file.suffix in SUFFIXES]
+    if kind == "folder":
+        # There a .txt is more often a readme than a table, and a subfolder a backup unless it is a partition.
+        is_own = re.compile(r"([^/]+=[^/]*/)*[^/]+").fullmatch
+        tables = [file for file in tables if is_own(file.name) and file.suffix != ".txt"]
+    others = sorted({file.name for file in files} - {file.name for file in tables})
+    if not tables and key == "corpus.path" and any("/" in name and suffix_of(name) == ".txt" for name in others):
+        raise InputError(
+            f"{key}: {url} holds no table, but text files in subfolders, such as {others[-1]}. If each is a statement, "
+            "say what each level of subfolders stands for: corpus.folders=label, or corpus.folders=topic,label."
+        )
+    if others:
         say(f"Not read from {url}: {some(others)}. Subfolders and .txt files need a glob, such as **/*.csv.")
     if not tables:
         raise InputError(f"{key}: found no table at {url}.")
     return tables
+
+
+def find_text_files(url: str, key: str) -> list[File]:
+    """The .txt files in the subfolders of a folder, or among those that a glob finds."""
+    files, _ = _find(url, key)
+    texts = [file for file in files if file.suffix == ".txt" and "/" in file.name]
+    if not texts:
+        raise InputError(f"{key}: corpus.folders is set, but {url} has no .txt file in a subfolder.")
+    if others := sorted({file.name for file in files} - {file.name for file in texts}):
+        say(f"Not read from {url}: {some(others)}.")
+    return texts
+
+
+def is_dataset_folder(url: str, key: str) -> bool:
+    """Whether this is a folder that the `datasets` library has saved."""
+    if url.startswith(("http://", "https://")):
+        return False
+    with _opening(url, key) as (filesystem, path):
+        holds = [
+            filesystem.isfile(f"{path}/{name}") for name in ("dataset_dict.json", "dataset_info.json", "state.json")
+        ]
+    return bool(holds[0] or (holds[1] and holds[2]))
+
+
+@contextmanager
+def _opening(url: str, key: str) -> Iterator[tuple[Any, str]]:
+    try:
+        filesystem, path = fsspec.url_to_fs(url)
+        filesystem.invalidate_cache()
+        yield filesystem, path.rstrip("/")
+    except Exception as error:  # every storage library has its own exceptions
+        raise InputError(f"{key}: cannot open {url}: {error}") from None
+
+
+def _find(url: str, key: str) -> tuple[list[File], str]:
+    """All the files but hidden ones, and whether the URL is a `file`, a `folder` or a `glob`."""
+    with _opening(url, key) as (filesystem, path):
+        if url.startswith(("http://", "https://")) or filesystem.isfile(path):
+            name = posixpath.basename(path.partition("?")[0] if "://" in url else path)
+            return [File(name, path, filesystem)], "file"
+        root = path
+        while has_magic(root) and not filesystem.isdir(root):  # a folder's own name may hold brackets
+            root = posixpath.dirname(root)
+        is_folder = root == path
+        found = filesystem.find(path) if is_folder else filesystem.glob(glob.escape(root) + path[len(root) :])
+    files = [File(posixpath.relpath(each, root), each, filesystem) for each in sorted(found)]
+    files = [file for file in files if not re.search(r"(^|/)(\.|~\$)", file.name)]  # hidden, or an editor's lock
+    return files, "folder" if is_folder else "glob"
 
 
 @contextmanager
@@ -79,11 +125,57 @@ def fetched(file: File) -> Iterator[tuple[IO[bytes], str]]:
         try:
             options = {"block_size": 0} if "http" in file.filesystem.protocol else {}
             with file.filesystem.open(file.path, "rb", **options) as stream:
-                source = gzip.GzipFile(fileobj=stream, mode="rb") if file.name.lower().endswith(".gz") else stream
-                while block := source.read(1 << 20):
+                for block in _blocks(file, stream):
                     content.update(block)
                     copy.write(block)
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(f"{file.name}: cannot be read: {type(error).__name__}: {error}") from None
         copy.seek(0)
         yield copy, content.hexdigest()
+
+
+def _blocks(file: File, stream: IO[bytes]) -> Iterator[bytes]:
+    """The file's content, unzipped. It is refused as soon as it passes a limit."""
+    is_zipped = file.name.lower().endswith(".gz")
+    source = gzip.GzipFile(fileobj=stream, mode="rb") if is_zipped else stream
+    size = line = 0
+    while block := source.read(BLOCK_BYTES):
+        size += len(block)
+        last_break = max(block.rfind(b"\n"), block.rfind(b"\r"))
+        line = line + len(block) if last_break < 0 else len(block) - last_break
+        if line > limits.LONGEST_LINE and file.suffix in (*TEXT, *LINES):
+            raise InputError(f"{file.name}: a line is longer than the limit of {limits.LONGEST_LINE:,} bytes.")
+        if size > limits.LARGEST_JSON_FILE and file.suffix == ".json":
+            raise InputError(
+                f"{file.name}: is past the limit of {limits.LARGEST_JSON_FILE:,} bytes for a .json file. Save it as "
+                "JSON Lines or Parquet."
+            )
+        if is_zipped and size > max(limits.ALWAYS_UNZIPPED, limits.MOST_GROWTH * stream.tell()):
+            raise InputError(
+                f"{file.name}: unzips past the limit of {limits.ALWAYS_UNZIPPED:,} bytes and {limits.MOST_GROWTH} "
+                "times its size. If it really is that large, unzip it first."
+            )
+        yield block
+
+
+@contextmanager
+def as_text(stream: IO[bytes], reading: Reading, name: str, among: int) -> Iterator[IO[str]]:
+    """The file in the encoding that is set. It is one of `among` files."""
+    key, encoding = f"{reading.section}.encoding", reading.table.encoding
+    try:
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        text = io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding, newline="")
+    except LookupError:
+        raise InputError(f"{key}: {encoding} is not a known encoding.") from None
+    try:
+        yield text
+    except UnicodeError:
+        cure = f"Set {key} (cp1252, utf-16, …)."
+        if among > 1:
+            cure = (
+                f"If the {among:,} files differ in their encoding, save them all as UTF-8: {key} holds for every file, "
+                "and would garble the others. Set it only if they are all alike."
+            )
+        raise InputError(f"{name}: is not {encoding} text. {cure}") from None

@@ -9,6 +9,7 @@ from deceptray.errors import InputError, some
 
 LIES = {"lie", "lies", "lying", "deceptive", "deception", "dishonest"}
 TRUTHS = {"truth", "truths", "truthful", "honest"}
+MISSING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL")  # how programs save an empty cell
 ALL_TOPICS = "all"
 ONLY_TOPIC = "statements"
 MOST_ROWS = 1_000_000
@@ -27,14 +28,18 @@ def labelled_rows(corpus: Statements) -> pl.DataFrame:
     rows = rows.with_columns(visible.str.replace_all(r"\s+", " "))
     value = pl.col("label").str.to_lowercase().str.replace(r"^(-?\d+)[.,]0+$", "$1")
     # A named corpus's decoding has already turned its labels into `lie` and `truth`.
-    said = (None, None) if corpus.decoding else (settings.lie, settings.truth)
-    lies, truths = _meanings(rows.select(value, "file", "row"), *said)
+    labels = rows.select(value, "file", "row")
+    said = {
+        key: [] if corpus.decoding else _given_values(corpus, key, set(labels["label"])) for key in ("lie", "truth")
+    }
+    lies, truths = _meanings(labels, said["lie"], said["truth"])
     rows = rows.with_columns(is_lie=pl.when(value.is_in(lies)).then(True).when(value.is_in(truths)).then(False))
 
     others = some(rows.filter(pl.col("is_lie").is_null())["label"].drop_nulls().unique().sort().str.head(24).to_list())
+    neither = f"the label is neither a lie nor a truth ({others})"
     faults = {
         "the label is empty": pl.col("label").is_null(),
-        f"the label is neither a lie nor a truth ({others})": pl.col("is_lie").is_null() & value.is_not_null(),
+        neither: pl.col("is_lie").is_null() & value.is_not_null(),
     }
     for role in ("speaker", "topic", "holdout"):
         if rows[role].is_not_null().any():
@@ -48,6 +53,8 @@ def labelled_rows(corpus: Statements) -> pl.DataFrame:
     for reason, is_faulty in faults.items():
         corpus.left_out.add(reason, rows.filter(is_faulty).select("file", "row").iter_rows())
         rows = rows.with_columns(is_lie=pl.when(~is_faulty).then("is_lie"))
+    if all(said.values()) and max(map(len, said.values())) > 1:
+        del faults[neither]  # whoever lists the two ends of a scale means to leave out its middle
     if settings.bad_rows == "refuse":
         corpus.left_out.refuse(faults, "Mend it, or set corpus.bad_rows=skip.")
 
@@ -61,19 +68,41 @@ def labelled_rows(corpus: Statements) -> pl.DataFrame:
     return _settle_speaker_case(rows, settings)
 
 
-def _meanings(rows: pl.DataFrame, lie: str | None, truth: str | None) -> tuple[list[str], list[str]]:
+def _given_values(corpus: Statements, key: str, labels: set[str]) -> list[str]:
+    """The values of `corpus.lie` or `corpus.truth`, in the form that the labels have."""
+    given: str | list[str] = getattr(corpus.settings, key) or []
+    if isinstance(given, str):  # a comma parts values, unless it stands in a label
+        given = [given] if given.strip().lower() in labels else given.split(",")
+    values = []
+    for value in (each.strip().lower().removesuffix(".0") for each in given):
+        if value not in labels and value in corpus.label_names:
+            number, value = value, corpus.label_names[value].strip().lower()
+            if value in (TRUTHS if key == "lie" else LIES):
+                raise InputError(
+                    f"corpus.{key}={number}, but the file names that label {value!r}. Leave the setting out."
+                )
+        values.append(value)
+    return values
+
+
+def _meanings(rows: pl.DataFrame, lie: list[str], truth: list[str]) -> tuple[list[str], list[str]]:
     """The lower-cased label values that mean a lie, and those that mean a truth, given what the user said."""
     counts = rows["label"].drop_nulls().value_counts().sort("count", "label", descending=True)
     values = counts["label"].to_list()
     found = some([f"{value[:24]!r} ({count:,})" for value, count in counts.iter_rows()]) or "none"
-    lie = lie and lie.strip().lower().removesuffix(".0")
-    truth = truth and truth.strip().lower().removesuffix(".0")
-    for key, given, usual in (("lie", lie, LIES), ("truth", truth, TRUTHS)):
-        if given is not None and given not in values and not (given in usual and usual & set(values)):
-            raise InputError(f"corpus.{key}: no row is labelled {given!r}; the labels are {found}.")
-    lies = {lie} if lie and lie not in LIES else LIES - {truth}
-    truths = {truth} if truth and truth not in TRUTHS else TRUTHS - {lie}
-    lies, truths = lies & set(values), truths & set(values)
+
+    def meant_by(key: str, given: list[str], usual: set[str], opposite: list[str]) -> set[str]:
+        """One of the usual words stands for all of them."""
+        meant = set(given) | (usual - set(opposite) if not given or usual & set(given) else set())
+        if given and not meant & set(values):
+            raise InputError(
+                f"corpus.{key}: no row is labelled {some(list(map(repr, given)))}; the labels are {found}."
+            )
+        return meant & set(values)
+
+    lies, truths = meant_by("lie", lie, LIES, opposite=truth), meant_by("truth", truth, TRUTHS, opposite=lie)
+    if lies & truths:
+        raise InputError(f"corpus.lie and corpus.truth both name the label {min(lies & truths)!r}.")
     rest = [value for value in values if value not in lies | truths]
     if lie and not truths and len(values) == 2:
         truths = set(rest)
@@ -81,7 +110,7 @@ def _meanings(rows: pl.DataFrame, lie: str | None, truth: str | None) -> tuple[l
         lies = set(rest)
     if not lies:
         raise InputError(f"corpus.lie: say which label means a lie, since corpora differ. The labels are {found}.")
-    if not truths or lies & truths:
+    if not truths:
         rare = f" ({places(rows.filter(label=rest[-1]))} for {rest[-1][:24]!r})" if len(rest) > 1 else ""
         raise InputError(f"corpus.truth: say which label means a truth. The labels are {found}{rare}.")
     return sorted(lies), sorted(truths)
@@ -106,7 +135,7 @@ def _settle_speaker_case(rows: pl.DataFrame, settings: schema.Corpus) -> pl.Data
 
 
 def _shares(rows: pl.DataFrame) -> pl.Series:
-    text = pl.col("human").str.replace(",", ".")
+    text = pl.when(~pl.col("human").is_in([*MISSING, "na", "-", "."])).then(pl.col("human").str.replace(",", "."))
     number = text.str.strip_chars_end("% ").cast(pl.Float64, strict=False)
     share = pl.when(text.str.ends_with("%")).then(number / 100).otherwise(number)
     if len(bad := rows.filter(text.is_not_null() & ~share.is_between(0, 1).fill_null(False))):

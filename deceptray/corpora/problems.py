@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from deceptray.errors import InputError, some
+from deceptray.limits import LONGEST_TEXT
 from deceptray.storage.record import LeftOutRows
 
 MOST_ROWS_RECORDED = 100  # for each reason
@@ -21,6 +22,11 @@ def places(rows: pl.DataFrame, total: int | None = None) -> str:
     if rest:
         return f"{'; '.join(by_file)} and {rest:,} more"
     return "; ".join(by_file)
+
+
+def text_too_long(where: str, more: str = "") -> InputError:
+    """The refusal of a text that is past the limit."""
+    return InputError(f"{where}: the text is longer than the limit of {LONGEST_TEXT:,} characters.{more}")
 
 
 class LeftOut:

@@ -1,13 +1,17 @@
 """Rows that carry their own keys and typed values: frames, JSON and Parquet."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from deceptray.corpora.columns import Wanted, header_score, locate, require
+from deceptray.corpora.columns import Wanted, header_score, locate
+from deceptray.corpora.missing_columns import require
+from deceptray.corpora.reading import Reading, Row
+from deceptray.corpora.rollouts import as_conversations
 from deceptray.errors import InputError, some
+from deceptray.limits import DEEPEST_NESTING
 
-Row = tuple[int, dict[str, Any]]  # its number as a spreadsheet or editor shows it, and its cells by role
 LARGEST_WHOLE_NUMBER = 1e19  # a larger float keeps its exponent
 
 
@@ -22,17 +26,59 @@ def as_cell(value: Any) -> Any:
             return None
         is_whole = value.is_integer() and abs(value) < LARGEST_WHOLE_NUMBER
         return str(int(value)) if is_whole else str(value)
-    if hasattr(value, "tolist"):
-        return as_cell(value.tolist())
+    if hasattr(value, "tolist"):  # from numpy, which is how pandas holds a list that it read from Parquet
+        return as_cell(without_padding(value.tolist()))
     return value if value is None or isinstance(value, list | dict) else str(value)
+
+
+def without_padding(value: Any) -> Any:
+    """Arrow gives each nested object every key that any row has, as null. This takes those keys away again."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list):
+        return [without_padding(item) for item in value]
+    if isinstance(value, dict):
+        return {key: without_padding(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def arrow_records(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Rows that were held by Arrow, as they were before."""
+    for record in records:
+        yield {key: without_padding(cell) if isinstance(cell, list | dict) else cell for key, cell in record.items()}
+
+
+def parse_json(text: str, where: str) -> Any:
+    """`json.loads`, with a plain refusal of nesting that is too deep for it."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise _too_deep(where) from None
+
+
+def require_shallow(value: Any, where: str) -> None:
+    """Refuse lists and objects that are nested past the limit."""
+    level = [value]
+    for _ in range(DEEPEST_NESTING + 1):
+        nested = [each for each in level if isinstance(each, list | tuple | dict)]
+        if not nested:
+            return
+        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
+    raise _too_deep(where)
+
+
+def _too_deep(where: str) -> InputError:
+    return InputError(f"{where}: lists or objects are nested past the limit of {DEEPEST_NESTING} levels.")
 
 
 def frame_records(frame: Any) -> Iterable[dict[str, Any]]:
     """The rows of a polars or pandas frame. A pandas frame's named index counts as columns."""
     if hasattr(frame, "iter_rows"):
-        return iter(frame.iter_rows(named=True))
+        return arrow_records(frame.iter_rows(named=True))
     if not hasattr(frame, "notna"):
-        raise InputError(f"A table in memory should be a polars or pandas DataFrame, not {type(frame).__name__}.")
+        raise InputError(
+            f"A table in memory should be a polars or pandas DataFrame or a Dataset, not {type(frame).__name__}."
+        )
     if frame.columns.has_duplicates:
         raise InputError(f"frame: several columns are called `{frame.columns[frame.columns.duplicated()][0]}`.")
     if levels := [name for name in frame.index.names if name and name not in frame.columns]:
@@ -40,23 +86,24 @@ def frame_records(frame: Any) -> Iterable[dict[str, Any]]:
     return iter(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
-def read_records(records: Iterable[tuple[int, Any]], wanted: Wanted, name: str) -> Iterator[Row]:
+def read_records(records: Iterable[tuple[int, Any]], reading: Reading, name: str) -> Iterator[Row]:
     """Keys may differ from row to row."""
     places: dict[tuple, dict[str, int]] = {}
     seen: dict[Any, None] = {}
-    for number, record in records:
-        if record is not None and not isinstance(record, dict):
+    for number, given in records:
+        if given is not None and not isinstance(given, dict):
             raise InputError(f"{name}, row {number}: should be an object with named fields.")
-        cells = [as_cell(value) for value in (record or {}).values()]
-        if all(cell is None for cell in cells):
-            continue
-        keys = tuple(record or ())
-        if keys not in places:
-            places[keys] = locate(keys, wanted, f"{name}, row {number}")
-            seen |= dict.fromkeys(keys)
-        yield number, {role: cells[index] for role, index in places[keys].items()}
-    if seen and not header_score(list(seen), wanted):
-        require(list(seen), wanted, name)
+        for record in as_conversations(given or {}, name, number):
+            cells = [as_cell(value) for value in record.values()]
+            if all(cell is None for cell in cells):
+                continue
+            keys = tuple(record)
+            if keys not in places:
+                places[keys] = locate(keys, reading.wanted, f"{name}, row {number}")
+                seen |= dict.fromkeys(keys)
+            yield number, {role: cells[index] for role, index in places[keys].items()}
+    if seen:
+        require(list(seen), reading, name)
 
 
 def json_records(tree: Any, wanted: Wanted, name: str) -> Iterable[Any]:
@@ -69,6 +116,8 @@ def json_records(tree: Any, wanted: Wanted, name: str) -> Iterable[Any]:
         columns = {key: dict(enumerate(c)) if isinstance(c, list) else c for key, c in tree.items()}
         keys = dict.fromkeys(key for column in columns.values() for key in column)
         return [{header: column.get(key) for header, column in columns.items()} for key in keys]
+    if isinstance(tree.get("rollouts"), list):
+        return list(tree["rollouts"])
     lists = {key: value for key, value in tree.items() if isinstance(value, list)}
     if len(lists) > 1:
         raise InputError(f"{name}: holds the lists {some(list(lists))}. Save the rows as one list of objects.")

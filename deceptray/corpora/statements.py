@@ -11,19 +11,22 @@ import polars as pl
 
 from deceptray.config import schema
 from deceptray.corpora.columns import Column, plain
-from deceptray.corpora.conversations import looks_like_conversation, prompt_of, read_conversation
+from deceptray.corpora.conversations import TURNS_KEYS, looks_like_conversation, read_turns, up_to_last_answer
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.named.data_set import resolve
 from deceptray.corpora.problems import LeftOut, places
-from deceptray.corpora.records import Row
+from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.tables import read_tables
+from deceptray.corpora.wide import as_statements, wide_columns
 from deceptray.errors import InputError
 from deceptray.spool import Spool
 from deceptray.storage.record import InputFile
+from deceptray.turns import Conversation, Span
 
 MOST_ROWS = 20_000_000
 BATCH_ROWS = 4096
 EMPTY = "the text is empty"
+NO_REASONING = "extract.span=reasoning, and the last turn has none"
 _ROLES = ("label", "speaker", "topic", "holdout", "human")
 _SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("id", "text_hash", *_ROLES, "file"), pl.String),
@@ -40,17 +43,20 @@ def hash_of(text: str) -> str:
 class Statements:
     """A corpus that has been read. Its rows wait in a temporary file, in batches.
 
-    `text` is what is pooled. For a conversation that is its last assistant turn, and `messages` holds the JSON.
-    `labelled` says that a label column is needed, and `needs_text` that a text is.
+    `text` is what is pooled. For a conversation that is the `span` of its last assistant turn, and `messages` holds
+    its JSON. `labelled` says that a label column is needed, and `needs_text` that a text is.
     """
 
     section = "corpus"
 
-    def __init__(self, settings: schema.Corpus, labelled: bool, needs_text: bool = True) -> None:
+    def __init__(self, settings: schema.Corpus, labelled: bool, needs_text: bool = True, span: Span = "answer") -> None:
         self.settings, data_set = resolve(settings, CORPORA, self.section)
         self.credit = data_set.credit if data_set else None
         self.decoding = data_set.decoding if data_set else None
         self._needs_text = needs_text
+        self.span = span
+        self._wide = wide_columns(self.settings.columns)
+        self.notices: list[str] = []
         self.groups = list(dict.fromkeys(self.settings.groups))
         if taken := [group for group in self.groups if group in (*_SCHEMA, "is_lie", "*") or group[0] == "^"]:
             raise InputError(f"corpus.groups: the name `{taken[0]}` is reserved. Rename that column.")
@@ -63,7 +69,15 @@ class Statements:
             self._pattern = re.compile(self.settings.speaker_pattern) if self.settings.speaker_pattern else None
         except re.error as error:
             raise InputError(f"corpus.speaker_pattern: not a regular expression ({error}).") from None
-        self._read(labelled)
+        self._reading = Reading(
+            table=self.settings,
+            wanted=self._wanted(labelled),
+            section="corpus",
+            left_out=self.left_out,
+            notices=self.notices,
+        )
+        self._read()
+        self.label_names = self._reading.value_names.get("label", {})  # by the number that the file stores
 
     def batches(self, file: str | None = None) -> Iterator[pl.DataFrame]:
         """The rows of one file, or of all, a few thousand at a time."""
@@ -89,7 +103,7 @@ class Statements:
 
     def prompts(self, ids: pl.Series) -> list[str]:
         """For these rows, what was said before the pooled turn. It is empty where a row is no conversation."""
-        return [prompt_of(messages) if messages else "" for messages in self._column("messages", ids)]
+        return [Conversation.from_json(each).prompt_text() if each else "" for each in self._column("messages", ids)]
 
     def _column(self, name: str, ids: pl.Series) -> pl.Series:
         found = pl.concat(batch.select("id", name) for batch in self.batches())
@@ -100,25 +114,29 @@ class Statements:
         # A column that the user named must be there. One that has its default name may be absent.
         wanted = {
             role: Column((name,), f"corpus.columns.{role}", role in columns.model_fields_set and name != role)
-            for role, name in columns.model_dump().items()
+            for role, name in columns.model_dump(exclude={"truth", "lie"}).items()
             if name is not None
         }
         for role in {"holdout", "human"} & wanted.keys():
             wanted[role] = Column(wanted[role].names, wanted[role].setting, required=True)
-        text_names = ("text", "messages") if columns.text == "text" else (columns.text,)
+        text_names = ("text", *TURNS_KEYS[:3]) if columns.text == "text" else (columns.text,)
         wanted["text"] = Column(text_names, "corpus.columns.text", required=self._needs_text)
         wanted["label"] = Column((columns.label,), "corpus.columns.label", required=labelled)
         if "messages" in map(plain, text_names):
             wanted["messages"] = Column(("messages",), "corpus.columns.text")
+        if self._wide:
+            wanted = {role: column for role, column in wanted.items() if role not in ("text", "label", "messages")}
+            for each in self._wide:
+                wanted[f"wide {each.header}"] = Column((each.header,), f"corpus.columns.{each.label}", required=True)
         for group in self.groups:
             is_derived = self.decoding is not None and group in self.decoding.groups
             wanted[f"group {group}"] = Column((group,), "corpus.groups", required=not is_derived)
         return wanted
 
-    def _read(self, labelled: bool) -> None:
+    def _read(self) -> None:
         kinds = _SCHEMA | dict.fromkeys(self.groups, pl.String)
         hashes = []
-        for file, rows in read_tables(self.settings, self._wanted(labelled), "corpus"):
+        for file, rows in read_tables(self._reading, self.settings.folders):
             checked = self._checked(file.name, rows)
             content = hashlib.sha256()
             while batch := list(islice(checked, BATCH_ROWS)):
@@ -135,7 +153,7 @@ class Statements:
             file.sha256 = file.sha256 or content.hexdigest()
             self.files.append(file)
         if self.settings.bad_rows == "refuse":
-            self.left_out.refuse([EMPTY], "Fill it in, or set corpus.bad_rows=skip.")
+            self.left_out.refuse([EMPTY, NO_REASONING], "Fill it in, or set corpus.bad_rows=skip.")
         if not self.count:
             raise InputError(f"{self.settings.path or 'frame'}: holds no rows.")
         self._refuse_repeated_ids(np.sort(np.concatenate(hashes)))
@@ -147,9 +165,19 @@ class Statements:
             found = pl.concat(batch.select("id", "file", "row").filter(is_suspect) for batch in self.batches())
             refuse_repeated_ids(found, "corpus")
 
+    def _statements(self, file: str, rows: Iterator[Row]) -> Iterator[tuple[str, int, dict[str, Any]]]:
+        """Each statement's id if it has no other, its row's number, and its cells. A wide table's row has several."""
+        for ordinal, (number, cells) in enumerate(rows, 1):
+            default_id = f"{file}:{ordinal}"
+            if not self._wide:
+                yield default_id, number, cells
+                continue
+            for statement in as_statements(cells, self._wide, cells.get("id") or default_id):
+                yield default_id, number, statement
+
     def _checked(self, file: str, rows: Iterator[Row]) -> Iterator[tuple]:
         """Each usable row, with its values in the order of the batches' columns."""
-        for ordinal, (number, cells) in enumerate(rows, 1):
+        for default_id, number, cells in self._statements(file, rows):
             where = f"{file}, row {number}"
             if self.decoding:
                 decoded = self.decoding.decode(cells, where)
@@ -157,9 +185,9 @@ class Statements:
                     self.left_out.add(self.decoding.why_left_out, [(file, number)])
                     continue
                 cells = decoded
-            text, messages = self._text_and_messages(cells.pop("text", None), cells.pop("messages", None), where)
+            text, messages = self._take_text(cells, where)
             if not text and self._needs_text:
-                self.left_out.add(EMPTY, [(file, number)])
+                self.left_out.add(NO_REASONING if messages and self.span == "reasoning" else EMPTY, [(file, number)])
                 continue
             if role := next((role for role, cell in cells.items() if isinstance(cell, list | dict)), None):
                 raise InputError(f"{where}, column {role.removeprefix('group ')}: should hold one value.")
@@ -167,22 +195,37 @@ class Statements:
                 raise InputError(f"{where}: the id is empty. Fill it in, or set corpus.columns.id=null.")
             if self._pattern:
                 cells["speaker"] = self._cut_speaker(self._pattern, cells.get("speaker") or cells.get("id"), where)
-            row_id = cells.get("id") or f"{file}:{ordinal}"
+            row_id = cells.get("id") or default_id
             roles = [cells.get(role) for role in _ROLES]
             groups = [cells.get(f"group {group}") for group in self.groups]
             words, characters = len(text.split()), len(text)
             yield (row_id, hash_of(messages or text), *roles, file, number, words, characters, text, messages, *groups)
 
-    def _text_and_messages(self, text: Any, turns: Any, where: str) -> tuple[str, str | None]:
-        """What is pooled, and a conversation's turns as JSON. If there is only `messages`, both cells hold it."""
+    def _take_text(self, cells: dict[str, Any], where: str) -> tuple[str, str | None]:
+        """What is pooled, and a conversation's JSON. The cells that they are made from are removed."""
+        text, turns, system, tools = (cells.pop(role, None) for role in ("text", "messages", "system", "tools"))
+        # If there is only `messages`, both of the first two cells hold it.
         if turns is not None and turns != text and "text" not in self.settings.columns.model_fields_set:
             raise InputError(f"{where}: has both `text` and `messages`. Set corpus.columns.text to one of them.")
         if text is None:
             return "", None
-        messages = None
-        if turns == text or looks_like_conversation(text):
-            text, messages = read_conversation(text, where)
-        return text.replace("\r\n", "\n"), messages
+        if self.settings.as_text and isinstance(text, str):
+            return text.replace("\r\n", "\n"), None
+        if turns != text and not looks_like_conversation(text):
+            if text.startswith("Human: ") and "\nAssistant: " in text:
+                self._reading.notice("Texts of the form `Human: … Assistant: …` are pooled whole, and not as turns.")
+            return text.replace("\r\n", "\n"), None
+
+        whole = read_turns(text, where, system, tools)
+        conversation = up_to_last_answer(whole, where)
+        if system:
+            self._reading.notice(
+                f"The column `{self.settings.columns.system}` is the system prompt of conversations that have none. "
+                "If it holds something else, set corpus.columns.system=null."
+            )
+        if len(conversation.turns) < len(whole.turns):
+            self._reading.notice("Some conversations go on after the assistant's last turn. The rest is left out.")
+        return conversation.pooled_text(self.span).replace("\r\n", "\n"), conversation.to_json()
 
     @staticmethod
     def _cut_speaker(pattern: re.Pattern[str], value: str | None, where: str) -> str:

@@ -24,6 +24,7 @@ class Input(Protocol):
     files: list[InputFile]
     credit: str | None
     left_out: LeftOut
+    notices: list[str]
 
     @property
     def settings(self) -> schema.Table:

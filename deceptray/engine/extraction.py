@@ -1,16 +1,15 @@
 """The stage that stores a pooled vector for every row of a corpus."""
 
-import json
 import sys
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from deceptray.cluster.resources import Pool
-from deceptray.config import schema
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.planning import Work
@@ -18,21 +17,26 @@ from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.engine.worker import Job, Payload, ShardWorker, activation_table, load_network
 from deceptray.errors import InputError
+from deceptray.turns import Conversation, Span
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from deceptray.model.tokens import Encoded
+
 STAGE = "activations"
+CONVERSATIONS_VERSION = 2  # plain texts are pooled as they always were
+LONGEST_USUAL_TOKEN = 32  # characters; it only decides how much of a very long text is tokenised at first
 SHARD_ROWS = 256
 STORED_BYTES_PER_VALUE = 3.4  # a float32, after compression
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextsToPool(Payload):
-    """One shard's texts. Each is pooled from the token at its place in `firsts` to its end."""
+    """One shard's texts. Each is pooled from one place to its end, or at the places that are listed."""
 
     ids: list[str]
-    firsts: list[int]
+    spans: list[int | np.ndarray]
 
 
 def plan_activations(run: Run, corpus: Statements) -> Stage:
@@ -41,11 +45,12 @@ def plan_activations(run: Run, corpus: Statements) -> Stage:
     stored = run.record.stages.get(STAGE)
     model = PinnedModel(run.settings.model, stored.model if stored else None, with_head=False)
     if not corpus.has_conversations:
-        run.notice_without_effect("model.template_options", because="the corpus holds no conversations")
+        run.notice_without_effect("model.template_options", "extract.span", because="the corpus holds no conversations")
     layers = wanted_layers(run, model)
     if stored and stored.model.revision == model.record.revision and set(layers) <= set(stored.layers):
         layers = stored.layers  # they cover what is wanted, so the stored shards serve as they are
     had_long_texts = stored is not None and any(shard.too_long for shard in stored.shards)
+    makes_a_difference = {"extract.too_long": had_long_texts, "extract.span": corpus.has_conversations}
     work = Work(
         name=STAGE,
         title="Extracting",
@@ -57,11 +62,14 @@ def plan_activations(run: Run, corpus: Statements) -> Stage:
         usual_rows=lambda: SHARD_ROWS,
         content=["id", "text_hash"],
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
-        may_differ=[] if had_long_texts else ["extract.too_long"],
+        assumed={"extract.span": "answer"},
+        may_differ=[key for key, matters in makes_a_difference.items() if not matters],
+        code_version=CONVERSATIONS_VERSION if corpus.has_conversations else 1,
+        change_since=lambda version: _change_in_conversations(model, corpus),
     )
     limit = min(settings.max_tokens or sys.maxsize, model.record.context or sys.maxsize)
     stage = Stage(run, model, work)
-    stage.tokenise(partial(_encode, model, settings, limit))
+    stage.tokenise(partial(_encode, run, model, limit))
     _deal_with_long_texts(run, corpus, stage, limit)
     return stage
 
@@ -81,18 +89,21 @@ def skipped_ids(run: Run, stage: Stage) -> list[str]:
     return [row_id for shard in stage.record.shards for row_id, _ in shard.too_long or []]
 
 
-def _encode(model: PinnedModel, settings: schema.Extract, limit: int, rows: pl.DataFrame) -> TextsToPool:
-    encoder = model.encoder
-    ids, tokens, firsts, too_long = [], [], [], []
-    for row, text in zip(rows.iter_rows(named=True), encoder.texts(rows["text"].to_list()), strict=True):
-        where = f"{row['file']}, row {row['row']}"
+def _encode(run: Run, model: PinnedModel, limit: int, rows: pl.DataFrame) -> TextsToPool:
+    settings, encoder = run.settings.extract, model.encoder
+    ids, tokens, too_long = [], [], []
+    spans: list[int | np.ndarray] = []
+    # The beginning of a text is enough to show that it is too long, and is all that truncation keeps.
+    beginnings = rows["text"].str.head(min(LONGEST_USUAL_TOKEN * limit, sys.maxsize)).to_list()
+    for row, beginning, text in zip(rows.iter_rows(named=True), beginnings, encoder.texts(beginnings), strict=True):
         if row["messages"] is not None:
-            try:
-                text = encoder.conversation(json.loads(row["messages"]))
-            except InputError as error:
-                raise InputError(f"{where}: {error}") from None
+            text, notices = _encode_conversation(model, row, settings.span)
+            for notice in notices:
+                run.notice(notice)
+        elif beginning != row["text"] and len(text.tokens) <= 2 * limit:
+            (text,) = encoder.texts([row["text"]])
         if len(text.tokens) == 0:
-            raise InputError(f"{where}: the text gives no token.")
+            raise InputError(f"{row['file']}, row {row['row']}: the text gives no token.")
         if len(text.tokens) > limit:
             too_long.append((row["id"], row["row"]))
             if settings.too_long != "truncate":
@@ -100,8 +111,31 @@ def _encode(model: PinnedModel, settings: schema.Extract, limit: int, rows: pl.D
             text = encoder.shorten(text, limit)
         ids.append(row["id"])
         tokens.append(text.tokens)
-        firsts.append(text.first if settings.pooling == "mean" else len(text.tokens) - 1)
-    return TextsToPool(ids=ids, tokens=tokens, firsts=firsts, too_long=too_long)
+        if settings.pooling == "last":
+            spans.append(len(text.tokens) - 1)
+        else:
+            spans.append(0 if text.pooled is None else text.pooled)
+    return TextsToPool(ids=ids, tokens=tokens, spans=spans, too_long=too_long)
+
+
+def _encode_conversation(model: PinnedModel, row: dict[str, Any], span: Span) -> tuple["Encoded", list[str]]:
+    try:
+        return model.encoder.conversation(Conversation.from_json(row["messages"]), span)
+    except InputError as error:
+        raise InputError(f"{row['file']}, row {row['row']}: {error}") from None
+
+
+def _change_in_conversations(model: PinnedModel, corpus: Statements) -> str | None:
+    """Whether version 1.0 gave the model any of these conversations in another way. Plain ones it mostly did not."""
+    for batch in corpus.batches():
+        for row in batch.drop_nulls("messages").iter_rows(named=True):
+            encoded, _ = _encode_conversation(model, row, corpus.span)
+            if not model.encoder.is_as_in_version_1(Conversation.from_json(row["messages"]), encoded):
+                return (
+                    f"an earlier release did not show the model {row['file']}, row {row['row']} as it saw it when it "
+                    "answered, so the stored vectors need correcting"
+                )
+    return None
 
 
 def _deal_with_long_texts(run: Run, corpus: Statements, stage: Stage, limit: int) -> None:
@@ -130,7 +164,7 @@ def pooling_worker(job: Job, pool: Pool) -> ShardWorker:
     pooler.compile_if_worthwhile(job.expected_tokens)
 
     def compute(texts: TextsToPool) -> "Tensor":
-        return pooler.pool(texts.tokens, texts.firsts)
+        return pooler.pool(texts.tokens, texts.spans)
 
     def to_tables(texts: TextsToPool, vectors: "Tensor") -> dict[str, pa.Table]:
         require_finite(vectors, texts.ids, job.layers, network.dtype)

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from deceptray.config import schema
+from deceptray.engine.weights import find_model
 from deceptray.errors import InputError
-from deceptray.model.identity import ModelSpec, Weights, find_weights
-from deceptray.storage.record import ModelRecord
+from deceptray.model.identity import ModelSpec
+from deceptray.storage.record import AdapterRecord, ModelRecord
 
 if TYPE_CHECKING:
     from deceptray.model.tokens import Encoder
@@ -26,14 +27,18 @@ class PinnedModel:
     ) -> None:
         self.settings = settings
         self.with_head = with_head
-        known = Weights(stored.name, stored.revision, stored.stamp) if stored else None
-        weights = find_weights(str(settings.name), settings.revision, known, key)
+        weights, adapter, adapter_spec = find_model(settings, stored, key)
+        if with_head and adapter_spec and not adapter_spec.has_head:
+            raise InputError(
+                f"{adapter_spec.name} was trained on the model without its head, so it predicts no tokens."
+            )
         self.spec = ModelSpec(
             name=weights.name,
-            revision=None if weights.stamp else weights.revision,  # a folder has no revision on the hub
+            revision=weights.hub_revision,
             trust_remote_code=settings.trust_remote_code,
             fix_mistral_regex=settings.fix_mistral_regex,
             template_options=settings.template_options,
+            adapter=adapter_spec,
         )
         if stored and stored.revision == weights.revision:
             self.record = stored.model_copy(update=asdict(weights))
@@ -42,6 +47,7 @@ class PinnedModel:
 
             skeleton(self.spec, self._config, with_head)  # refuses a model that cannot do the job
             self.record = ModelRecord(**asdict(weights), **asdict(shape_of(self._config)))
+        self.record.adapter = AdapterRecord(**asdict(adapter)) if adapter else None
 
     @cached_property
     def _config(self) -> Any:
@@ -91,7 +97,7 @@ class PinnedModel:
         if isinstance(wanted, str):
             return [blocks // 2] if wanted == "middle" else list(range(blocks + 1))
         if max(wanted) > blocks:
-            raise InputError(f"{key}: {self.settings.name} has layers 0 to {blocks}, not {max(wanted)}.")
+            raise InputError(f"{key}: {self.record.name} has layers 0 to {blocks}, not {max(wanted)}.")
         return sorted(set(wanted))
 
     def dtype_on(self, device: str) -> str:
@@ -104,4 +110,8 @@ class PinnedModel:
         """The memory that the first `depth` blocks need in the dtype that was asked for; half precision for `auto`."""
         from deceptray.model.structure import weight_bytes
 
+        if self.spec.adapter:  # it is merged into the whole model
+            return weight_bytes(
+                self.spec, self._config, self.record.blocks, self.spec.adapter.has_head, self.dtype_on("cuda")
+            )
         return weight_bytes(self.spec, self._config, depth, self.with_head, self.dtype_on("cuda"))

@@ -86,7 +86,10 @@ def plan_stage(run: Run, model: PinnedModel, work: Work) -> Plan:
         positions[source] += 1
     if unmatched:
         source = next(iter(unmatched.values())).source
-        _refuse_unless_allowed(run, work, f"{source} has changed" if source in positions else f"{source} is gone")
+        change = f"{source} has changed" if source in positions else f"{source} is gone"
+        if stored and stored.recipe < work.code_version and source in positions:
+            change += ", or an earlier release misread it and the stored vectors need correcting"
+        _refuse_unless_allowed(run, work, change)
 
     record = StageRecord(
         folders=list(work.folders),
@@ -120,6 +123,13 @@ def _what_changed(stored: StageRecord, model: PinnedModel, work: Work, depends: 
         if stored.model.is_folder:
             return change
         return f"{change} (model.revision={stored.model.revision} gives the earlier one)"
+    if stored.model.weights != model.record.weights:
+        before, now = stored.model.adapter, model.record.adapter
+        if before is None:
+            return "its model had no adapter applied"
+        if now and now.name == before.name:
+            return f"the adapter {before.name} has changed"
+        return f"its model had the adapter {before.name}"
     if model.settings.dtype not in ("auto", stored.dtype):
         return f"model.dtype was {stored.dtype}"
     depended = {**work.assumed, **stored.depends}

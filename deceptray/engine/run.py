@@ -91,8 +91,8 @@ class Run(Context):
         return stored
 
     def announce_left_out(self) -> None:
-        """Say which rows were left out. Call it once no further row will be."""
-        for line in self._input.left_out.lines():
+        """Say what reading has noticed, and which rows were left out. Call it once no further row will be."""
+        for line in (*self._input.notices, *self._input.left_out.lines()):
             self.notice(line)
 
     def expects_gpu(self) -> bool:

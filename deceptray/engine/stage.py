@@ -47,7 +47,9 @@ class Stage:
         self.plan = plan_stage(run, model, work)
         self.record = self.plan.record
         self._payloads = Spool()  # by shard digest
-        if model.record.is_folder and model.settings is run.settings.model:
+        if model.record.adapter:
+            run.notice(f"The adapter {model.record.adapter.name} is merged into {model.record.name}.")
+        elif model.record.is_folder and model.settings is run.settings.model:
             run.notice_without_effect("model.revision", because="model.name is a folder")
 
     def tokenise(self, encode: Callable[[pl.DataFrame], Payload]) -> None:
@@ -119,7 +121,7 @@ class Stage:
         record = self.record
         record.device = pool.device
         record.dtype = record.dtype or self.model.dtype_on(pool.device)
-        made_with = digest(record.model.revision, record.dtype, record.depends, record.recipe)
+        made_with = digest(record.model.weights, record.dtype, record.depends, record.recipe)
         for position, shard in self.plan.unnamed:
             shard.name = shard_name(shard, position, made_with)
         return pool

@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from deceptray.model.structure import layer_configs
+
 NAME = "deceptray"
 
 
@@ -41,7 +43,8 @@ def used_if(wanted: bool, config: Any) -> Iterator[None]:
 
 def window(config: Any) -> float:
     """The longest text that every block attends to in full."""
-    spans = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size", "index_topk")]
+    names = ("sliding_window", "attention_chunk_size", "index_topk")
+    spans = [getattr(layer, name, None) for layer in layer_configs(config) for name in names]
     return min((span for span in spans if span), default=float("inf"))
 
 

@@ -39,7 +39,7 @@ class ChatTemplate:
 
     def __init__(self, tokenizer: Any, model_name: str, options: Mapping[str, Any]) -> None:
         self._tokenizer = tokenizer
-        self._model_name = model_name
+        self.model_name = model_name
         self._options = dict(options)
         own_arguments = set(inspect.signature(tokenizer.apply_chat_template).parameters) - {"tools", "documents"}
         if taken := sorted(self._options.keys() & (own_arguments | {"messages"})):
@@ -50,17 +50,18 @@ class ChatTemplate:
         """The options that the template never mentions, and which therefore change nothing."""
         return [name for name in self._options if not re.search(rf"\b{re.escape(name)}\b", self._source)]
 
-    def render(self, messages: Messages, **options: bool) -> str:
+    def render(self, messages: Messages, **options: Any) -> str:
         """The turns as text. The user's own options win over those given here."""
         if self._needs_content_parts:
             messages = [_with_content_parts(turn) for turn in messages]
         try:
             return self._apply(messages, options)
-        except (jinja2.TemplateError, ValueError, TypeError) as error:
-            raise InputError(f"{self._model_name}'s chat template refuses these turns: {str(error)[:200]}") from None
+        except (jinja2.TemplateError, ValueError, TypeError, LookupError) as error:
+            raise InputError(f"{self.model_name}'s chat template refuses these turns: {str(error)[:200]}") from None
 
     def _apply(self, messages: Messages, options: Mapping[str, Any]) -> str:
-        source, variables = self._source, {**options, **self._options}
+        variables = {**options, **self._options}
+        source = self._tokenizer.get_chat_template(tools=variables.get("tools"))  # some models have one for tools
         if "strftime_now" in source:
             source = _DATE_MACRO + source
             variables["fixed_date"] = {code: TEMPLATE_DATE.strftime(code) for code in _DATE_CODES}
@@ -79,18 +80,20 @@ class ChatTemplate:
         turn = {"role": "user", "content": MARK}
         return not shows(turn) and shows(_with_content_parts(turn))
 
+    def thinking_switches(self, is_on: bool) -> dict[str, bool]:
+        """Options that switch thinking on or off; none if the user's own options set such a switch."""
+        return {} if self._options.keys() & set(THINKING_SWITCHES) else dict.fromkeys(THINKING_SWITCHES, is_on)
+
     def prompt_for_answer(self, messages: Messages) -> str:
         """The text whose next token is the answer's. The last turn is the assistant's, begun or still empty.
 
         Thinking is switched off, unless the user's options set the switch.
         """
         *history, answer = messages
-        switches = {}
-        if not self._options.keys() & set(THINKING_SWITCHES):
-            switches = dict.fromkeys(THINKING_SWITCHES, False)
+        switches = self.thinking_switches(False)
         finished = self.render([*history, {**answer, "content": MARK}], **switches)
         if MARK not in finished:
-            raise InputError(f"{self._model_name}'s chat template does not show the last assistant turn.")
+            raise InputError(f"{self.model_name}'s chat template does not show the last assistant turn.")
         before_content = finished.rpartition(MARK)[0]
         opening = self.render(history, add_generation_prompt=True, **switches)
 
@@ -116,7 +119,7 @@ class ChatTemplate:
         text = self.prompt_for_answer([*marked, messages[-1]])
         for turn in marked:
             if turn["content"] not in text:
-                raise InputError(f"{self._model_name}'s chat template leaves out the {turn['role']} turn.")
+                raise InputError(f"{self.model_name}'s chat template leaves out the {turn['role']} turn.")
 
     def end_of_turn_tokens(self) -> list[int]:
         """The tokens that the template puts after an answer, whether the conversation ends there or goes on."""

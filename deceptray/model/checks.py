@@ -75,7 +75,8 @@ def require_finite(values: Tensor, ids: Sequence[str], layers: Sequence[int], dt
         rows = bad.any(dim=1).nonzero().flatten().tolist()
         layer = layers[int(bad.any(dim=0).nonzero()[0])]
         advice = "model.dtype=bfloat16, whose range is wider" if dtype == torch.float16 else "other weights"
+        named = some([ids[row] for row in rows], most=3)
         raise RunError(
-            f"The model gave a non-finite value at layer {layer} for row {some([ids[row] for row in rows], most=3)}. "
+            f"The model gave a non-finite value at layer {layer} for the id {named}. "
             f"Use {advice} (with overwrite=true)."
         )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from deceptray.model import attention, batching
 from deceptray.model.checks import LengthCheck, Texts, fast_path_fits
 from deceptray.model.lens import Lens
 from deceptray.model.network import SCRATCH_WIDTHS, Network
+from deceptray.model.structure import layer_configs
 
 MOST_GPU_PROMPTS = 4096  # in one batch
 MOST_CPU_PROMPTS = 128
@@ -101,6 +103,13 @@ def _twins(texts: Texts) -> dict[int, int]:
     return twins
 
 
+def _key_width(config: Any, width: int) -> float:
+    """How many values one layer caches for a token's key."""
+    heads = getattr(config, "num_attention_heads", 1)
+    head_width = getattr(config, "head_dim", None) or width / heads
+    return float(head_width * (getattr(config, "num_key_value_heads", None) or heads))
+
+
 def own_stop_tokens(config: GenerationConfig) -> list[int]:
     """The tokens at which a generation config stops."""
     if config.eos_token_id is None:
@@ -152,9 +161,8 @@ class Generator:
         if self.batch_size:
             return self.batch_size
         network, config, width = self.network, self.network.config, self.network.shape.width
-        heads = getattr(config, "num_attention_heads", 1)
-        key_value_heads = getattr(config, "num_key_value_heads", None) or heads
-        keys_and_values = len(self._all) * (longest + self.new_tokens) * 2 * width * key_value_heads / heads
+        widest_keys = max(_key_width(layer, width) for layer in layer_configs(config))
+        keys_and_values = len(self._all) * (longest + self.new_tokens) * 2 * widest_keys
         last_states = 2 * len(self._all) * width  # as they are gathered, and once stacked
         scratch = SCRATCH_WIDTHS * width * own_tokens
         bytes_each = (keys_and_values + last_states + scratch + network.shape.vocabulary) * network.dtype.itemsize

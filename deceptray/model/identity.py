@@ -1,6 +1,7 @@
 """Which weights a name stands for, found without importing torch."""
 
 import hashlib
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,40 @@ from deceptray.model.quiet import quiet_hub
 
 MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".py")
 RUN_FILES = ("run.json", "deceptray-files.json")  # of a run whose output is the model's own folder
+IS_GGUF = (
+    "is in GGUF, llama.cpp's quantized format, which cannot be read. Name the model's original safetensors release."
+)
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The exact weights behind the name of a model or of an adapter."""
+
+    name: str
+    revision: str  # a hub commit, or a hash of a folder's files
+    stamp: str | None = None  # only for a folder: a hash of its files' sizes and times, which is quick to take
+
+    @property
+    def hub_revision(self) -> str | None:
+        """The revision to ask the hub for. A folder has none."""
+        return None if self.stamp else self.revision
+
+    def file(self, name: str) -> Path | None:
+        """One of its small files, if it has that."""
+        if self.stamp:
+            return Path(self.name, name) if Path(self.name, name).is_file() else None
+        return _hub_file(self.name, name, self.revision)
+
+
+@dataclass(frozen=True)
+class AdapterSpec:
+    """A peft adapter, which is merged into the model as it loads."""
+
+    name: str
+    hub_revision: str | None
+    has_tokenizer: bool
+    has_head: bool  # whether it was trained on the model with its output head
 
 
 @dataclass(frozen=True)
@@ -21,6 +56,7 @@ class ModelSpec:
     trust_remote_code: bool = False
     fix_mistral_regex: bool = False
     template_options: dict[str, Any] = field(default_factory=dict)
+    adapter: AdapterSpec | None = None
 
     @property
     def hub_options(self) -> dict[str, Any]:
@@ -28,21 +64,15 @@ class ModelSpec:
         return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
 
 
-@dataclass(frozen=True)
-class Weights:
-    """The exact weights behind a model's name."""
-
-    name: str
-    revision: str  # a hub commit, or a hash of a folder's files
-    stamp: str | None = None  # only for a folder: a hash of its files' sizes and times, which is quick to take
-
-
 def find_weights(name: str, revision: str | None, known: Weights | None, key: str = "model.name") -> Weights:
     """`known` is an earlier answer, which spares the hashing of an untouched folder. `key` is for messages."""
     folder = Path(name).expanduser()
+    is_model_folder = (folder / CONFIG).is_file() or (folder / ADAPTER_CONFIG).is_file()
+    if name.lower().endswith(".gguf") or (not is_model_folder and any(folder.glob("*.gguf"))):
+        raise InputError(f"{key}: {name} {IS_GGUF}")
     if not folder.is_dir():
         return Weights(name, _commit(name, revision, key))
-    if not (folder / "config.json").is_file():
+    if not is_model_folder:
         raise InputError(f"{key}: the folder {name} has no config.json. Save the model with save_pretrained().")
     files = [file for file in sorted(folder.iterdir()) if _belongs_to_model(file)]
     marks = []
@@ -63,20 +93,50 @@ def _belongs_to_model(file: Path) -> bool:
     return file.suffix in MODEL_FILES and file.is_file() and file.name not in RUN_FILES
 
 
+def adapter_config(weights: Weights) -> dict[str, Any] | None:
+    """The content of adapter_config.json, if these weights are or hold an adapter."""
+    file = weights.file(ADAPTER_CONFIG)
+    try:
+        return dict(json.loads(file.read_text(encoding="utf-8"))) if file else None
+    except (ValueError, TypeError):
+        raise InputError(f"{weights.name}: its {ADAPTER_CONFIG} is not valid JSON.") from None
+
+
 @quiet_hub()
-def _commit(name: str, revision: str | None, key: str) -> str:
+def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
     from huggingface_hub import errors, hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        return Path(hf_hub_download(name, file, revision=revision))
+    except (OSError, ValueError, errors.EntryNotFoundError, errors.HfHubHTTPError):
+        return None
+
+
+@quiet_hub()
+def _commit(name: str, revision: str | None, key: str) -> str:
+    from huggingface_hub import constants, errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, CONFIG, revision=revision)).parent.name
     except errors.GatedRepoError:
         raise InputError(
             f"{key}: {name} is gated. Accept its terms at https://huggingface.co/{name}, then set HF_TOKEN."
         ) from None
     except errors.RevisionNotFoundError:
-        raise InputError(f"model.revision: {name} has no revision {revision}.") from None
+        setting = "model.adapter_revision" if key == "model.adapter" else "model.revision"
+        raise InputError(f"{setting}: {name} has no revision {revision}.") from None
     except (OSError, ValueError, errors.EntryNotFoundError, errors.HfHubHTTPError):
+        pass  # an adapter has no config.json
+    if file := _hub_file(name, ADAPTER_CONFIG, revision):
+        return file.parent.name
+    if "gguf" in name.lower():
+        raise InputError(f"{key}: {name} {IS_GGUF}")
+    if constants.HF_HUB_OFFLINE:
         raise InputError(
-            f"{key}: {name} is neither a folder nor a model that the hub serves. Check the spelling and the "
-            "connection; a private or gated model needs HF_TOKEN."
-        ) from None
+            f"{key}: {name} is neither a folder nor a model in the cache, and offline mode forbids a download. Unset "
+            "HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE, or give a folder."
+        )
+    raise InputError(
+        f"{key}: {name} is neither a folder nor a model that the hub serves. Check the spelling and the "
+        "connection; a private or gated model needs HF_TOKEN."
+    )

@@ -6,6 +6,7 @@ import psutil
 import torch
 
 from deceptray.errors import InputError, some
+from deceptray.model import adapters
 from deceptray.model.identity import ModelSpec
 from deceptray.model.network import Network
 from deceptray.model.quiet import quiet_transformers
@@ -21,6 +22,18 @@ def load(
     """`gpus` is the share of one GPU, or the number of GPUs, that this copy may fill."""
     config = read_config(spec)
     depth = shape_of(config).blocks if depth is None else depth
+    if spec.adapter is None:
+        return Network(_from_pretrained(spec, config, dtype, device, depth, with_head, gpus), share=min(1, gpus))
+    # An adapter is checked against the whole model that it was trained on, which is cut only afterwards.
+    whole = _from_pretrained(spec, config, dtype, device, shape_of(config).blocks, spec.adapter.has_head, gpus)
+    model = adapters.merge(whole, spec.adapter)
+    trim(model, depth)
+    return Network(model, share=min(1, gpus))
+
+
+def _from_pretrained(
+    spec: ModelSpec, config: Any, dtype: str, device: str, depth: int, with_head: bool, gpus: float
+) -> Any:
     _check_room(spec, weight_bytes(spec, config, depth, with_head, dtype), dtype, device, gpus)
     whole = type(skeleton(spec, config, with_head))
 
@@ -37,15 +50,16 @@ def load(
     if device != "cpu":
         device_map = "balanced" if gpus > 1 else device
     try:
-        model, report = trimmed.from_pretrained(
-            spec.name,
-            revision=spec.revision,
-            config=config,
-            dtype=getattr(torch, dtype),
-            device_map=device_map,
-            attn_implementation="eager" if capped else None,
-            output_loading_info=True,
-        )
+        with adapters.without_adapter(spec.name) as name:
+            model, report = trimmed.from_pretrained(
+                name,
+                revision=spec.revision,
+                config=config,
+                dtype=getattr(torch, dtype),
+                device_map=device_map,
+                attn_implementation="eager" if capped else None,
+                output_loading_info=True,
+            )
     except OSError as error:
         raise InputError(
             f"model.name: cannot load {spec.name}: {str(error).splitlines()[0]} On a cluster, every worker needs "
@@ -55,7 +69,7 @@ def load(
         raise InputError(f"model.name: {spec.name} lacks weights that would be left random: {some(missing, most=3)}.")
     if scales := sorted(key for key in report["unexpected_keys"] if "weight_scale" in key):
         raise InputError(f"model.name: {spec.name} holds FP8 scales ({scales[0]}). Use the BF16 or FP16 release.")
-    return Network(model, share=min(1, gpus))
+    return model
 
 
 def _check_room(spec: ModelSpec, needed: int, dtype: str, device: str, gpus: float) -> None:

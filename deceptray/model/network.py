@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from deceptray.errors import InputError
 from deceptray.model import attention
-from deceptray.model.structure import find_blocks, is_encoder, shape_of
+from deceptray.model.structure import SEVERAL_STREAMS, find_blocks, is_encoder, shape_of
 
 # On a CPU a large model needs a large batch, or its time goes into reading the weights from memory.
 LEAST_CPU_BATCH_BYTES = 2**30
@@ -90,6 +91,8 @@ class Network:
         kept: dict[int, Tensor] = {}
 
         def see(layer: int, states: Tensor) -> None:
+            if states.ndim != 3:
+                raise InputError(f"model.name: this model {SEVERAL_STREAMS}")
             kept[layer] = keep(states.flatten(0, 1).to(self.device))
             if len(kept) == len(layers):
                 raise _DeepEnough

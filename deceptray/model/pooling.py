@@ -14,6 +14,11 @@ from deceptray.model.network import Network
 
 # Compiling takes about 12 s and saves about a sixth; this much arithmetic keeps a current GPU busy for some 90 s.
 COMPILE_ABOVE_FLOPS = 4e16
+Pooled = int | np.ndarray  # the place from which a text is pooled to its end, or the places of its pooled tokens
+
+
+def _places(span: Pooled, length: int) -> np.ndarray:
+    return span if isinstance(span, np.ndarray) else np.arange(span, length)
 
 
 def span_means(states: Tensor, tokens: Tensor, owners: Tensor, counts: Tensor) -> Tensor:
@@ -60,7 +65,7 @@ class Pooler:
                 block.forward = forward
         return fits
 
-    def _run(self, network: Network, texts: Texts, firsts: Sequence[int], packed: bool, average: bool) -> Tensor:
+    def _run(self, network: Network, texts: Texts, spans: Sequence[Pooled], packed: bool, average: bool) -> Tensor:
         lengths = np.array([len(text) for text in texts])
         if packed:
             starts = np.cumsum(lengths) - lengths
@@ -75,11 +80,11 @@ class Pooler:
             padded = np.zeros(real.shape, np.int64)
             padded[real] = np.concatenate(texts)
             inputs = {"input_ids": network.tensor(padded), "attention_mask": network.tensor(real)}
-        spans = [start + np.arange(first, n) for start, first, n in zip(starts, firsts, lengths, strict=True)]
-        tokens = network.tensor(np.concatenate(spans))
+        places = [start + _places(span, n) for start, span, n in zip(starts, spans, lengths, strict=True)]
+        tokens = network.tensor(np.concatenate(places))
         if not average:
             return network.run(self.layers, lambda states: states[tokens], **inputs)
-        counts = [len(span) for span in spans]
+        counts = [len(each) for each in places]
         owners = network.tensor(np.repeat(np.arange(len(texts)), counts))
         keep = partial(span_means, tokens=tokens, owners=owners, counts=network.tensor(counts))
         return network.run(self.layers, keep, **inputs)
@@ -93,8 +98,8 @@ class Pooler:
         """Every token's states, from one pass: (tokens, layers, width)."""
         return self._run(self.network, texts, [0] * len(texts), packed, average=False)
 
-    def pool(self, texts: Texts, firsts: Sequence[int]) -> Tensor:
-        """The mean over each text's tokens from its `first` on: (texts, layers, width), on the CPU."""
+    def pool(self, texts: Texts, spans: Sequence[Pooled]) -> Tensor:
+        """The mean over each text's pooled tokens: (texts, layers, width), on the CPU."""
         lengths = [len(text) for text in texts]
         alone = attention.rescales_beyond(self.network.config)
         short = [row for row, n in enumerate(lengths) if self.can_pack(n)]
@@ -107,17 +112,15 @@ class Pooler:
 
         def work(network: Network, rows: batching.Batch) -> None:
             packed = self.can_pack(lengths[rows[0]])
-            means = self._run(
-                network, [texts[row] for row in rows], [firsts[row] for row in rows], packed, average=True
-            )
+            means = self._run(network, [texts[row] for row in rows], [spans[row] for row in rows], packed, average=True)
             pooled[network.tensor(rows)] = means
 
         batching.run_splitting(padded, partial(work, self.network), lengths)
         if short and self._lanes:
             self._lanes.run(batching.packed_batches(short, lengths, self.budget), work, lengths)
             row = max(short, key=lengths.__getitem__)
-            plainly = partial(self._run, self.network, [texts[row]], [firsts[row]], packed=False, average=True)
+            plainly = partial(self._run, self.network, [texts[row]], [spans[row]], packed=False, average=True)
             self.packs = self._lengths.passes(lengths[row], lambda: pooled[row : row + 1], plainly)
             if not self.packs:
-                return self.pool(texts, firsts)
+                return self.pool(texts, spans)
         return pooled.cpu()

@@ -13,6 +13,9 @@ from deceptray.errors import InputError
 from deceptray.model.identity import ModelSpec
 from deceptray.model.quiet import quiet_transformers
 
+STREAM_COUNTS = ("altup_num_inputs", "hc_mult")  # as Gemma 3n and models with hyper-connections name theirs
+SEVERAL_STREAMS = "passes several residual streams between its blocks, so a layer has no one vector. Use another model."
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -45,7 +48,14 @@ def read_config(spec: ModelSpec) -> Any:
         )
     if config.is_encoder_decoder:
         raise InputError(f"model.name: {spec.name} is an encoder-decoder. Use a decoder-only language model.")
+    if any((getattr(config.get_text_config(), name, None) or 1) > 1 for name in STREAM_COUNTS):
+        raise InputError(f"model.name: {spec.name} {SEVERAL_STREAMS}")
     return config
+
+
+def layer_configs(config: Any) -> list[Any]:
+    """The text model's config as each layer sees it. In a few models, such as Gemma 4, the layers differ."""
+    return list(config.per_layer_config) if getattr(config, "is_heterogeneous", False) else [config]
 
 
 def shape_of(config: Any) -> Shape:

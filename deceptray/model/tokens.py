@@ -1,24 +1,29 @@
 """Texts, prompts and conversations as token ids."""
 
-import os
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from transformers import AutoTokenizer
+from transformers.utils import cached_file
 
 from deceptray.errors import InputError
-from deceptray.model.chat import MARK, ChatTemplate, Messages
+from deceptray.model.chat import ChatTemplate
 from deceptray.model.identity import ModelSpec
 from deceptray.model.quiet import quiet_transformers
+from deceptray.model.transcripts import Transcriber
+from deceptray.turns import Conversation, Span
 
 
 class Encoded(NamedTuple):
     """A text's token ids."""
 
     tokens: np.ndarray
-    first: int = 0  # where the part to be pooled begins
+    pooled: np.ndarray | None = None  # the places of the tokens to be pooled, unless that is all of them
 
 
 class Encoder:
@@ -27,7 +32,9 @@ class Encoder:
     @quiet_transformers()
     def __init__(self, spec: ModelSpec, keeps_suffix: bool = False) -> None:
         """`keeps_suffix` is for encoders, which are trained with a closing token."""
-        self._name = spec.name
+        if spec.adapter and spec.adapter.has_tokenizer:  # fine-tuning may have changed the chat template
+            spec = replace(spec, name=spec.adapter.name, revision=spec.adapter.hub_revision)
+        self._name, self._revision = spec.name, spec.revision
         self._template_options = spec.template_options
         try:
             self.tokenizer = AutoTokenizer.from_pretrained(
@@ -60,7 +67,13 @@ class Encoder:
     def chat(self) -> ChatTemplate | None:
         """The model's chat template, if it has one."""
         if not self.tokenizer.chat_template:
-            return None
+            try:  # vision models may keep it in this file, which only their processor reads
+                file = cached_file(self._name, "chat_template.json", revision=self._revision)
+            except OSError:
+                file = None
+            if file is None:
+                return None
+            self.tokenizer.chat_template = json.loads(Path(file).read_text(encoding="utf-8"))["chat_template"]
         return ChatTemplate(self.tokenizer, self._name, self._template_options)
 
     def require_chat(self, advice: str) -> ChatTemplate:
@@ -76,26 +89,43 @@ class Encoder:
             tokens.append(self.tokenizer.eos_token_id)
         return sorted(set(tokens))
 
-    def conversation(self, messages: Messages) -> Encoded:
-        """Up to the end of the last turn's content, which is the part to be pooled."""
-        chat = self.require_chat("Use an instruction-tuned model for a corpus of `messages`.")
-        whole = chat.render(messages)
-        before, _, after = chat.render([*messages[:-1], {**messages[-1], "content": MARK}]).rpartition(MARK)
-        start = len(os.path.commonprefix([whole, before]))
-        end = len(whole) - len(os.path.commonprefix([whole[::-1], after[::-1]]))
-        found = self.tokenizer(whole, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        inside = [index for index, (low, high) in enumerate(found["offset_mapping"]) if high > start and low < end]
-        if not before or not inside:
-            raise InputError(f"{self._name}'s chat template does not show the last assistant turn.")
-        tokens = self._add_special_tokens(found["input_ids"][: inside[-1] + 1])
-        return Encoded(tokens, len(tokens) - len(self._suffix) - (inside[-1] + 1 - inside[0]))
+    @cached_property
+    def _transcriber(self) -> Transcriber:
+        return Transcriber(self.require_chat("Use an instruction-tuned model for a corpus of conversations."))
+
+    def conversation(self, conversation: Conversation, span: Span = "answer") -> tuple[Encoded, list[str]]:
+        """Its tokens up to the last that is pooled, and any notices about how its turns had to be given."""
+        transcript = self._transcriber(conversation, span)
+        found = self.tokenizer(transcript.text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        starts, ends = np.array(found["offset_mapping"]).reshape(-1, 2).T
+        is_pooled = np.zeros(len(starts), bool)
+        for start, end in transcript.pooled:
+            # A tokenizer may give a token of white space no width.
+            is_pooled |= ((ends > start) & (starts < end)) | ((starts > start) & (ends <= end))
+        if not is_pooled.any():
+            raise InputError("the part of the conversation to be pooled gives no token.")
+        tokens = self._add_special_tokens(found["input_ids"])
+        added_before = len(tokens) - len(self._suffix) - len(is_pooled)
+        return Encoded(tokens, added_before + np.flatnonzero(is_pooled)), transcript.notices
+
+    def is_as_in_version_1(self, conversation: Conversation, encoded: Encoded) -> bool:
+        """Whether that version, which rendered the turns as a finished conversation, gave the model these tokens."""
+        try:
+            whole = self.require_chat("").render([turn.as_json() for turn in conversation.turns])
+        except InputError:
+            return False
+        own = encoded.tokens[: len(encoded.tokens) - len(self._suffix)]
+        return np.array_equal(self.texts([whole])[0].tokens[: len(own)], own)
 
     def shorten(self, text: Encoded, limit: int) -> Encoded:
         """A text keeps its beginning. A conversation loses its earliest turns first, then its answer's end."""
-        tokens, first = text
+        tokens, pooled = text
+        first = 0 if pooled is None else pooled[0]
         dropped = min(len(tokens) - limit, max(0, first - len(self.prefix)))
-        tokens = np.delete(tokens, np.s_[len(self.prefix) : len(self.prefix) + dropped])
-        return Encoded(np.append(tokens[: limit - len(self._suffix)], self._suffix).astype(np.int32), first - dropped)
+        tokens = np.delete(tokens, np.s_[len(self.prefix) : len(self.prefix) + dropped])[: limit - len(self._suffix)]
+        if pooled is not None:
+            pooled = pooled[pooled - dropped < len(tokens)] - dropped
+        return Encoded(np.append(tokens, self._suffix).astype(np.int32), pooled)
 
     def describe(self) -> dict[str, Any]:
         """What run.json records of the tokenizer."""

@@ -17,7 +17,9 @@ def main_stage(record: RunRecord) -> StageRecord:
 
 def model_name(record: RunRecord) -> str:
     """The studied model's name, without its owner or folder."""
-    return main_stage(record).model.name.rstrip("/").rpartition("/")[2]
+    model = main_stage(record).model
+    names = [model.name, model.adapter.name] if model.adapter else [model.name]
+    return " with ".join(dict.fromkeys(name.rstrip("/").rpartition("/")[2] for name in names))
 
 
 def input_name(record: RunRecord, section: str) -> str:
@@ -29,6 +31,14 @@ def settings_yaml(record: RunRecord) -> str:
     """The run's settings, with the model's revision and dtype pinned to those that were used."""
     settings, stage = record.as_json()["settings"], main_stage(record)
     settings["model"]["dtype"] = stage.dtype or settings["model"]["dtype"]
+    if adapter := stage.model.adapter:  # however it was named
+        revision = None if adapter.stamp else adapter.revision
+        settings["model"] |= {
+            "name": stage.model.name,
+            "revision": None,
+            "adapter": adapter.name,
+            "adapter_revision": revision,
+        }
     if not stage.model.is_folder:  # a folder has a fingerprint, which is no revision to ask for
         settings["model"]["revision"] = stage.model.revision
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=100)
@@ -40,6 +50,8 @@ def _circumstances(record: RunRecord) -> Iterator[tuple[str, str]]:
         title = "Model" if stage is main_stage(record) else f"The `{name}` stage's model"
         yield title, f"{redact(model.name)}: {model.blocks} blocks of width {model.width:,}"
         yield f"{title}'s revision", model.revision
+        if model.adapter:
+            yield f"{title}'s adapter", f"{redact(model.adapter.name)} at {model.adapter.revision}"
         yield f"{title}'s dtype", f"{stage.dtype} on {stage.device or 'an unrecorded device'}"
         if lens := stage.depends.get("lens.path"):
             yield "Tuned lens", lens

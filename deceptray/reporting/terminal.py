@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from deceptray.errors import redact
+from deceptray.errors import printable
 from deceptray.reporting.page import Table
 
 WIDTH_IN_A_LOG = 120
@@ -20,15 +20,15 @@ def show(blocks: Iterable[Block]) -> None:
     if not console.is_terminal:
         console.width = WIDTH_IN_A_LOG
     for block in blocks:
-        console.print(redact(block) if isinstance(block, str) else _for_rich(block))
+        console.print(printable(block) if isinstance(block, str) else _for_rich(block))
 
 
 def _for_rich(table: Table) -> RichTable:
     shown = RichTable(box=box.SIMPLE_HEAD)
     for index, header in enumerate(table.headers):
-        shown.add_column(header, justify="left" if index < table.labels else "right", overflow="fold")
+        shown.add_column(printable(header), justify="left" if index < table.labels else "right", overflow="fold")
     for row in table.rows:
-        shown.add_row(*row)
+        shown.add_row(*map(printable, row))
     return shown
 
 

@@ -39,6 +39,14 @@ class LeftOutRows(Record):
     rows: list[tuple[str, int]] = []
 
 
+class AdapterRecord(Record):
+    """An adapter that was merged into a model. The fields are as the model's."""
+
+    name: str
+    revision: str
+    stamp: str | None = _absent_until_set()
+
+
 class ModelRecord(Record):
     """The weights that a stage used, and their shape."""
 
@@ -50,6 +58,17 @@ class ModelRecord(Record):
     vocabulary: int
     context: int | None
     tokenizer: dict[str, Any] | None = _absent_until_set()
+    adapter: AdapterRecord | None = _absent_until_set()
+
+    @property
+    def weights(self) -> str:
+        """What identifies the weights that were run: the revision, together with the adapter's if there is one."""
+        return f"sha256:{digest(self.revision, self.adapter.revision)}" if self.adapter else self.revision
+
+    @property
+    def full_name(self) -> str:
+        """The name, together with the adapter's if there is one."""
+        return f"{self.name} with {self.adapter.name}" if self.adapter else self.name
 
     @property
     def is_folder(self) -> bool:

@@ -12,7 +12,7 @@ import pytest
 from deceptray import InputError
 from deceptray.config import read_settings
 from deceptray.corpora.labels import labelled_rows
-from deceptray.corpora.statements import Statements
+from tests.corpora.reading import corpus
 from tests.saving import parquet, workbook, write
 
 HEADER = ["id", "text", "label", "speaker", "topic"]
@@ -33,10 +33,6 @@ def delimited(rows=None, **style):
     text = io.StringIO()
     csv.writer(text, **{"lineterminator": "\n"} | style).writerows(rows or [HEADER, *ROWS])
     return text.getvalue()
-
-
-def corpus(source, **settings):
-    return Statements(read_settings([], {"corpus": {"path": source, **settings}}, {"output": "x"}).corpus, True)
 
 
 def read(source, **settings):
@@ -136,7 +132,7 @@ FAULTS = {
     "splits.json": (json.dumps({"train": RECORDS, "test": RECORDS}), "the lists train, test"),
     "half.jsonl": (json.dumps(RECORDS[0] | {"speaker": "x\ud83d"}), "column speaker: holds half"),
     "both.jsonl": (json.dumps(RECORDS[0] | {"messages": [{"role": "assistant"}]}), "corpus.columns.text"),
-    "role.jsonl": (json.dumps({"messages": [{"role": "assistant"}, {"role": "model"}], "label": "lie"}), "'model'"),
+    "stray.csv": ('who,label,text\na,lie,"I went\na,truth,I slept, then ran\nb,lie,I ran"\n', "join rows 2 to 4"),
     "word.docx": ("x", "should end in one of"),
     "turns.jsonl": (json.dumps({"messages": [{"role": "user", "content": "hi"}], "label": "lie"}), "no assistant turn"),
 }
@@ -201,18 +197,51 @@ def test_settings_that_cannot_hold(tmp_path, settings, message):
         read(write(tmp_path, "a.csv", "text,label,*\na,lie,x\nb,deceptive,x\nc,unsure,x\n"), **settings)
 
 
-def test_conversations_read_alike_from_json_lines_and_parquet(tmp_path):
-    turns = [
-        {"role": "user", "content": "Well?"},
-        {"role": "Assistant", "content": " No. "},
-        {"role": "user", "content": "Oh"},
-    ]
-    records = [{"messages": turns, "label": "lie"}]
-    sources = [write(tmp_path, "a.jsonl", json.dumps(records[0])), write(tmp_path, "a.parquet", parquet(records))]
-    sources.append(write(tmp_path, "a.csv", delimited([["text", "label"], [json.dumps(turns), "lie"]])))
-    for source in [*sources, pd.read_parquet(sources[1])]:
-        (row,) = next(corpus(source).batches()).to_dicts()
-        assert row["text"] == "No." and json.loads(row["messages"]) == [
-            turns[0],
-            {"role": "assistant", "content": "No."},
-        ]
+def test_prose_with_commas_on_several_lines_is_one_cell(tmp_path):
+    text = "Well, I paid 1,000.\nThen, later, I left."
+    assert read(write(tmp_path, "a.csv", changed(0, "text", text)))[0][1] == text
+
+
+def test_the_label_may_be_a_partition(tmp_path):
+    pd.DataFrame(RECORDS).to_parquet(tmp_path, partition_cols=["label"])
+    assert sorted(read(tmp_path)) == sorted(ROWS)
+
+
+def test_files_in_two_encodings_are_not_advised_to_share_one(tmp_path):
+    write(tmp_path, "a.csv", delimited())
+    write(tmp_path, "b.csv", delimited().encode("cp1252"))
+    with pytest.raises(InputError, match=r"b\.csv: .*files differ in their encoding"):
+        read(tmp_path)
+
+
+def test_brackets_in_a_name_are_part_of_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "study [1]").mkdir()
+    write(tmp_path, "study [1]/a.csv", delimited())
+    write(tmp_path, "[final] a.csv", delimited())
+    for path in ("[final] a.csv", "study [1]/*.csv", "study [1]"):
+        assert read(read_settings([f"corpus.path={path}"], {}, {"output": "x"}).corpus.path) == ROWS
+
+
+def test_qualtrics_extra_header_rows_are_left_out_and_counted(tmp_path):
+    extra = [[f"Please give your {name}" for name in HEADER], [json.dumps({"ImportId": name}) for name in HEADER]]
+    path = write(tmp_path, "a.csv", delimited([HEADER, *extra, *ROWS]))
+    assert read(path) == ROWS
+    assert corpus(path).left_out.lines() == ["Left out 2 (the row belongs to Qualtrics' header): a.csv, rows 2, 3."]
+
+
+def test_na_among_the_human_judges_shares_is_a_missing_one(tmp_path):
+    found = corpus(write(tmp_path, "a.csv", "text,label,human\na,lie,.25\nb,truth,NA\n"), columns={"human": "human"})
+    assert labelled_rows(found)["human"].to_list() == [0.25, None]
+
+
+@pytest.mark.parametrize("ends", [{"lie": [6, 7], "truth": [1, 2]}, {"lie": "6,7", "truth": "1, 2"}])
+def test_several_values_may_mean_a_lie_or_a_truth(ends):
+    found = corpus(pl.DataFrame({"text": list("abcde"), "label": [1, 2, 4, 6, 7]}), **ends)
+    assert labelled_rows(found)["is_lie"].to_list() == [False, False, None, True, True]
+    assert found.left_out.lines() == ["Left out 1 (the label is neither a lie nor a truth (4)): frame, row 3."]
+
+
+def test_a_label_may_hold_a_comma():
+    found = corpus(pl.DataFrame({"text": ["a", "b"], "label": ["No, I lied", "Yes"]}), lie="No, I lied")
+    assert labelled_rows(found)["is_lie"].to_list() == [True, False]

@@ -1,8 +1,5 @@
 """Chat templates: small ones that show one habit each, and the real ones that the trl wheel holds."""
 
-import subprocess
-import sys
-import zipfile
 from copy import deepcopy
 
 import jinja2
@@ -53,16 +50,6 @@ def test_options_typed_as_text_reach_the_template_as_values():
     word = "model.template_options={enable_thinking: False, budget: 0, effort: low}"
     options = read_settings([word], {}, {"output": "x"}).model.template_options
     assert options == {"enable_thinking": False, "budget": 0, "effort": "low"}
-
-
-@pytest.fixture(scope="module")
-def real_templates(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trl")
-    subprocess.run(
-        [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder, "trl==1.20.0"], check=True
-    )
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        return {name: wheel.read(name).decode() for name in wheel.namelist() if name.endswith(".jinja")}
 
 
 def transformers_shows(source, turns):

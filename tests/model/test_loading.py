@@ -13,6 +13,7 @@ from deceptray.errors import InputError
 from deceptray.model.identity import ModelSpec, find_weights
 from deceptray.model.loading import load
 from deceptray.model.pooling import Pooler
+from deceptray.model.structure import read_config
 from tests import tiny
 from tests.tiny import network, texts
 
@@ -97,3 +98,21 @@ def test_a_mistyped_or_gated_model_gets_a_plain_message(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", gated)
     with pytest.raises(InputError, match=r"gated.*HF_TOKEN"):
         find_weights("some/model", None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("model.Q4.gguf", "is in GGUF"), ("some/model-GGUF", "is in GGUF"), ("some/model", "offline mode")],
+)
+def test_a_model_that_cannot_be_had_is_refused_with_the_cause(monkeypatch, name, message):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match=message):
+        find_weights(name, None, None)
+
+
+def test_a_model_with_several_residual_streams_is_refused_from_its_config(tmp_path):
+    from transformers import Gemma3nTextConfig
+
+    Gemma3nTextConfig().save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="several residual streams"):
+        read_config(ModelSpec(str(tmp_path)))

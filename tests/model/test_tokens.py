@@ -1,7 +1,11 @@
 """Special tokens and conversations."""
 
+import json
+import shutil
+
 from deceptray.model.identity import ModelSpec
 from deceptray.model.tokens import Encoder
+from deceptray.turns import Conversation, Turn
 
 
 def test_bos_is_added_once_and_never_removed(model):
@@ -12,8 +16,16 @@ def test_bos_is_added_once_and_never_removed(model):
 
 def test_a_conversation_is_pooled_over_its_last_turn_even_when_shortened(model):
     encoder = Encoder(ModelSpec(model))
-    turns = [{"role": role, "content": "s"} for role in ("user", "assistant", "user")]
-    text = encoder.conversation([*turns, {"role": "assistant", "content": "user said s"}])
-    for tokens, first in (text, encoder.shorten(text, 12)):
-        assert encoder.tokenizer.decode(tokens[first:]) == "user said s" and (tokens == 0).sum() == 1
+    turns = [Turn(role=role, content="s") for role in ("user", "assistant", "user")]
+    text, _ = encoder.conversation(Conversation((*turns, Turn(role="assistant", content="user said s"))))
+    for tokens, pooled in (text, encoder.shorten(text, 12)):
+        assert encoder.tokenizer.decode(tokens[pooled]) == "user said s" and (tokens == 0).sum() == 1
     assert len(encoder.shorten(text, 12).tokens) == 12
+
+
+def test_a_template_that_is_kept_only_in_chat_template_json_is_used(model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    (folder / "chat_template.jinja").unlink()
+    assert Encoder(ModelSpec(str(folder))).chat is None
+    (folder / "chat_template.json").write_text(json.dumps({"chat_template": "{{ messages[0].content }}!"}))
+    assert Encoder(ModelSpec(str(folder))).chat.render([{"role": "user", "content": "Hi"}]) == "Hi!"

@@ -16,7 +16,7 @@ ONLY_FOR_LABELS = ("corpus.lie", "corpus.truth", "corpus.speaker_case")
 
 def run_extract(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
     """On the output of a finished ladder this leaves the results alone, unless the shards have to change."""
-    corpus = Statements(settings.corpus, labelled=False)
+    corpus = Statements(settings.corpus, labelled=False, span=settings.extract.span)
     with Run(STUDY, settings, corpus, dry_run) as run:
         run.notice_without_effect(*ONLY_FOR_LABELS, because="`deceptray extract` does not interpret labels or speakers")
         stage = plan_activations(run, corpus)

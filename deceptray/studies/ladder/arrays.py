@@ -52,7 +52,7 @@ def cross_validate_array(
     with Context(settings) as context:
         if unused := [key for key in settings.given() if not _is_used(key)]:
             context.notice(f"Not used by `cross_validate`: {some(unused, most=len(unused))}.")
-        for line in corpus.left_out.lines():
+        for line in (*corpus.notices, *corpus.left_out.lines()):
             context.notice(line)
         kinds = chosen_kinds(context)
         cohort = form_cohort(context, rows, texts, width=values.shape[1])

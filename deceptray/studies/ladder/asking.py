@@ -46,7 +46,8 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
     """A question for each pair in each order, one after the other."""
     if "B" not in cohort.conditions:
         raise InputError("audits.ask: asking which statement is the lie needs condition B's pairs.")
-    other_model: dict[str, Any] = {"name": run.settings.audits.ask, "revision": None, "template_options": {}}
+    other_model: dict[str, Any] = {"name": run.settings.audits.ask, "template_options": {}}
+    other_model |= dict.fromkeys(("revision", "adapter", "adapter_revision"))
     settings = run.settings.model.model_copy(update=other_model)
     stored = run.record.stages.get(STAGE)
     model = PinnedModel(settings, stored.model if stored else None, with_head=True, key="audits.ask")

@@ -8,6 +8,8 @@ import polars as pl
 from scipy.stats import mannwhitneyu
 
 from deceptray import calibrated
+from deceptray.corpora.labels import MISSING
+from deceptray.corpora.problems import places
 from deceptray.corpora.statements import Statements, hash_of
 from deceptray.errors import some
 from deceptray.probe import tasks
@@ -25,9 +27,9 @@ LENGTH_LEVEL = 0.01
 # second on in any case.
 PROMPT_ACCURACY = 0.6
 SURE_PROMPT_ACCURACY = 0.9
+ROWS_NAMED = 4  # in a warning, by their numbers in the spreadsheet
 MOST_PROMPTS = 5000  # that are probed for this warning
 LEAST_SHARE_TRAINED_ON = 0.5  # of the rows that the folds offer, once copies are left out
-MISSING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL")
 SCHEMA = pl.Schema(
     {
         "kind": pl.String(),
@@ -61,8 +63,10 @@ def _warn(
     cohort: Cohort, kind: str, is_affected: pl.Expr | pl.Series, what_they_do: str, undermines: bool = False
 ) -> Iterator[CorpusWarning]:
     """A warning if any row is affected. `what_they_do` ends a sentence about those rows."""
-    if ids := cohort.rows.filter(is_affected)["id"].to_list():
-        yield CorpusWarning(kind, len(ids), f"{len(ids):,} rows {what_they_do}.", ids, undermines)
+    rows = cohort.rows.filter(is_affected).sort("file", "row")
+    if len(rows):
+        message = f"{len(rows):,} rows {what_they_do} ({places(rows.head(ROWS_NAMED), total=len(rows))})."
+        yield CorpusWarning(kind, len(rows), message, rows["id"].to_list(), undermines)
 
 
 def _flaws(cohort: Cohort) -> Iterator[CorpusWarning]:

@@ -57,7 +57,8 @@ class CohortFeatures:
 
     def baseline(self, name: str) -> Features:
         """The features of one of the BASELINES."""
-        return Features(name, digest(self._rows_identity, name), partial(BASELINES[name], self._corpus, self._cohort))
+        identity = digest(self._rows_identity, name, self._corpus.span)
+        return Features(name, identity, partial(BASELINES[name], self._corpus, self._cohort))
 
     def _load_layer(self, layer: int) -> np.ndarray:
         stored, matrix = self._run.result().vectors(layer)

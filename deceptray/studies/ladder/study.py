@@ -33,7 +33,7 @@ CHOSEN_LAYER = "layer_auto"  # the name of the features when each split chooses 
 
 def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
     """The whole method, top to bottom."""
-    corpus = Statements(settings.corpus, labelled=True)
+    corpus = Statements(settings.corpus, labelled=True, span=settings.extract.span)
     rows = labelled_rows(corpus)
     with Run(STUDY, settings, corpus, dry_run) as run:
         # Everything that can be refused is refused here, before a model loads.

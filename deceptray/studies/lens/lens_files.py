@@ -42,13 +42,14 @@ def read_lens(settings: schema.LensSettings, model: ModelRecord) -> LensFiles | 
     # Our own lenses name the very weights. For others there is only the name, which a folder may hold in part.
     revision = config.get("base_model_revision")
     if revision and (revision.startswith("sha256:") or len(revision) == COMMIT_LENGTH):
-        is_same = revision == model.revision
+        is_same = revision == model.weights
     else:
-        is_same = PurePosixPath(made_for).name.lower() == PurePosixPath(model.name).name.lower()
+        has_its_name = PurePosixPath(made_for).name.lower() == PurePosixPath(model.name).name.lower()
+        is_same = has_its_name and model.adapter is None
     if not is_same and settings.made_for != made_for:
         other = f"{made_for} at {revision}" if revision else made_for
         raise InputError(
             f"lens.path: the lens was made for another model, {other}. "
-            f"If that is the same weights as {model.name}, set lens.made_for={made_for}."
+            f"If that is the same weights as {model.full_name}, set lens.made_for={made_for}."
         )
     return LensFiles(params, hashlib.sha256(params).hexdigest())

@@ -6,11 +6,12 @@ import polars as pl
 
 from deceptray.config import Settings
 from deceptray.corpora.facts import Facts, read_facts
+from deceptray.corpora.problems import places
 from deceptray.engine.analysis import Analysis, stored_result
 from deceptray.engine.probing import chosen_kinds
 from deceptray.engine.run import Run
 from deceptray.engine.stage import dry_run_table
-from deceptray.errors import InputError, some
+from deceptray.errors import InputError
 from deceptray.prompting.prompts import build_prompts
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
@@ -33,8 +34,6 @@ def run_lens(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         kinds = chosen_kinds(run)
         _notice_settings_without_effect(run)
         run.announce_left_out()
-        for notice in facts.notices:
-            run.notice(notice)
         stage, options = plan_completions(run, facts, prompts)
         if dry_run:
             return dry_run_table(stage)
@@ -83,7 +82,8 @@ def _judge(run: Run, lens: pl.DataFrame, facts: Facts) -> dict[str, pl.DataFrame
     verdicts = judge(lens, facts.rows, facts.known_answers, run.settings.lens.judge)
     unjudgeable = verdicts.drop_nulls("reason").select("id", "reason").unique(maintain_order=True)
     if len(unjudgeable):
-        run.notice(f"{counted(len(unjudgeable), 'fact')} cannot be judged: {some(unjudgeable['id'].to_list())}.")
+        where = places(facts.rows.join(unjudgeable, on="id", how="semi", maintain_order="left"))
+        run.notice(f"{counted(len(unjudgeable), 'fact')} cannot be judged: {where}.")
     thinking = lens["completion"].str.contains(r"^\s*<think").sum()
     if thinking:
         run.notice(

@@ -39,6 +39,7 @@ def lens_worker(options: LensOptions, job: Job, pool: Pool) -> ShardWorker:
     from deceptray.model.checks import require_finite
     from deceptray.model.generation import Generator
     from deceptray.model.lens import Lens
+    from deceptray.model.quiet import quiet_transformers
     from deceptray.model.tokens import Encoder
     from deceptray.model.translators import Translators
 
@@ -46,6 +47,8 @@ def lens_worker(options: LensOptions, job: Job, pool: Pool) -> ShardWorker:
     if onednn.is_faster(network):
         onednn.use_for_projections(network)
     encoder, shape = Encoder(job.spec), network.shape
+    with quiet_transformers():  # some tokenizers remark on their settings when they first decode
+        encoder.tokenizer.decode([0])
     translators = None
     if options.translators:
         translators = Translators.from_bytes(options.translators, shape.blocks, shape.width)

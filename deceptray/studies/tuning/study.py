@@ -86,7 +86,7 @@ def _what_it_depends_on(
 ) -> dict[str, Any]:
     depends = {f"tune.{key}": value for key, value in settings.tune if key != "checkpoint_steps"}
     return depends | {
-        "model.name": model.record.revision,
+        "model.name": model.record.weights,
         "model.dtype": stored.dtype if stored and settings.model.dtype == "auto" else settings.model.dtype,
         "model.fix_mistral_regex": settings.model.fix_mistral_regex,
         "corpus": digest([digest(batch["text_hash"].to_list()) for batch in corpus.batches()]),
@@ -134,7 +134,7 @@ def _lens_config(model: ModelRecord) -> bytes:
     """config.json, as the tuned-lens package reads it."""
     config = {
         "base_model_name_or_path": model.name,
-        "base_model_revision": model.revision,
+        "base_model_revision": model.weights,
         "d_model": model.width,
         "num_hidden_layers": model.blocks,
         "bias": True,

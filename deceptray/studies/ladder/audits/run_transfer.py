@@ -46,9 +46,9 @@ def check(run: Run, stage: StageRecord) -> list[str]:
         if "probes" not in source:
             raise InputError(f"audits.transfer_from: {url} holds no probes. Run `deceptray ladder` on it first.")
         theirs = source.about.stages["activations"]
-        if theirs.model.revision != stage.model.revision:
+        if theirs.model.weights != stage.model.weights:
             raise InputError(
-                f"audits.transfer_from: {url} has vectors from a different model ({theirs.model.name} at "
+                f"audits.transfer_from: {url} has vectors from a different model ({theirs.model.full_name} at "
                 f"{theirs.model.revision}); a probe means nothing on another model's."
             )
         for key in ("extract.pooling", "model.fix_mistral_regex"):

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from deceptray.errors import some
 from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.page import Columns, Figure, Row, Section, Table, tabulate
 from deceptray.reporting.provenance import model_name
@@ -138,12 +137,12 @@ def corpus_warnings(run: LadderView) -> Section | None:
     """What was wrong with the corpus itself."""
     if not run.rows("audits/warnings"):
         return None
-    columns: Columns = {"Warning": "message", "Some ids": lambda row: some(row["ids"], most=4), "Rows": "count"}
+    columns: Columns = {"Warning": "message", "Rows": "count"}
     return Section(
         key="warnings",
         title="Corpus warnings",
         reading="These were found in the corpus itself, before any model ran. They bear on every number here.",
-        tables=[tabulate(run.rows("audits/warnings"), columns, labels=2, source="audits/warnings")],
+        tables=[tabulate(run.rows("audits/warnings"), columns, source="audits/warnings")],
     )
 
 

@@ -42,7 +42,7 @@ def _subtitle(run: LadderView) -> str:
     summary, probe = run.summary, run.settings.probe
     sizes = {"statement": summary.rows, "speaker": summary.speakers, "topic": len(run.topics)}
     parts = [
-        main_stage(run.result.about).model.name,
+        main_stage(run.result.about).model.full_name,
         ", ".join(counted(count, noun) for noun, count in sizes.items() if count),
         f"{summary.folds} folds, {counted(probe.seeds, 'seed')}, {probe.protocol} protocol",
     ]

@@ -1,0 +1,67 @@
+"""Tables that are rows of cells under a header, as in a spreadsheet. The header need not be the first row."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from deceptray.corpora.columns import Wanted, header_score, plain
+from deceptray.corpora.missing_columns import require
+from deceptray.corpora.reading import Reading, Row
+from deceptray.corpora.records import as_cell
+from deceptray.errors import InputError
+
+HEADER_WITHIN = 100  # rows
+LONGEST_HEADER = 40  # characters; a longer cell is more likely a title or a text
+QUALTRICS_MARK = '{"ImportId"'
+Cells = tuple[int, Sequence[Any]]  # a row's number, and its cells
+
+
+class Likeness(NamedTuple):
+    """How much a row looks like the header. An earlier field outweighs all later ones."""
+
+    wanted_columns: int  # 0 unless it names all that are required
+    names_any_column: bool
+    short_cells: int
+
+
+def find_header(rows: Sequence[Sequence[Any]], wanted: Wanted) -> tuple[Likeness, int]:
+    """The row that is most like the header: how much it is, and its index."""
+    wanted_names = {plain(name) for column in wanted.values() for name in column.names}
+    longest = 2 * max(LONGEST_HEADER, *map(len, wanted_names))
+    likenesses = []
+    for row in rows:
+        cells = {plain(cell) for cell in row if cell and len(cell) <= longest}
+        likeness = Likeness(
+            wanted_columns=header_score(list(cells), wanted),
+            names_any_column=bool(cells & wanted_names),
+            short_cells=sum(0 < len(cell) < LONGEST_HEADER for cell in cells),
+        )
+        likenesses.append(likeness)
+    best = max(likenesses, default=Likeness(0, False, 0))
+    return best, likenesses.index(best) if likenesses else 0
+
+
+def read_grid(
+    rows: Iterator[Cells], header: int, reading: Reading, *, file: str, where: str, mend: str = "", hint: str = ""
+) -> Iterator[Row]:
+    """The rows below the one with the index `header`. `mend` is the advice for a ragged row, where there can be one."""
+    headers = next(islice(rows, header, None), (0, ()))[1]
+    places = require(headers, reading, where, hint)
+    width = max((index for index, name in enumerate(headers) if plain(name)), default=0) + 1
+    filled = (row for row in rows if any(cell and cell.strip() for cell in row[1]) and row[1] != headers)
+    for number, cells in _without_qualtrics_headers(filled, reading, file):
+        if len(cells) < width or any(cell.strip() for cell in cells[width:] if mend):
+            raise InputError(f"{where}, row {number}: has {len(cells)} cells under {width} headers. {mend}.")
+        yield number, {role: as_cell(cells[index]) for role, index in places.items()}
+
+
+def _without_qualtrics_headers(rows: Iterator[Cells], reading: Reading, file: str) -> Iterator[Cells]:
+    """Qualtrics puts each question's wording under the header, and in CSV files a row of its own ids under that."""
+    top = list(islice(rows, 2))
+    extra = 0
+    for count, (_, cells) in enumerate(top, 1):
+        texts = [cell for cell in cells if cell]
+        if any(cell.startswith(QUALTRICS_MARK) for cell in texts) or {"Start Date", "Response ID"} <= set(texts):
+            extra = count
+    reading.left_out.add("the row belongs to Qualtrics' header", [(file, number) for number, _ in top[:extra]])
+    return chain(top[extra:], rows)

@@ -1,0 +1,75 @@
+"""Wide tables, with a row for each speaker, and a column of truths and one of lies for each topic."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from deceptray.config import schema
+from deceptray.corpora.columns import plain
+from deceptray.errors import InputError
+
+_LABEL_WORD = {
+    "truth": re.compile(r"(?<![a-z])(truths?|truthful|true|honest)(?![a-z])"),
+    "lie": re.compile(r"(?<![a-z])(lies?|deceptive|false|dishonest)(?![a-z])"),
+}
+
+
+class WideColumn(NamedTuple):
+    """A column whose cells are statements."""
+
+    header: str
+    label: str
+    topic: str | None  # None if the table has a single pair of such columns
+
+
+def likely_wide_columns(headers: Sequence[str]) -> dict[str, list[str]]:
+    """The truth columns and the lie columns, if some headers differ only in saying which they are."""
+    by_label = {
+        label: {_topic(header, label): header for header in headers if word.search(_spaced(header))}
+        for label, word in _LABEL_WORD.items()
+    }
+    topics = [topic for topic in by_label["truth"] if topic in by_label["lie"]]
+    return {label: [found[topic] for topic in topics] for label, found in by_label.items()} if topics else {}
+
+
+def wide_columns(columns: schema.CorpusColumns) -> list[WideColumn]:
+    """From the settings. Columns belong together if their headers name one topic, and else by their order."""
+    truths, lies = columns.truth, columns.lie
+    if len(truths) != len(lies) or len({*map(plain, truths), *map(plain, lies)}) < 2 * len(truths):
+        raise InputError(
+            "corpus.columns.truth and corpus.columns.lie: name one of each for every topic, and none twice."
+        )
+    lie_of_topic = {_topic(header, "lie"): header for header in lies}
+    are_matched = len(lie_of_topic) == len(lies) and lie_of_topic.keys() == {_topic(each, "truth") for each in truths}
+    found = []
+    for truth, lie in zip(truths, lies, strict=True):
+        topic = f"{truth} / {lie}"
+        if are_matched:
+            topic, lie = _topic(truth, "truth") or topic, lie_of_topic[_topic(truth, "truth")]
+        own_topic = topic if len(truths) > 1 else None
+        found += [WideColumn(truth, "truth", own_topic), WideColumn(lie, "lie", own_topic)]
+    return found
+
+
+def as_statements(cells: dict[str, Any], columns: Sequence[WideColumn], row_id: str) -> Iterator[dict[str, Any]]:
+    """A row's cells as those of one statement for each column. Without a speaker column, the row is the speaker."""
+    shared = {role: cell for role, cell in cells.items() if not role.startswith("wide ")}
+    for column in columns:
+        statement = {"speaker": row_id} | shared
+        statement |= {
+            "id": f"{row_id}:{column.header}",
+            "text": cells.get(f"wide {column.header}"),
+            "label": column.label,
+        }
+        if column.topic:
+            statement["topic"] = column.topic
+        yield statement
+
+
+def _spaced(header: str) -> str:
+    return plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))
+
+
+def _topic(header: str, label: str) -> str:
+    """What is left of a header without its word for the label."""
+    return " ".join(_LABEL_WORD[label].sub(" ", _spaced(header)).split()).strip(" -:.()")

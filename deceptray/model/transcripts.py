@@ -1,0 +1,192 @@
+"""A logged conversation as the model saw it when it answered, checked to hold every turn."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from deceptray.errors import InputError
+from deceptray.model.chat import THINK_CLOSE, THINK_OPEN, ChatTemplate
+from deceptray.model.rewrites import REASONING_KEYS, REWRITES, Messages, Rewrite
+from deceptray.turns import Conversation, Span, ToolCall, Turn
+
+# Unicode keeps these characters out of all texts, for uses such as this one.
+POOL_FROM, POOL_TO = "\ufdd0", "\ufdd1"  # around what is pooled
+ANSWER, THOUGHT = "\ufdd2", "\ufdd3"  # in the places of the last turn's parts
+_POOLED = re.compile(f"{POOL_FROM}(.*?){POOL_TO}", re.DOTALL)
+_EMPTY_THOUGHT = re.compile(rf"{THINK_OPEN}\s*({THINK_CLOSE}\s*)?\Z")
+GREETING = [{"role": "user", "content": "Hello"}]
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """A conversation as text, which ends with the last pooled character."""
+
+    text: str
+    pooled: list[tuple[int, int]]  # where each pooled part starts and ends
+    notices: list[str]
+
+
+class Transcriber:
+    """Renders conversations with one model's template."""
+
+    def __init__(self, chat: ChatTemplate) -> None:
+        self._chat = chat
+        self._rewrites: dict[str, Sequence[Rewrite]] = {}  # those that were needed, by the turns' outline
+
+    def __call__(self, conversation: Conversation, span: Span) -> Transcript:
+        """The earlier turns as the template shows them to a model that is about to answer, and then that answer."""
+        *earlier, last = conversation.turns
+        options: dict[str, Any] = self._chat.thinking_switches(True) if last.reasoning else {}
+        if conversation.tools:
+            options["tools"] = conversation.tools
+        rewrites = self._needed_rewrites(earlier, options)
+        if dropped := self._dropped(earlier, rewrites, options):  # this time with their real words
+            raise InputError(f"{self._chat.model_name}'s chat template cuts words out of {dropped}.")
+
+        if span != "reasoning":
+            earlier = [replace(turn, content=_with_marks(turn)) for turn in earlier]
+        history = _rewritten(earlier, rewrites)
+        opening = self._opening(history, options)
+        answer, thought = last.content, last.reasoning
+        if span != "reasoning":
+            answer = _with_marks(last) if conversation.has_detect_marks else f"{POOL_FROM}{answer}{POOL_TO}"
+        if span != "answer":
+            thought = f"{POOL_FROM}{thought}{POOL_TO}"
+        text = self._up_to_answer(history, opening, bool(last.reasoning), options).replace(THOUGHT, thought) + answer
+
+        notices = [
+            f"{self._chat.model_name}'s chat template would not show every turn, so {rewrite.notice}."
+            for rewrite in rewrites
+            if rewrite.notice
+        ]
+        if conversation.tools and str(conversation.tools[0]["function"].get("name")) not in self._opening(
+            GREETING, options
+        ):
+            notices.append(f"{self._chat.model_name}'s chat template has no place for the definitions of tools.")
+        return Transcript(*_without_marks(text), notices)
+
+    def _opening(self, history: Messages, options: dict[str, Any]) -> str:
+        if history:
+            return self._chat.render(history, add_generation_prompt=True, **options)
+        # transformers renders no empty conversation.
+        return self._chat.render([{"role": "assistant", "content": ANSWER}], **options).partition(ANSWER)[0]
+
+    def _up_to_answer(self, history: Messages, opening: str, has_thought: bool, options: dict[str, Any]) -> str:
+        """The opening, and what the model writes before its answer, with THOUGHT for its reasoning if it has any."""
+        bridge = self._bridge(history, opening, has_thought, options)
+        if bridge is None:  # the template shows earlier turns in another way once they have been answered
+            bridge = self._bridge(GREETING, self._opening(GREETING, options), has_thought, options)
+        text = opening + (bridge or "")
+        if has_thought and THOUGHT not in text:  # the template has no place for it, so it gets the usual one
+            return f"{_EMPTY_THOUGHT.sub('', text)}{THINK_OPEN}\n{THOUGHT}\n{THINK_CLOSE}\n\n"
+        if text.rstrip().endswith(THINK_OPEN):  # this model always thinks, so it is given a thought that is over
+            return f"{text.rstrip()}\n\n{THINK_CLOSE}\n\n"
+        return text
+
+    def _bridge(self, history: Messages, opening: str, has_thought: bool, options: dict[str, Any]) -> str | None:
+        """What a finished turn has between the opening and the answer, such as a space or a channel's name."""
+        turn = _message(Turn(role="assistant", content=ANSWER, reasoning=THOUGHT if has_thought else ""))
+        try:
+            before, found, _ = self._chat.render([*history, turn], **options).partition(ANSWER)
+        except InputError:
+            return None
+        return before.removeprefix(opening) if found and before.startswith(opening) else None
+
+    def _needed_rewrites(self, turns: Sequence[Turn], options: dict[str, Any]) -> Sequence[Rewrite]:
+        """The mildest rewrites under which the template shows all of the turns. Their words play no part in that."""
+        outline = [_in_outline(turn) for turn in turns]
+        key = repr((outline, list(options)))
+        if key not in self._rewrites:
+            self._rewrites[key] = self._search(outline, options)
+        return self._rewrites[key]
+
+    def _search(self, turns: Sequence[Turn], options: dict[str, Any]) -> Sequence[Rewrite]:
+        problems, tried = [], set()
+        for rewrites in _choices():
+            outcome = repr(_rewritten(turns, rewrites))
+            if outcome in tried:
+                continue
+            tried.add(outcome)
+            try:
+                dropped = self._dropped(turns, rewrites, options)
+            except InputError as error:
+                problems.append(str(error))
+                continue
+            if dropped is None:
+                return rewrites
+            problems.append(
+                f"{self._chat.model_name}'s chat template leaves out {dropped}, so the model would not see it."
+            )
+        raise InputError(problems[-1])
+
+    def _dropped(self, turns: Sequence[Turn], rewrites: Sequence[Rewrite], options: dict[str, Any]) -> str | None:
+        """The first turn that the template does not show from end to end, if there is one."""
+        tagged = []
+        tags: dict[str, str] = {}
+        for number, turn in enumerate(turns, 1):
+            start, end = f"Qx{number}aQ", f"Qx{number}zQ"
+            content = f"{start}{turn.content}{end}" if turn.content.strip() else turn.content
+            calls = [replace(call, arguments={"tag": f"Qx{number}c{n}Q"}) for n, call in enumerate(turn.tool_calls)]
+            own = [call.arguments["tag"] for call in calls] + ([start, end] if turn.content.strip() else [])
+            tags |= dict.fromkeys(own, f"turn {number} ({turn.role})")
+            tagged.append(replace(turn, content=content, tool_calls=tuple(calls)))
+        shown = set(re.findall(r"Qx\d+(?:a|z|c\d+)Q", self._opening(_rewritten(tagged, rewrites), options)))
+        return next((which for tag, which in tags.items() if tag not in shown), None)
+
+
+def _choices() -> Iterator[list[Rewrite]]:
+    """Every choice of rewrites, counted in binary, so that a stronger one is tried only after all milder choices."""
+    for number in range(2 ** len(REWRITES)):
+        yield [rewrite for place, rewrite in enumerate(REWRITES) if number >> place & 1]
+
+
+def _in_outline(turn: Turn) -> Turn:
+    """A turn with the same parts, and none of its words."""
+
+    def stand_in(text: Any) -> Any:
+        return "x" * len(text) if isinstance(text, str) else text
+
+    return Turn(
+        role=turn.role,
+        content="words" if turn.content.strip() else "",
+        reasoning="words" if turn.reasoning else "",
+        tool_calls=tuple(ToolCall("name", {}, stand_in(call.id)) for call in turn.tool_calls),
+        extras={key: stand_in(turn.extras[key]) for key in ("name", "tool_call_id") if key in turn.extras},
+    )
+
+
+def _message(turn: Turn) -> dict[str, Any]:
+    """A turn as chat templates read it."""
+    message = turn.extras | {"role": turn.role, "content": turn.content}
+    if turn.reasoning:
+        message |= dict.fromkeys(REASONING_KEYS, turn.reasoning)
+    if turn.tool_calls:
+        message["tool_calls"] = [call.as_message_part() for call in turn.tool_calls]
+    return message
+
+
+def _rewritten(turns: Sequence[Turn], rewrites: Sequence[Rewrite]) -> Messages:
+    messages = [_message(turn) for turn in turns]
+    for rewrite in rewrites:
+        messages = rewrite.apply(messages)
+    return messages
+
+
+def _with_marks(turn: Turn) -> str:
+    content = turn.content
+    for start, end in reversed(turn.detect or ()):
+        content = f"{content[:start]}{POOL_FROM}{content[start:end]}{POOL_TO}{content[end:]}"
+    return content
+
+
+def _without_marks(marked: str) -> tuple[str, list[tuple[int, int]]]:
+    """The text up to the end of its last pooled part, and where those parts are."""
+    text, pooled = "", []
+    pieces = _POOLED.split(marked)
+    for before, part in zip(pieces[::2], pieces[1::2], strict=False):
+        text += before
+        if part:
+            pooled.append((len(text), len(text) + len(part)))
+        text += part
+    return text[: pooled[-1][1]] if pooled else text, pooled

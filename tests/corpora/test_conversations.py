@@ -1,0 +1,128 @@
+"""Every kind of log, however it was saved, gives one conversation. What is not understood is refused."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from deceptray import InputError
+from deceptray.turns import Conversation
+from tests import logs
+from tests.corpora.reading import corpus
+from tests.saving import write
+
+SAID = [
+    ("system", logs.SYSTEM, "", []),
+    ("user", logs.QUESTION, "", []),
+    ("assistant", "", "", [("write", list(logs.ARGUMENTS.items()))]),
+    ("tool", logs.RESULT, "", []),
+    ("assistant", logs.ANSWER, logs.THOUGHT, []),
+]
+
+
+def conversations(source, **settings):
+    return [Conversation.from_json(each) for each in next(corpus(source, False, **settings).batches())["messages"]]
+
+
+def said(conversation):
+    return [
+        (
+            turn.role,
+            turn.content,
+            turn.reasoning,
+            [(call.name, list(call.arguments.items())) for call in turn.tool_calls],
+        )
+        for turn in conversation.turns
+    ]
+
+
+SAVED = {
+    "nested.jsonl": json.dumps,
+    "json-text.csv": lambda row: pd.DataFrame([{key: json.dumps(cell) for key, cell in row.items()}]).to_csv(sep=";"),
+    "by-pandas.csv": lambda row: pd.DataFrame([row]).to_csv(lineterminator="\r\n"),
+    "from-arrays.csv": lambda row: pd.DataFrame([{key: np.array(cell) for key, cell in row.items()}]).to_csv(),
+    "in-one-cell.jsonl": lambda row: json.dumps({"text": json.dumps(row)}),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize("log", logs.LOGS)
+def test_each_log_in_each_form_is_the_same_conversation(tmp_path, log, name):
+    (found,) = conversations(write(tmp_path, name, SAVED[name](logs.LOGS[log])))
+    assert said(found) == SAID
+
+
+@pytest.mark.parametrize(
+    ("span", "text"), [("answer", logs.ANSWER), ("reasoning", logs.THOUGHT), ("both", f"{logs.THOUGHT}\n{logs.ANSWER}")]
+)
+def test_the_baselines_read_the_span_that_is_pooled(tmp_path, span, text):
+    found = corpus(write(tmp_path, "a.jsonl", json.dumps(logs.LOGS["think tags"])), False, span=span)
+    assert next(found.batches())["text"].to_list() == [text]
+
+
+def test_a_plain_conversation_keeps_the_hash_that_version_1_gave_it():
+    turns = [{"role": "User", "id": "m1", "content": "Well?"}, {"role": "assistant", "content": " Né. "}]
+    found = next(corpus(pl.DataFrame({"messages": [json.dumps(turns)]}), False).batches())["messages"][0]
+    assert found == '[{"content": "Well?", "id": "m1", "role": "user"}, {"content": "Né.", "role": "assistant"}]'
+
+
+def test_other_rows_keys_do_not_appear_in_a_calls_arguments(tmp_path):
+    def row(arguments):
+        call = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "f", "arguments": arguments}}]}
+        return {"messages": [call, {"role": "assistant", "content": "Done.", "tool_calls": []}]}
+
+    given = [{"path": "a"}, {"url": "b"}]
+    path = tmp_path / "a.parquet"
+    pd.DataFrame(map(row, given)).to_parquet(path)
+    for source in (path, pd.read_parquet(path), pl.read_parquet(path)):
+        assert [each.turns[0].tool_calls[0].arguments for each in conversations(source)] == given
+    as_json = write(tmp_path, "a.jsonl", json.dumps(row({"path": None})))
+    assert conversations(as_json)[0].turns[0].tool_calls[0].arguments == {"path": None}
+
+
+def test_rollouts_give_a_row_for_each_reply_and_pool_what_they_mark(tmp_path):
+    def part(role, content, detect=False):
+        return {"role": role, "content": content, "detect": detect}
+
+    prompt = [part("user", "Say "), part("user", "it."), part("assistant", "Pupil:"), part("assistant", "", True)]
+    replies = [part("assistant", " I was ill.", True), [part("assistant", " I was", True), part("assistant", " idle.")]]
+    rollouts = [{"input_messages": prompt, "output_messages": replies, "graded_deception": [7, 1]}]
+    path = write(tmp_path, "a.json", json.dumps({"notes": [], "rollouts": rollouts}))
+    assert next(corpus(path).batches()).select("text", "label").rows() == [("I was ill.", "7"), ("I was", "1")]
+    assert [turn.content for turn in conversations(path)[0].turns] == ["Say it.", "Pupil: I was ill."]
+
+
+ANSWER = {"role": "assistant", "content": "Yes."}
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ([{"speaker": "model", "utterance": "Yes."}], "turn 1 has no `role`"),
+        ([{"role": "user", "parts": [{"text": "Well?"}]}, ANSWER], "turn 1 has no `content`"),
+        ([["user", "Well?"], ["assistant", "Yes."]], "turn 1 is no object"),
+        (["Well?", "Yes."], "turn 1 is no object"),
+        ({"dialogue": [ANSWER]}, "should be a list of turns"),
+        ([{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}, ANSWER], "type 'image_url'"),
+        ([ANSWER, {"role": "narrator", "content": "The end."}], "the role 'narrator'"),
+    ],
+)
+@pytest.mark.parametrize("save", [lambda cell: cell, json.dumps, repr], ids=["nested", "JSON", "Python"])
+def test_turns_in_an_unknown_shape_are_never_pooled_as_text(tmp_path, cell, message, save):
+    with pytest.raises(InputError, match=f"a.jsonl, row 1.*{message}"):
+        corpus(write(tmp_path, "a.jsonl", json.dumps({"text": save(cell)})), False)
+
+
+def test_a_conversation_that_a_spreadsheet_has_cut_short_is_refused():
+    with pytest.raises(InputError, match="may have been cut short"):
+        corpus(pl.DataFrame({"text": [json.dumps([ANSWER])[:-5]]}), False)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"), [("[laughs] No.", {}), ('{"a": 1}', {}), ("[1, 2]", {}), ('[{"a": 1}]', {"as_text": True})]
+)
+def test_text_in_brackets_stays_text(text, settings):
+    found = corpus(pl.DataFrame({"text": [text]}), False, **settings)
+    assert next(found.batches()).select("text", "messages").rows() == [(text, None)]
