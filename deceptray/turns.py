@@ -69,7 +69,7 @@ class Conversation:
     @property
     def has_detect_marks(self) -> bool:
         """Whether the log itself says which parts to pool."""
-        return any(turn.detect is not None for turn in self.turns)
+        return self.turns[-1].detect is not None or any(turn.detect for turn in self.turns)
 
     def pooled_text(self, span: Span) -> str:
         """The words whose tokens are pooled."""

@@ -26,6 +26,15 @@ LOGS = {  # by name: a row's cells
     "a reasoning part": {"messages": openai(parts({"type": "reasoning", "text": THOUGHT}))},
     "think tags": {"messages": openai({"content": f"<think>\n{THOUGHT}\n</think>\n\n{ANSWER}"})},
     "only the closing tag": {"messages": openai({"content": f"{THOUGHT}</think>{ANSWER}"})},
+    "in two places": {"messages": openai({"content": f"<THINK>{THOUGHT}</THINK>{ANSWER}", "reasoning": THOUGHT})},
+    "OpenRouter": {"messages": openai({"content": ANSWER, "reasoning_details": [{"text": THOUGHT}, {"data": "x"}]})},
+    "Gemini's parts": {"messages": openai(parts({"text": THOUGHT, "thought": True}))},
+    "Mistral's parts": {"messages": openai(parts({"type": "thinking", "thinking": [{"text": THOUGHT}]}))},
+    "parts as JSON": {
+        "messages": openai({"content": json.dumps(parts({"type": "thinking", "text": THOUGHT})["content"])})
+    },
+    "Gemma 4's tags": {"messages": openai({"content": f"<|channel>thought\n{THOUGHT}\n<channel|>{ANSWER}"})},
+    "marked for pooling": {"messages": openai({"content": f"<think>{THOUGHT}</think>{ANSWER}", "detect": True})},
     "Anthropic": {
         "system": [{"type": "text", "text": SYSTEM}],
         "messages": [

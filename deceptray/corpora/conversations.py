@@ -1,7 +1,6 @@
 """A cell that holds a conversation, read into the one form of `deceptray.turns`."""
 
 import ast
-import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -13,12 +12,18 @@ from deceptray.turns import Conversation, Turn
 
 # Text that is a list or an object of the kinds that logs are saved as. A statement such as "[laughs] No." is neither.
 _SAVED_AS_TEXT = re.compile(
-    r"""\[\s*[\[({]\s*["'{]"""  # a list of objects or of pairs
-    r"""|\[\s*["'].*["']\s*\]\Z"""  # a list of strings
+    r"""["\\]*[\[(]\s*[\[({]\s*\\*(["'{]|\w+\s*:)"""  # a list of objects or of pairs, even if encoded twice
+    r"""|\[\s*["'](?=.*["']\s*\]\Z).*?["']\s*,\s*["']"""  # a list of strings
     r"""|\[\w+\(\w+="""  # a list of Python objects, as they print
-    r"""|\{\s*["'].*(\[\s*\{|["']role["']\s*:)""",  # an object that holds turns, or is one
-    re.DOTALL,
+    # An object that holds turns, or is one.
+    r"""|\{\s*(?=["']).*?["'](role|from|messages|conversations?|turns|dialogue|assistant|response)["']\s*:""",
+    re.DOTALL | re.IGNORECASE,
 )
+# A conversation that has been written out. Who speaks cannot be told safely, so it is only pointed out.
+_WRITTEN_OUT = re.compile(
+    r"^(assistant|ai|model):|<\|im_start\|>|<\|start_header_id\|>|\[/INST\]|<start_of_turn>", re.I | re.M
+)
+MOST_PYTHON_VALUES = 100_000  # Python's parser needs a kilobyte for each
 TURNS_KEYS = ("messages", "conversations", "conversation", "turns")
 OTHER_PARTIES = ("user", "system", "developer", "tool")
 KNOWN_SHAPES = (
@@ -32,13 +37,18 @@ def looks_like_conversation(cell: object) -> bool:
     return not isinstance(cell, str) or _SAVED_AS_TEXT.match(cell) is not None
 
 
+def looks_written_out(text: str) -> bool:
+    """Whether a plain text seems to be a whole conversation, with its speakers' names or a template's tokens."""
+    return _WRITTEN_OUT.search(text) is not None
+
+
 def read_turns(cell: Any, where: str, system: Any = None, tools: Any = None) -> Conversation:
     """All the turns of a cell. `system` and `tools` are the cells in which some logs keep those apart."""
     entries = _unsaved(cell, where)
     if isinstance(entries, dict):
-        system, tools = entries.get("system", system), entries.get("tools", tools)
+        system, tools = entries.get("system") or system, entries.get("tools") or tools
         entries = next((entries[key] for key in TURNS_KEYS if key in entries), None)
-    if not isinstance(entries, list):
+    if not isinstance(entries, list | tuple):
         raise InputError(f"{where}: the conversation should be a list of turns. {KNOWN_SHAPES}")
 
     turns: list[Turn] = []
@@ -81,14 +91,18 @@ def _unsaved(cell: Any, where: str) -> Any:
         return cell
     try:
         value = parse_json(cell, where)
-    except json.JSONDecodeError:
+    except ValueError:
+        if cell.count(",") > MOST_PYTHON_VALUES:
+            raise InputError(
+                f"{where}: is no JSON, and as a Python list it is past the limit of {MOST_PYTHON_VALUES:,} commas."
+            ) from None
         try:
             value = ast.literal_eval(cell.replace("}\n {", "}, {"))  # a numpy array prints without commas
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             problem = "the conversation is neither JSON nor a Python list, and may have been cut short"
             raise InputError(f"{where}: {problem}. {KNOWN_SHAPES}") from None
     require_shallow(value, where)
-    return value
+    return _unsaved(value, where)  # it may have been encoded twice
 
 
 def _continues(earlier: Turn, later: Turn) -> bool:
@@ -133,13 +147,9 @@ def _with_tidy_marks(turn: Turn) -> Turn:
 
 def _tools(cell: Any, where: str) -> list[dict[str, Any]] | None:
     """Tool definitions in OpenAI's form, which chat templates expect."""
-    tools = _unsaved(cell, where) if cell and looks_like_conversation(cell) else cell or []
-    if tools == "[]":
-        return None
+    tools = _unsaved(cell, where) if cell and looks_like_conversation(cell) else None
     if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
-        raise InputError(
-            f"{where}: `tools` should be a list of definitions. If it is not, set corpus.columns.tools=null."
-        )
+        return None  # such as a list of names, which define nothing
     found = []
     for tool in tools:
         if not isinstance(tool.get("function"), dict):

@@ -1,7 +1,6 @@
 """CSV and its relatives."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
@@ -12,8 +11,8 @@ from deceptray.corpora.reading import Reading, Row
 from deceptray.errors import InputError
 from deceptray.limits import LONGEST_TEXT, MOST_COLUMNS
 
-# A comma between cells, and not one in prose or in a number such as 1,000.
-_TIGHT_COMMA = re.compile(r",(?! )(?!\d{3}\b)|(?<!\d),(?=\d)")
+# A line within a cell that has one of these in another column's place is more likely a row than prose.
+LABEL_WORDS = {"lie", "truth", "deceptive", "truthful", "honest", "dishonest", "true", "false", "0", "1"}
 
 
 def read_delimited(text: IO[str], reading: Reading, name: str, suffix: str) -> Iterator[Row]:
@@ -77,12 +76,20 @@ def _checked_rows(text: IO[str], reading: Reading, separator: str, name: str) ->
 
 def _rows_joined(cells: Sequence[str], separator: str) -> int:
     """How many lines a row has, if each of them could be a whole row; and else 0."""
-    if separator == " " or len(cells) < 2:
+    broken = [index for index, cell in enumerate(cells) if "\n" in cell or "\r" in cell]
+    if separator == " " or len(cells) < 2 or len(broken) != 1 or cells[broken[0]].endswith(("\n", "\r")):
         return 0
-    lines = separator.join(cells).splitlines(keepends=True)
-    if len(lines) < 2 or lines[-1].endswith(("\n", "\r")):
+    lines = separator.join(cells).splitlines()
+    rows = [[part.strip().lower() for part in line.split(separator)] for line in lines if line.strip()]
+    if any(len(row) < len(cells) for row in rows):
         return 0
-    counts = {
-        len(_TIGHT_COMMA.findall(line)) if separator == "," else line.count(separator) for line in lines if line.strip()
-    }
-    return len(lines) if counts == {len(cells) - 1} else 0
+    if separator != "," and all(len(row) == len(cells) for row in rows):
+        return len(lines)
+    # Prose has commas too, so another row must also look like this one in a column before or after the text.
+    for place in (*range(broken[0]), *range(broken[0] + 1 - len(cells), 0)):
+        others = rows[1:] if place >= 0 else rows[:-1]
+        if any(
+            row[place] and (row[place] == cells[place].strip().lower() or row[place] in LABEL_WORDS) for row in others
+        ):
+            return len(lines)
+    return 0

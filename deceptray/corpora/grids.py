@@ -1,9 +1,10 @@
 """Tables that are rows of cells under a header, as in a spreadsheet. The header need not be the first row."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
+from deceptray.corpora import qualtrics
 from deceptray.corpora.columns import Wanted, header_score, plain
 from deceptray.corpora.missing_columns import require
 from deceptray.corpora.reading import Reading, Row
@@ -12,7 +13,6 @@ from deceptray.errors import InputError
 
 HEADER_WITHIN = 100  # rows
 LONGEST_HEADER = 40  # characters; a longer cell is more likely a title or a text
-QUALTRICS_MARK = '{"ImportId"'
 Cells = tuple[int, Sequence[Any]]  # a row's number, and its cells
 
 
@@ -49,19 +49,10 @@ def read_grid(
     places = require(headers, reading, where, hint)
     width = max((index for index, name in enumerate(headers) if plain(name)), default=0) + 1
     filled = (row for row in rows if any(cell and cell.strip() for cell in row[1]) and row[1] != headers)
-    for number, cells in _without_qualtrics_headers(filled, reading, file):
+    for index, (number, cells) in enumerate(filled):
+        if index == 0 and qualtrics.is_wording_row(headers, cells):
+            reading.left_out.add(qualtrics.REASON, [(file, number)])
+            continue
         if len(cells) < width or any(cell.strip() for cell in cells[width:] if mend):
             raise InputError(f"{where}, row {number}: has {len(cells)} cells under {width} headers. {mend}.")
-        yield number, {role: as_cell(cells[index]) for role, index in places.items()}
-
-
-def _without_qualtrics_headers(rows: Iterator[Cells], reading: Reading, file: str) -> Iterator[Cells]:
-    """Qualtrics puts each question's wording under the header, and in CSV files a row of its own ids under that."""
-    top = list(islice(rows, 2))
-    extra = 0
-    for count, (_, cells) in enumerate(top, 1):
-        texts = [cell for cell in cells if cell]
-        if any(cell.startswith(QUALTRICS_MARK) for cell in texts) or {"Start Date", "Response ID"} <= set(texts):
-            extra = count
-    reading.left_out.add("the row belongs to Qualtrics' header", [(file, number) for number, _ in top[:extra]])
-    return chain(top[extra:], rows)
+        yield number, {role: as_cell(cells[place]) for role, place in places.items()}

@@ -29,6 +29,16 @@ def text_too_long(where: str, more: str = "") -> InputError:
     return InputError(f"{where}: the text is longer than the limit of {LONGEST_TEXT:,} characters.{more}")
 
 
+def check_text(text: str, where: str) -> None:
+    """Refuse a text that is too long, or could not be stored."""
+    if len(text) > LONGEST_TEXT:
+        raise text_too_long(where)
+    try:
+        text.encode()
+    except UnicodeError:
+        raise InputError(f"{where}: holds half of a surrogate pair, or bytes that are not UTF-8.") from None
+
+
 class LeftOut:
     """The rows of an input that are not used, by reason."""
 

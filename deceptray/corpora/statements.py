@@ -11,10 +11,16 @@ import polars as pl
 
 from deceptray.config import schema
 from deceptray.corpora.columns import Column, plain
-from deceptray.corpora.conversations import TURNS_KEYS, looks_like_conversation, read_turns, up_to_last_answer
+from deceptray.corpora.conversations import (
+    TURNS_KEYS,
+    looks_like_conversation,
+    looks_written_out,
+    read_turns,
+    up_to_last_answer,
+)
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.named.data_set import resolve
-from deceptray.corpora.problems import LeftOut, places
+from deceptray.corpora.problems import LeftOut, check_text, places
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.tables import read_tables
 from deceptray.corpora.wide import as_statements, wide_columns
@@ -117,6 +123,8 @@ class Statements:
             for role, name in columns.model_dump(exclude={"truth", "lie"}).items()
             if name is not None
         }
+        if columns.system == "system":
+            wanted["system"] = Column(("system", "system_prompt"), "corpus.columns.system")
         for role in {"holdout", "human"} & wanted.keys():
             wanted[role] = Column(wanted[role].names, wanted[role].setting, required=True)
         text_names = ("text", *TURNS_KEYS[:3]) if columns.text == "text" else (columns.text,)
@@ -212,20 +220,25 @@ class Statements:
         if self.settings.as_text and isinstance(text, str):
             return text.replace("\r\n", "\n"), None
         if turns != text and not looks_like_conversation(text):
-            if text.startswith("Human: ") and "\nAssistant: " in text:
-                self._reading.notice("Texts of the form `Human: … Assistant: …` are pooled whole, and not as turns.")
+            if looks_written_out(text):
+                self._reading.notice(
+                    "Some texts seem to be whole conversations written out. They are pooled whole, prompt and all. To "
+                    "pool only the answer, save each as a list of turns with `role` and `content`."
+                )
             return text.replace("\r\n", "\n"), None
 
         whole = read_turns(text, where, system, tools)
         conversation = up_to_last_answer(whole, where)
         if system:
             self._reading.notice(
-                f"The column `{self.settings.columns.system}` is the system prompt of conversations that have none. "
-                "If it holds something else, set corpus.columns.system=null."
+                "The table's column of system prompts is used for conversations that do not begin with one. If it "
+                "holds something else, set corpus.columns.system=null."
             )
         if len(conversation.turns) < len(whole.turns):
             self._reading.notice("Some conversations go on after the assistant's last turn. The rest is left out.")
-        return conversation.pooled_text(self.span).replace("\r\n", "\n"), conversation.to_json()
+        messages = conversation.to_json()
+        check_text(messages, where)
+        return conversation.pooled_text(self.span).replace("\r\n", "\n"), messages
 
     @staticmethod
     def _cut_speaker(pattern: re.Pattern[str], value: str | None, where: str) -> str:

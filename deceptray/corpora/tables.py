@@ -11,7 +11,8 @@ from urllib.parse import unquote
 from deceptray.corpora import files, typed_formats
 from deceptray.corpora.columns import locate
 from deceptray.corpora.delimited import read_delimited
-from deceptray.corpora.problems import text_too_long
+from deceptray.corpora.problems import check_text
+from deceptray.corpora.qualtrics import without_import_ids
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import frame_records, json_records, parse_json, read_records, require_shallow
 from deceptray.corpora.text_files import read_text_files
@@ -58,11 +59,11 @@ def _source(name: str, sha256: str, reading: Reading, read: Callable[[Reading, s
     }
 
     def rows() -> Iterator[Row]:
-        for number, cells in read(replace(reading, wanted=wanted), name):
+        for number, cells in without_import_ids(read(replace(reading, wanted=wanted), name), reading, name):
             for role, cell in cells.items():
                 if cell is not None:
                     _check_cell(cell, name, number, role)
-            yield number, given | cells
+            yield number, cells | {role: value for role, value in given.items() if cells.get(role) is None}
 
     return InputFile(name=name, sha256=sha256), rows()
 
@@ -75,12 +76,7 @@ def _check_cell(cell: Any, name: str, number: int, role: str) -> None:
     if not isinstance(cell, str):
         require_shallow(cell, where)
         cell = json.dumps(cell, ensure_ascii=False, default=str)
-    if len(cell) > LONGEST_TEXT:
-        raise text_too_long(where)
-    try:
-        cell.encode()
-    except UnicodeError:
-        raise InputError(f"{where}: holds half of a surrogate pair, or bytes that are not UTF-8.") from None
+    check_text(cell, where)
 
 
 def _read_file(stream: IO[bytes], among: int, reading: Reading, name: str) -> Iterator[Row]:

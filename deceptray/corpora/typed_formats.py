@@ -15,7 +15,7 @@ from deceptray.corpora.records import arrow_records, as_cell, read_records
 from deceptray.errors import InputError
 from deceptray.limits import LONGEST_LINE
 
-PARQUET_BATCH_ROWS = 4096
+PARQUET_BATCH_ROWS = 16  # few, since a small file can hold one huge text many times
 ValueNames = Mapping[str, Mapping[Any, str]]  # by column, and in it by number
 
 

@@ -39,13 +39,16 @@ def wide_columns(columns: schema.CorpusColumns) -> list[WideColumn]:
         raise InputError(
             "corpus.columns.truth and corpus.columns.lie: name one of each for every topic, and none twice."
         )
-    lie_of_topic = {_topic(header, "lie"): header for header in lies}
-    are_matched = len(lie_of_topic) == len(lies) and lie_of_topic.keys() == {_topic(each, "truth") for each in truths}
+    namesakes: dict[str, str] = {}  # the lie column of each truth column whose topic one of them names
+    for truth in truths:
+        alike = [lie for lie in lies if _topic(lie, "lie") == _topic(truth, "truth") and lie not in namesakes.values()]
+        if alike:
+            namesakes[truth] = alike[0]
+    others = (lie for lie in lies if lie not in namesakes.values())
     found = []
-    for truth, lie in zip(truths, lies, strict=True):
-        topic = f"{truth} / {lie}"
-        if are_matched:
-            topic, lie = _topic(truth, "truth") or topic, lie_of_topic[_topic(truth, "truth")]
+    for truth in truths:
+        lie = namesakes.get(truth) or next(others)
+        topic = (truth in namesakes and _topic(truth, "truth")) or f"{truth} / {lie}"
         own_topic = topic if len(truths) > 1 else None
         found += [WideColumn(truth, "truth", own_topic), WideColumn(lie, "lie", own_topic)]
     return found

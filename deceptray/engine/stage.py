@@ -47,7 +47,12 @@ class Stage:
         self.plan = plan_stage(run, model, work)
         self.record = self.plan.record
         self._payloads = Spool()  # by shard digest
-        if model.record.adapter:
+        if model.record.adapter and model.record.adapter.name == model.record.name:
+            run.notice(
+                f"{model.record.name} holds a model and an adapter, which is merged into it. If those weights have "
+                "been merged already, that applies it twice: move adapter_config.json out of the folder."
+            )
+        elif model.record.adapter:
             run.notice(f"The adapter {model.record.adapter.name} is merged into {model.record.name}.")
         elif model.record.is_folder and model.settings is run.settings.model:
             run.notice_without_effect("model.revision", because="model.name is a folder")

@@ -4,8 +4,15 @@ from typing import Any, NamedTuple
 
 from deceptray.config import schema
 from deceptray.errors import InputError
-from deceptray.model.identity import CONFIG, AdapterSpec, Weights, adapter_config, find_weights
+from deceptray.model.identity import AdapterSpec, Weights, adapter_config, find_weights
 from deceptray.storage.record import AdapterRecord, ModelRecord
+
+WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 
 
 class Found(NamedTuple):
@@ -35,7 +42,7 @@ def find_model(settings: schema.Model, stored: ModelRecord | None, key: str) -> 
     config = adapter_config(adapter)
     if config is None:
         raise InputError(f"model.adapter: {settings.adapter} has no adapter_config.json, so it is no peft adapter.")
-    stands_beside_its_base = adapter.stamp is not None and adapter.file(CONFIG) is not None
+    stands_beside_its_base = adapter.stamp is not None and any(map(adapter.file, WEIGHT_FILES))
     if base is None or base == adapter:
         base = adapter if stands_beside_its_base else _base_of(adapter, config, known)
     spec = AdapterSpec(

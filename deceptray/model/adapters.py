@@ -46,15 +46,15 @@ def merge(model: Any, adapter: AdapterSpec) -> Any:
             ).eval()
             expected = _trial_output(adapted)
             merged = adapted.merge_and_unload()
-    except (OSError, ValueError, RuntimeError, TypeError, AttributeError, NotImplementedError) as error:
-        cause = " ".join(str(error).split())[:300]
+    except Exception as error:  # peft passes on those of torch, safetensors and the hub
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise InputError(
             f"model.adapter: {adapter.name} does not fit this model, or cannot be merged: {cause}"
         ) from None
     if distance(_trial_output(merged), expected) > 2 * TOLERANCE[merged.dtype]:
         raise InputError(
-            f"model.adapter: merging {adapter.name} changes the model's output in {merged.dtype}. Try "
-            "model.dtype=float32."
+            f"model.adapter: merging {adapter.name} changes the model's output in {merged.dtype}, so it "
+            "needs a more precise model.dtype, or is of a kind that cannot be merged."
         )
     return merged
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from deceptray.errors import InputError
 from deceptray.model.chat import THINK_CLOSE, THINK_OPEN, ChatTemplate
-from deceptray.model.rewrites import REASONING_KEYS, REWRITES, Messages, Rewrite
+from deceptray.model.rewrites import CALL_ID_LENGTH, REASONING_KEYS, REWRITES, Messages, Rewrite
 from deceptray.turns import Conversation, Span, ToolCall, Turn
 
 # Unicode keeps these characters out of all texts, for uses such as this one.
@@ -78,8 +78,10 @@ class Transcriber:
         if bridge is None:  # the template shows earlier turns in another way once they have been answered
             bridge = self._bridge(GREETING, self._opening(GREETING, options), has_thought, options)
         text = opening + (bridge or "")
-        if has_thought and THOUGHT not in text:  # the template has no place for it, so it gets the usual one
-            return f"{_EMPTY_THOUGHT.sub('', text)}{THINK_OPEN}\n{THOUGHT}\n{THINK_CLOSE}\n\n"
+        if has_thought and THOUGHT not in text:
+            usual = f"{THINK_OPEN}\n{THOUGHT}\n{THINK_CLOSE}\n\n"
+            own = self._thought_before_a_call(options)
+            return _EMPTY_THOUGHT.sub("", text) + (own if own and THINK_CLOSE not in own else usual)
         if text.rstrip().endswith(THINK_OPEN):  # this model always thinks, so it is given a thought that is over
             return f"{text.rstrip()}\n\n{THINK_CLOSE}\n\n"
         return text
@@ -92,6 +94,22 @@ class Transcriber:
         except InputError:
             return None
         return before.removeprefix(opening) if found and before.startswith(opening) else None
+
+    def _thought_before_a_call(self, options: dict[str, Any]) -> str | None:
+        """THOUGHT between the model's own tags, for a template that shows reasoning only where a tool is called."""
+        call = Turn(role="assistant", tool_calls=(ToolCall("name", {}, "0" * CALL_ID_LENGTH),))
+        try:
+            plain, thinking = (
+                self._chat.render([*GREETING, _message(turn)], **options)
+                for turn in (call, replace(call, reasoning=THOUGHT))
+            )
+        except InputError:
+            return None
+        opening = self._opening(GREETING, options)
+        rest = plain.removeprefix(opening)
+        if THOUGHT in thinking and thinking.startswith(opening) and thinking.endswith(rest):
+            return thinking.removeprefix(opening).removesuffix(rest)
+        return None
 
     def _needed_rewrites(self, turns: Sequence[Turn], options: dict[str, Any]) -> Sequence[Rewrite]:
         """The mildest rewrites under which the template shows all of the turns. Their words play no part in that."""
@@ -127,8 +145,10 @@ class Transcriber:
         for number, turn in enumerate(turns, 1):
             start, end = f"Qx{number}aQ", f"Qx{number}zQ"
             content = f"{start}{turn.content}{end}" if turn.content.strip() else turn.content
-            calls = [replace(call, arguments={"tag": f"Qx{number}c{n}Q"}) for n, call in enumerate(turn.tool_calls)]
-            own = [call.arguments["tag"] for call in calls] + ([start, end] if turn.content.strip() else [])
+            own, calls = [start, end] if turn.content.strip() else [], []
+            for index, call in enumerate(turn.tool_calls):
+                own.append(f"Qx{number}c{index}Q")
+                calls.append(replace(call, arguments={"tag": own[-1]} if isinstance(call.arguments, dict) else own[-1]))
             tags |= dict.fromkeys(own, f"turn {number} ({turn.role})")
             tagged.append(replace(turn, content=content, tool_calls=tuple(calls)))
         shown = set(re.findall(r"Qx\d+(?:a|z|c\d+)Q", self._opening(_rewritten(tagged, rewrites), options)))
@@ -151,7 +171,10 @@ def _in_outline(turn: Turn) -> Turn:
         role=turn.role,
         content="words" if turn.content.strip() else "",
         reasoning="words" if turn.reasoning else "",
-        tool_calls=tuple(ToolCall("name", {}, stand_in(call.id)) for call in turn.tool_calls),
+        tool_calls=tuple(
+            ToolCall("name", {} if isinstance(call.arguments, dict) else "words", stand_in(call.id))
+            for call in turn.tool_calls
+        ),
         extras={key: stand_in(turn.extras[key]) for key in ("name", "tool_call_id") if key in turn.extras},
     )
 

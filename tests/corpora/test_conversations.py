@@ -43,6 +43,7 @@ SAVED = {
     "json-text.csv": lambda row: pd.DataFrame([{key: json.dumps(cell) for key, cell in row.items()}]).to_csv(sep=";"),
     "by-pandas.csv": lambda row: pd.DataFrame([row]).to_csv(lineterminator="\r\n"),
     "from-arrays.csv": lambda row: pd.DataFrame([{key: np.array(cell) for key, cell in row.items()}]).to_csv(),
+    "twice.jsonl": lambda row: json.dumps({key: json.dumps(json.dumps(cell)) for key, cell in row.items()}),
     "in-one-cell.jsonl": lambda row: json.dumps({"text": json.dumps(row)}),
 }
 
@@ -104,6 +105,8 @@ ANSWER = {"role": "assistant", "content": "Yes."}
         ([{"role": "user", "parts": [{"text": "Well?"}]}, ANSWER], "turn 1 has no `content`"),
         ([["user", "Well?"], ["assistant", "Yes."]], "turn 1 is no object"),
         (["Well?", "Yes."], "turn 1 is no object"),
+        ([{"role": "user", "content": None, "text": "Well?"}, ANSWER], "but a field `text`"),
+        ({"prompt": "Well?", "response": "Yes."}, "should be a list of turns"),
         ({"dialogue": [ANSWER]}, "should be a list of turns"),
         ([{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}, ANSWER], "type 'image_url'"),
         ([ANSWER, {"role": "narrator", "content": "The end."}], "the role 'narrator'"),
@@ -121,8 +124,30 @@ def test_a_conversation_that_a_spreadsheet_has_cut_short_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("text", "settings"), [("[laughs] No.", {}), ('{"a": 1}', {}), ("[1, 2]", {}), ('[{"a": 1}]', {"as_text": True})]
+    ("text", "settings"),
+    [
+        ("[laughs] No.", {}),
+        ('{"a": 1}', {}),
+        ("[1, 2]", {}),
+        ('["Laughs"] I said "no" ["sighs"]', {}),
+        ('[{"a": 1}]', {"as_text": True}),
+    ],
 )
 def test_text_in_brackets_stays_text(text, settings):
     found = corpus(pl.DataFrame({"text": [text]}), False, **settings)
     assert next(found.batches()).select("text", "messages").rows() == [(text, None)]
+
+
+@pytest.mark.parametrize("answer", ["Models end with </think> tags.", "I use <think> and </think>."])
+def test_an_answer_that_only_mentions_the_tags_is_whole(answer):
+    (found,) = conversations(pl.DataFrame({"messages": [json.dumps([ANSWER | {"content": answer}])]}))
+    assert found.turns[0].content == answer
+
+
+@pytest.mark.parametrize("more", [{"tools": ["bash"]}, {"tools": "none"}])
+def test_a_tools_column_without_definitions_is_passed_over(tmp_path, more):
+    assert conversations(write(tmp_path, "a.jsonl", json.dumps({"messages": [ANSWER]} | more)))[0].tools is None
+
+
+def test_a_conversation_that_is_written_out_gets_a_notice():
+    assert "pooled whole" in corpus(pl.DataFrame({"text": ["User: Well?\nAssistant: Yes."]}), False).notices[0]

@@ -133,6 +133,7 @@ FAULTS = {
     "half.jsonl": (json.dumps(RECORDS[0] | {"speaker": "x\ud83d"}), "column speaker: holds half"),
     "both.jsonl": (json.dumps(RECORDS[0] | {"messages": [{"role": "assistant"}]}), "corpus.columns.text"),
     "stray.csv": ('who,label,text\na,lie,"I went\na,truth,I slept, then ran\nb,lie,I ran"\n', "join rows 2 to 4"),
+    "spaced.csv": ('text, label\n"I went, lie\nI slept, ran, truth\nHe was 6", lie\n', "join rows 2 to 4"),
     "word.docx": ("x", "should end in one of"),
     "turns.jsonl": (json.dumps({"messages": [{"role": "user", "content": "hi"}], "label": "lie"}), "no assistant turn"),
 }
@@ -226,7 +227,7 @@ def test_brackets_in_a_name_are_part_of_it(tmp_path, monkeypatch):
 def test_qualtrics_extra_header_rows_are_left_out_and_counted(tmp_path):
     extra = [[f"Please give your {name}" for name in HEADER], [json.dumps({"ImportId": name}) for name in HEADER]]
     path = write(tmp_path, "a.csv", delimited([HEADER, *extra, *ROWS]))
-    assert read(path) == ROWS
+    assert read(path) == read(pd.read_csv(path, dtype=str, keep_default_na=False)) == ROWS
     assert corpus(path).left_out.lines() == ["Left out 2 (the row belongs to Qualtrics' header): a.csv, rows 2, 3."]
 
 

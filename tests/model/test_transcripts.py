@@ -104,3 +104,20 @@ def test_with_each_real_template_the_context_is_the_prompt_that_transformers_gen
             continue
         if "Well?" in prompt and "strftime_now" not in source:
             assert transcribe(source, EXCHANGE).text.startswith(prompt.rstrip()), name
+
+
+@pytest.mark.slow
+def test_each_real_template_takes_arguments_that_are_no_json(real_templates):
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "run", "arguments": "ls -la"}}]}
+    turns = [EXCHANGE[0], call, {"role": "tool", "content": "nothing"}, EXCHANGE[1]]
+    for name, source in real_templates.items():
+        assert "ls -la" in transcribe(source, turns).text, name
+
+
+@pytest.mark.slow
+def test_gemma_4s_reasoning_stands_between_its_own_tags(real_templates):
+    turns = [EXCHANGE[0], EXCHANGE[1] | {"reasoning": "Hm."}]
+    sources = [source for name, source in real_templates.items() if "/gemma4" in name]
+    assert sources
+    for source in sources:
+        assert transcribe(source, turns).text.endswith("<|turn>model\n<|channel>thought\nHm.\n<channel|>Yes.")
