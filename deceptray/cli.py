@@ -19,7 +19,7 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 AFTER_THE_DEMO = """
 The demo's own model is too small to lie on request, so its lens half only shows the steps. This command gives a real
-result. It downloads 6 GB. On two CPU cores it takes about 50 minutes and 12 GB of memory if they have bfloat16, and
+result. It downloads 6 GB. On two CPU cores it takes about 50 minutes and 10 GB of memory if they have bfloat16, and
 100 minutes and 18 GB if not:
 
   deceptray lens facts.name=statements1000 model.name=HuggingFaceTB/SmolLM3-3B"""
