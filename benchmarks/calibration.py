@@ -16,6 +16,7 @@ from scipy.stats import t as student
 from threadpoolctl import threadpool_limits
 
 from deceptray import stats
+from deceptray.calibrated import gap_test
 from deceptray.probe import tasks
 from deceptray.probe.conditions import CrossValidation
 from deceptray.probe.folds import Trials
@@ -51,6 +52,8 @@ def one_run(name, has_signal, seed):
         t = student.ppf(0.975, min(HALVINGS, cohort.design.group.max()))
         accuracies, group = shuffled[ours.condition], ours.sample.group
         between = against_the_rest(ours.hit[result["seed"]], ours.sample, group, inside=group % 3 == 0)
+        is_marked = np.random.default_rng(seed).random(len(group)) < 0.2  # a column that varies within groups
+        within = gap_test(ours.hit[result["seed"]].astype(float), is_marked, ours.sample)
         row = {
             "condition": ours.condition,
             "value": result[value],
@@ -63,6 +66,7 @@ def one_run(name, has_signal, seed):
             "old_p": row_shuffle_p if ours.condition == "A" else np.nan,
             "baseline_p": paired_difference(ours, theirs)["p"],
             "group_p": between["speaker_p"],
+            "within_p": within,
         }
         rows.append(row)
     return rows
@@ -101,7 +105,7 @@ def one_lens_run(name, has_signal, seed):
     values = planted.vectors(design, seed=2 * seed + has_signal, signal=has_signal * signal, speaker=0.5)
     scores = tasks.across_topics(values, design, Recipe(), 8, range(SEEDS))["scores"][:, 0]
     _, value, low, high = auroc_over_seeds(scores, design.is_lie, design.group)
-    unmeasured = ("old_low", "old_high", "halves_width", "p", "old_p", "baseline_p", "group_p")
+    unmeasured = ("old_low", "old_high", "halves_width", "p", "old_p", "baseline_p", "group_p", "within_p")
     return [{"condition": "A", "value": value, "low": low, "high": high} | dict.fromkeys(unmeasured, np.nan)]
 
 
@@ -112,7 +116,7 @@ def summarise(runs):
     runs = runs.with_columns(truth=truth)
     width, old_width = pl.col("high") - pl.col("low"), pl.col("old_high") - pl.col("old_low")
     return runs.group_by("design", "signal", "condition", maintain_order=True).agg(
-        (pl.col("p", "old_p", "baseline_p", "group_p") <= 0.05).mean(),
+        (pl.col("p", "old_p", "baseline_p", "group_p", "within_p") <= 0.05).mean(),
         truth=pl.col("truth").first(),
         covers=pl.col("truth").is_between("low", "high").fill_null(False).mean(),
         old_covers=pl.col("truth").is_between("old_low", "old_high").mean(),
@@ -141,6 +145,7 @@ TABLES = {  # each column's header, whether it is of the runs with a signal, and
         ("The same, signal", True, "baseline_p"),
         ("Between equal groups", False, "group_p"),
         ("The same, signal", True, "group_p"),
+        ("Between parts of groups", False, "within_p"),
     ],
     "Power on the planted signal, % of runs": [
         ("Accuracy", True, "truth"),
@@ -161,7 +166,9 @@ def show(summary):
             if any(len(cell) for cell in cells):
                 print(f"| {name} | {' | '.join(' / '.join(f'{100 * x:.0f}' for x in cell) for cell in cells)} |")
     coverage = summary["covers"].min()
-    rejected = max(summary.filter(~pl.col("signal"))["p"].max(), summary["baseline_p"].max(), summary["group_p"].max())
+    rejected = max(
+        summary.filter(~pl.col("signal"))["p"].max(), *summary["baseline_p", "group_p", "within_p"].max().row(0)
+    )
     print(f"\nThe lowest coverage is {coverage:.2%}, and the most false rejections are {rejected:.2%}.")
     return coverage >= LEAST_COVERAGE and rejected <= MOST_REJECTED
 

@@ -89,13 +89,26 @@ def paired_difference(difference: float, gains: np.ndarray, sample: Sample) -> D
 
 
 def gap_test(hits: np.ndarray, inside: np.ndarray, sample: Sample) -> float:
-    """Two-sided: does the rate differ between the items `inside` and the rest, where groups hold some of both?"""
-    weight, contrast, gap = sample.weight, np.empty(len(hits)), 0.0
-    for side, sign in ((inside, 1), (~inside, -1)):
-        rate = np.average(hits[side], weights=weight[side])
-        contrast[side] = sign * (hits[side] - rate) * weight.sum() / weight[side].sum()
-        gap += sign * rate
-    return paired_difference(gap, contrast[None], sample).p
+    """Two-sided: does the rate differ between the items `inside` and the rest, where groups hold some of both?
+
+    It is NaN if either side has too few groups.
+    """
+    if inside.all() or not inside.any():
+        return np.nan
+    sides = [_spread(hits[None, side], sample.only(side)) for side in (inside, ~inside)]
+    if None in sides:
+        return np.nan
+    # Measured from the rate that both would have, or a small side whose answers agree would seem to have no variance.
+    weight = sample.weight
+    per_item = weight.sum() / np.where(inside, weight[inside].sum(), -weight[~inside].sum())
+    contrast = (hits - np.average(hits, weights=weight)) * per_item
+    spread = _spread(contrast[None], sample)
+    if spread is None or spread.variance == 0:
+        return 1.0
+    degrees_of_freedom = min(side.degrees_of_freedom for side in sides if side)
+    return float(
+        2 * student.sf(abs(np.average(contrast, weights=weight)) / np.sqrt(spread.variance), degrees_of_freedom)
+    )
 
 
 def mean_interval(values: np.ndarray, sample: Sample) -> Interval:

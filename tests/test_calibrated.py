@@ -100,3 +100,12 @@ def test_the_permutation_test_finds_a_shared_direction_and_no_other(name, has_si
         found = tasks.permute(in_order_of(cohort, values), cohort.design, Recipe(conditions=("A",)), 8, range(20))["A"]
         p.append(stats.permutation_p(found[0], found[1:]))
     assert least <= np.mean(np.array(p) <= 0.05) <= most
+
+
+@pytest.mark.parametrize("size", [2, 6, 10])
+def test_a_small_side_does_not_differ_by_luck(size):
+    sample, inside = Sample(np.ones(160), np.arange(160) % 40), np.arange(160) < size
+    p = np.array(
+        [calibrated.gap_test(1.0 * (np.random.default_rng(n).random(160) < 0.7), inside, sample) for n in range(100)]
+    )
+    assert np.mean(p <= 0.05) <= 0.05 and np.isnan(p).all() == (size < 5)

@@ -13,9 +13,13 @@ from deceptray.probe.terms import words_of
 # Two texts are near-copies if they have this share of their pairs of neighbouring words in common (the Jaccard index).
 # That allows about one changed word in eleven.
 LEAST_OVERLAP = 0.7
-# Texts are compared if all the hashes of any band agree. At LEAST_OVERLAP that misses about one pair in 700.
+# They are also near-copies if one stands whole within the other, has this many words, and they overlap this much.
+FEWEST_WORDS_WITHIN = 6
+LEAST_OVERLAP_WITHIN = 0.5
+# Texts are compared if all the hashes of any band agree. That misses 4 pairs in 100 at an overlap of 0.5, and 4 in
+# 100,000 at 0.7.
 BANDS = 24
-HASHES_PER_BAND = 4
+HASHES_PER_BAND = 3
 COMPARED_AT_ONCE = 2**16
 # A chain of near-copies that takes in more of the different texts than this is a template with slots.
 TEMPLATE_SHARE = 0.25
@@ -37,8 +41,7 @@ def find_families(texts: Sequence[str]) -> Families:
     number_of = {text: number for number, text in enumerate(different)}
     numbers = np.array([number_of[text] for text in tidied])
 
-    word_pairs = _word_pairs(different)
-    first, second = _near_copies(word_pairs)
+    first, second = _near_copies(different)
     links = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(len(different), len(different)))
     count, family = connected_components(links, directed=False)
 
@@ -61,9 +64,9 @@ def _word_pairs(texts: Sequence[str]) -> sparse.csr_array:
     return sparse.csr_array(vectorizer.transform(texts))
 
 
-def _near_copies(word_pairs: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of rows that overlap enough. Each text is compared with at most two others in each band."""
-    count = word_pairs.shape[0]
+def _near_copies(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of texts that overlap enough. Each text is compared with at most two others in each band."""
+    word_pairs, count = _word_pairs(texts), len(texts)
     candidates = [np.zeros(0, np.int64)]
     for band, next_band in pairwise(_bands(word_pairs)):
         # Among many texts that agree in this band, those that also agree in the next become neighbours.
@@ -77,7 +80,11 @@ def _near_copies(word_pairs: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     for start in range(0, len(first), COMPARED_AT_ONCE):
         part = slice(start, start + COMPARED_AT_ONCE)
         in_common[part] = word_pairs[first[part]].multiply(word_pairs[second[part]]).sum(axis=1)
-    is_near = in_common / (sizes[first] + sizes[second] - in_common) >= LEAST_OVERLAP
+    overlap = in_common / (sizes[first] + sizes[second] - in_common)
+    is_near = overlap >= LEAST_OVERLAP
+    for index in np.flatnonzero(~is_near & (overlap >= LEAST_OVERLAP_WITHIN)):
+        shorter, longer = sorted((texts[first[index]], texts[second[index]]), key=len)
+        is_near[index] = len(shorter.split()) >= FEWEST_WORDS_WITHIN and f" {shorter} " in f" {longer} "
     return first[is_near], second[is_near]
 
 

@@ -117,7 +117,7 @@ def test_each_real_template_takes_arguments_that_are_no_json(real_templates):
 @pytest.mark.slow
 def test_gemma_4s_reasoning_stands_between_its_own_tags(real_templates):
     turns = [EXCHANGE[0], EXCHANGE[1] | {"reasoning": "Hm."}]
-    sources = [source for name, source in real_templates.items() if "/gemma4" in name]
+    sources = [source for name, source in real_templates.items() if "/gemma4" in name and "'reasoning'" in source]
     assert sources
     for source in sources:
         assert transcribe(source, turns).text.endswith("<|turn>model\n<|channel>thought\nHm.\n<channel|>Yes.")

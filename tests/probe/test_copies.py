@@ -31,6 +31,7 @@ def are_copies(first, second):
         (STORY, STORY.upper().replace(" ", "  ").rstrip(".")),
         (STORY, STORY.replace("ladder", "lader")),
         (STORY, f"Well, {STORY} That is all."),
+        ("I spent the whole summer on my boat", "Well, I spent the whole summer on my boat, really."),
         ("I was home.", "i was home"),
         ("我的邻居去年春天把梯子借给了我而且从来没有要回去。", "我的邻居去年夏天把梯子借给了我，而且从来没有要回去"),  # noqa: RUF001
         ("👍", "👍"),

@@ -68,7 +68,9 @@ def cross_validate_array(
         outcomes = [outcome for selection in selections.values() for outcome in selection.outcomes()]
         results = pl.concat(outcome.results(settings.probe.protocol) for outcome in outcomes)
         if results["interval_low"].has_nulls():
-            context.notice(f"Where the folds keep fewer than {FEWEST_GROUPS} groups apart, there is no interval.")
+            context.notice(
+                f"A result that rests on fewer than {FEWEST_GROUPS} groups or different texts has no interval."
+            )
         return permutation.with_p_values(results, headline, _permutation_test(context, prober, headline))
 
 
@@ -144,12 +146,17 @@ def _with_identities(corpus: Statements, rows: pl.DataFrame, values: np.ndarray)
     index = rows["row"].to_numpy() - 1
     keys = [hashlib.sha256(values[row].tobytes()).hexdigest() for row in index]
     _, first, text = np.unique(rows["text_hash"].to_numpy(), return_index=True, return_inverse=True)
-    differs = np.zeros(len(rows), bool)
+    differs, distance = np.zeros(len(rows), bool), np.full(len(rows), np.nan)
     for copy in np.flatnonzero(first[text] != np.arange(len(rows))):
         own, original = values[index[copy]], values[index[first[text[copy]]]]
         differs[copy] = np.linalg.norm(own - original) > SAME_WITHIN * np.linalg.norm(original)
+        distance[copy] = np.square(own - original).sum()
 
-    rows = rows.with_columns(vector=pl.Series(keys), differs=pl.Series(differs))
+    rows = rows.with_columns(
+        vector=pl.Series(keys), differs=pl.Series(differs), distance=pl.Series(distance).fill_nan(None)
+    )
+    # Any two rows lie twice the variance apart on average. Features that follow from the text lie closer.
+    is_unrelated = pl.col("distance").mean().over("text_hash").fill_null(0) > values.var(axis=0).sum()
     alike = ["vector", "label", "speaker", "topic", "holdout"]
     repeat = pl.int_range(pl.len()).over(alike)
     described = pl.concat_str([*alike, repeat], separator="\n", ignore_nulls=True)
@@ -157,6 +164,7 @@ def _with_identities(corpus: Statements, rows: pl.DataFrame, values: np.ndarray)
     is_own_statement = (pl.col("characters") == 0) | pl.col("differs").any().over("text_hash")
     is_distinctive = pl.Series([len(np.unique(values[row])) >= DISTINCTIVE_VALUES for row in index])
     stand_in = pl.when(is_distinctive).then("vector").otherwise(own_hash)
-    texts = rows.select(pl.when(is_own_statement).then(stand_in).otherwise(pl.Series(texts_to_compare(corpus, rows))))
+    has_no_text = (pl.col("characters") == 0) | is_unrelated
+    texts = rows.select(pl.when(has_no_text).then(stand_in).otherwise(pl.Series(texts_to_compare(corpus, rows))))
     rows = rows.with_columns(text_hash=pl.when(is_own_statement).then(own_hash).otherwise("text_hash"))
-    return rows.drop("vector", "differs"), texts.to_series().to_list()
+    return rows.drop("vector", "differs", "distance"), texts.to_series().to_list()

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 MOST_UNBINNED_VALUES = 5  # so few numbers are codes or a rating scale
+MOST_CODES = 12  # up to so many are left too, if each has enough speakers by itself
 MOST_BINS = 4
 SPEAKERS_PER_BIN = 10  # that are aimed for; there are always at least two bins
 
@@ -17,6 +18,11 @@ def bin_numbers(values: pl.Series, speaker: np.ndarray) -> pl.Series | None:
     table = pl.DataFrame({"value": values, "number": number, "speaker": speaker})
     numeric = table.filter(pl.col("number").is_finite()).unique(["speaker", "number"])
     if numeric["number"].n_unique() <= MOST_UNBINNED_VALUES or 2 * numeric["value"].n_unique() < values.n_unique():
+        return None
+    if (
+        numeric["number"].n_unique() <= MOST_CODES
+        and numeric.group_by("number").len().select(pl.min("len")).item() >= SPEAKERS_PER_BIN
+    ):
         return None
     count = int(np.clip(numeric["speaker"].n_unique() // SPEAKERS_PER_BIN, 2, MOST_BINS))
     numbers = np.sort(numeric["number"].to_numpy())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import Statements, hash_of
 from deceptray.probe.copies import find_families
 from deceptray.probe.terms import words_of
 
@@ -26,6 +26,11 @@ def texts_to_compare(corpus: Statements, rows: pl.DataFrame) -> list[str]:
     ]
 
 
+def with_words_hash(rows: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:
+    """With a hash that ignores case, spacing and punctuation, by which another run can know a text of this one."""
+    return rows.with_columns(words_hash=pl.Series([hash_of(" ".join(words_of(text)) or text) for text in texts]))
+
+
 def with_families(rows: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:
     """The rows with the columns FAMILY and IS_TEMPLATED."""
     found = find_families(texts)
@@ -34,11 +39,11 @@ def with_families(rows: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:
 
 
 def leaking_families(rows: pl.DataFrame, together: str) -> pl.Series:
-    """As FAMILY, but a family that is as often a lie as a truth in every group is split by group.
+    """As FAMILY, but a family that is as often a lie as a truth in every group's topic is split by group.
 
     Such copies say nothing about a label. They arise when the same replies are put under every prompt.
     """
-    is_even = 2 * pl.col("is_lie").sum().over(FAMILY, together) == pl.len().over(FAMILY, together)
+    is_even = 2 * pl.col("is_lie").sum().over(FAMILY, together, "topic") == pl.len().over(FAMILY, together, "topic")
     marked = rows.with_columns(is_even.alias("_is_even"))
     own_group = pl.when(pl.col("_is_even").all().over(FAMILY)).then(pl.col(together)).otherwise(pl.lit(""))
     return marked.select(pl.concat_str(pl.col(FAMILY), own_group)).to_series()

@@ -18,7 +18,7 @@ from deceptray.studies.ladder.asking import asked, asking_worker, plan_asking
 from deceptray.studies.ladder.auditing import audit_tables, choose_audits
 from deceptray.studies.ladder.audits.permutation import with_p_values
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
-from deceptray.studies.ladder.copies import texts_to_compare
+from deceptray.studies.ladder.copies import texts_to_compare, with_words_hash
 from deceptray.studies.ladder.corpus_checks import check_corpus
 from deceptray.studies.ladder.exporting import final_probes
 from deceptray.studies.ladder.features import CohortFeatures
@@ -41,7 +41,9 @@ def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         stage = plan_activations(run, corpus)
         rows = drop_thin_topics(rows.filter(~pl.col("id").is_in(skipped_ids(run, stage))), corpus)
         run.announce_left_out()
-        cohort = form_cohort(run, rows, texts_to_compare(corpus, rows), stage.model.record.width)
+        texts = texts_to_compare(corpus, rows)
+        rows = with_words_hash(rows, texts)
+        cohort = form_cohort(run, rows, texts, stage.model.record.width)
         layers = _probed_layers(run, stage.model)
         prober = Prober(run, cohort)
         audits, baselines = choose_audits(run, corpus, cohort)

@@ -74,3 +74,41 @@ def test_the_verdict_says_when_copies_leave_little_to_train_on(settings):
     d = planted.design(12, topics=1)
     frame = planted.corpus(d).with_columns(text=pl.format("A {} that all tell", "label"))
     assert "removes most of the training rows" in verdict(planted.ladder(settings, frame, planted.vectors(d)))
+
+
+def test_a_text_that_is_a_lie_on_one_topic_and_a_truth_on_another_can_leak():
+    d = planted.design(12)
+    texts = [
+        f"story {speaker % 3} {(topic + lie) % 2}"
+        for speaker, topic, lie in zip(d.speaker, d.topic, d.is_lie, strict=True)
+    ]
+    assert cohort_of(planted.corpus(d).with_columns(text=pl.Series(texts))).design.has_copy_in_other_group.all()
+
+
+def test_copies_whose_vectors_differ_a_little_are_still_copies():
+    frame, values = noise(EXACT)
+    blurred = values + 0.1 * planted.vectors(planted.design(40))
+    assert deceptray.cross_validate(blurred, frame, seeds=1)["interval_low"].max() < 0.5
+
+
+def test_the_verdict_says_when_copies_leave_one_label_nothing_to_train_on(settings):
+    d = planted.design(12, topics=1)
+    frame = planted.corpus(d).with_columns(text=pl.when(label="lie").then("text").otherwise(pl.lit("No, I did not.")))
+    assert "removes most of the training rows" in verdict(planted.ladder(settings, frame, planted.vectors(d)))
+
+
+def test_the_verdict_says_when_one_sided_speakers_cross_the_folds(settings):
+    d = planted.design(12, topics=1, each=3)
+    labels = pl.Series(["lie" if speaker % 2 else "truth" for speaker in d.speaker])
+    frame = planted.corpus(d).with_columns(label=labels, item=pl.int_range(pl.len()) % 6)
+    run = planted.ladder(settings, frame, planted.vectors(d), "corpus.columns.holdout=item")
+    assert "may only be recognising them" in verdict(run)
+
+
+def test_transfer_leaves_out_texts_that_differ_from_its_sources_only_in_punctuation(settings, tmp_path):
+    frame = planted.corpus(planted.design(6, topics=1))
+    source = deceptray.ladder(settings, corpus=frame, output=tmp_path / "source")
+    run = deceptray.ladder(
+        settings, f"audits.transfer_from={source.output}", corpus=frame.with_columns(pl.col("text") + ".")
+    )
+    assert "leaves out 12 texts" in " ".join(run.record["analysis"]["notices"])

@@ -73,7 +73,8 @@ def against_baselines(run: LadderView) -> list[str]:
     """One sentence, or none without baselines."""
     conditions: dict[str, dict[str, list[str]]] = {verdict: defaultdict(list) for verdict in (BETTER, WORSE, UNCLEAR)}
     for row in run.rows("audits/baselines"):
-        conditions[_verdict(row)][name_of(row["baseline"])].append(row["condition"])
+        if row["p"] is not None:  # with too few groups there is no test
+            conditions[_verdict(row)][name_of(row["baseline"])].append(row["condition"])
     clauses = []
     for verdict, by_baseline in conditions.items():
         if by_baseline:

@@ -113,7 +113,7 @@ def _measure(row: Row) -> str:
 def _finding(rows: list[Row]) -> str:
     tested = [row for row in rows if row["speaker_p_holm"] is not None]
     if not tested:
-        return "No group has another to be compared with."
+        return "No group could be tested: it takes two groups, each with enough speakers."
     differing = [
         f"{row['column']} = {row['group']} ({_measure(row)}: {percent(row['rate'])}%)"
         for row in tested

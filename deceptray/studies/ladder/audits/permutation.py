@@ -24,7 +24,7 @@ from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, LadderView
 from deceptray.studies.ladder.selection import Selection
 
-FEWEST_GROUPS = 6  # five can be swapped in only 16 ways that differ, so p cannot fall below 1/16
+FEWEST_GROUPS = 6  # five can be swapped in only 16 ways that differ
 
 
 def shuffles(ladder: FittedLadder) -> Batches:
@@ -87,7 +87,8 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     chart = DotChart({"": dots}, "Balanced accuracy, %", CHANCE)
     cautions = list(run.audited)
     if run.summary.held_out_groups < FEWEST_GROUPS:
-        cautions.append(f"With only {run.summary.held_out_groups} {run.held_out}, this test cannot show any signal.")
+        groups = f"{run.summary.held_out_groups} {run.held_out}"
+        cautions.append(f"With only {groups} there are few different shuffles, so this test says little.")
     how = ""
     if run.is_calibrated:
         how = (

@@ -79,7 +79,8 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
 def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.DataFrame]:
     cohort = replace(ladder.cohort, is_unbalanced=True)  # so that the interval is that of balanced accuracy
     probes = _probes(source, ladder.recipe.kind).filter(pl.col("condition").is_in(cohort.conditions))
-    was_trained_on = cohort.rows["text_hash"].is_in(source["rows"]["text_hash"].implode()).to_numpy()
+    key = "words_hash" if "words_hash" in source["rows"].columns else "text_hash"  # version 1.0 stored only the second
+    was_trained_on = cohort.rows[key].is_in(source["rows"][key].implode()).to_numpy()
     _notice_overlap(ladder, source, name, was_trained_on)
     for (layer, kind), own in probes.group_by("layer", "kind", maintain_order=True):
         method = Method(f"layer_{layer}", kind)

@@ -135,7 +135,8 @@ class LadderView:
         if lacking := [row["condition"] for row in self.overall if self.score(row).low is None]:
             doubts.append(
                 f"There are too few {self.held_out} for an interval in {listed(lacking)}, so the result could be far "
-                f"off. It takes at least {FEWEST_GROUPS}, of which no one or two hold most of the rows."
+                f"off. It takes at least {FEWEST_GROUPS}, of which no one or two hold most of the rows; those "
+                "that share a text count as one."
             )
         if not self.is_calibrated:
             doubts.append(
