@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from deceptray.probe.design import Design
-from deceptray.probe.shuffling import Labelling, shuffle_labels
+from deceptray.probe.shuffling import labellings
 
 INNER_FOLDS = 5
 
@@ -41,12 +41,11 @@ class Trials:
     @classmethod
     def permuted(cls, design: Design, folds: int, numbers: Sequence[int], by_topic: bool) -> "Trials":
         """All on seed 0's folds. Number 0 has the true labels."""
-        true = Labelling(design.is_lie, np.ones(len(design.is_lie)))
-        labellings = [shuffle_labels(design, number, by_topic) if number else true for number in numbers]
+        shuffles = labellings(design, numbers, by_topic)
         return replace(
             cls.of(design, folds, [0] * len(numbers)),
-            labels=np.stack([each.is_lie for each in labellings]),
-            weight=np.stack([each.weight for each in labellings]),
+            labels=np.stack([each.is_lie for each in shuffles]),
+            weight=np.stack([each.weight for each in shuffles]),
         )
 
     def without_copies(self, design: Design) -> "Trials":

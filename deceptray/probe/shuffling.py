@@ -4,11 +4,17 @@ A group may have a direction of its own, so its labels only ever move together. 
 group would destroy that direction, and be too narrow.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
 from deceptray.probe.design import Design
+
+# So few groups can be shuffled in few ways. Drawn at random, some ways would repeat, and p could be too small.
+FEW_GROUPS = 12
+REPEATS_UNTIL_ALL_ARE_FOUND = 200
 
 
 @dataclass(frozen=True)
@@ -19,27 +25,63 @@ class Labelling:
     weight: np.ndarray
 
 
-def shuffle_labels(design: Design, seed: int, by_topic: bool = False) -> Labelling:
-    """A coin decides whether each group's lies and truths swap. Groups with one label on each topic trade it instead.
+def labellings(design: Design, numbers: Sequence[int], by_topic: bool = False) -> list[Labelling]:
+    """The shuffles with these numbers. Number 0 has the true labels. With few groups, none repeats until all have come.
 
+    A coin decides whether each group's lies and truths swap. Groups with one label on each topic trade it instead.
     With `by_topic` each of a group's topics has its own coin. Condition C needs that, since what a speaker's topics
     have in common is the very thing that it reads.
     """
-    rng = np.random.default_rng([seed, 1])
-    _, first, part = np.unique(design.group * design.topics + design.topic, return_index=True, return_inverse=True)
-    parts = design.only(first)  # a part holds all of one group's rows on one topic
-    is_mixed = np.bincount(part, design.is_lie != parts.is_lie[part]) > 0
-    swaps = np.isin(parts.group, parts.group[is_mixed])
+    shuffler = _Shuffler(design, by_topic)
+    if len(np.unique(design.group)) > FEW_GROUPS:
+        return [shuffler.labelling(seed) for seed in numbers]
+    seeds = shuffler.seeds_that_differ(max(numbers) + 1)
+    return [shuffler.labelling(seeds[number % len(seeds)]) for number in numbers]
 
-    traded = parts.is_lie.copy()
-    traded[~swaps] = _trade(parts.only(np.flatnonzero(~swaps)), rng)
-    labels = np.where(swaps[part], design.is_lie, traded[part])
-    # A row keeps its weight through a swap. Otherwise a rare label would become common, and the null too narrow.
-    weight = design.balancing_weights(labels[None], np.ones((1, len(labels)), bool))[0]
 
-    coin = part if by_topic else design.group
-    is_swapped = swaps[part] & (rng.random(coin.max() + 1) < 0.5)[coin]
-    return Labelling(labels ^ is_swapped, weight)
+class _Shuffler:
+    """Shuffles parts. A part holds all of one group's rows on one topic."""
+
+    def __init__(self, design: Design, by_topic: bool) -> None:
+        self._design = design
+        self._by_topic = by_topic
+        keys = design.group * design.topics + design.topic
+        _, first, self._part = np.unique(keys, return_index=True, return_inverse=True)
+        self._parts = parts = design.only(first)
+        is_mixed = np.bincount(self._part, design.is_lie != parts.is_lie[self._part]) > 0
+        self._swaps = np.isin(parts.group, parts.group[is_mixed])
+
+    def labelling(self, seed: int) -> Labelling:
+        traded, is_swapped = self._draw(seed)
+        labels = np.where(self._swaps[self._part], self._design.is_lie, traded[self._part])
+        # A row keeps its weight through a swap. Otherwise a rare label would become common, and the null too narrow.
+        weight = self._design.balancing_weights(labels[None], np.ones((1, len(labels)), bool))[0]
+        return Labelling(labels ^ is_swapped[self._part], weight)
+
+    def seeds_that_differ(self, most: int) -> list[int]:
+        """From 0 on, the seeds whose shuffles are new. Reversing all of a topic's labels gives nothing new."""
+        _, first, topic = np.unique(self._parts.topic, return_index=True, return_inverse=True)
+        seeds: dict[bytes, int] = {}
+        latest = 0
+        for seed in count():
+            if len(seeds) == most or seed > latest + REPEATS_UNTIL_ALL_ARE_FOUND:
+                break
+            labels = np.logical_xor(*self._draw(seed))
+            key = (labels ^ labels[first[topic]]).tobytes()
+            if key not in seeds:
+                seeds[key] = latest = seed
+        return list(seeds.values())
+
+    def _draw(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each part: its first row's label after the trade, and whether it swaps. Seed 0 changes nothing."""
+        parts, swaps = self._parts, self._swaps
+        traded = parts.is_lie.copy()
+        if seed == 0:
+            return traded, np.zeros(len(traded), bool)
+        rng = np.random.default_rng([seed, 1])
+        traded[~swaps] = _trade(parts.only(np.flatnonzero(~swaps)), rng)
+        coin = np.arange(len(traded)) if self._by_topic else parts.group
+        return traded, swaps & (rng.random(coin.max() + 1) < 0.5)[coin]
 
 
 def _trade(parts: Design, rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,7 @@ from deceptray.errors import RunError
 from deceptray.probe import solver, tasks
 from deceptray.probe.folds import Trials
 from deceptray.probe.recipe import Recipe
-from deceptray.probe.shuffling import shuffle_labels
+from deceptray.probe.shuffling import labellings
 from deceptray.probe.words import count_words
 from tests import planted, reference
 from tests.planted import ragged
@@ -110,7 +110,7 @@ def test_opposed_topics_put_c_above_b_with_a_negative_coefficient():
 @pytest.mark.parametrize("strict", [True, False])
 def test_shuffled_labels_and_speaker_features_score_at_chance(strict):
     d = planted.design(400)
-    shuffled = replace(d, is_lie=shuffle_labels(d, 1, by_topic=True).is_lie)
+    shuffled = replace(d, is_lie=labellings(d, [1], by_topic=True)[0].is_lie)
     for found in (
         accuracies(planted.vectors(d, signal=4), shuffled, strict=strict),
         accuracies(planted.vectors(d, speaker=20), d, strict=strict),

@@ -9,7 +9,7 @@ from scipy.stats import kstest
 from deceptray.probe import tasks
 from deceptray.probe.design import Design
 from deceptray.probe.recipe import Recipe
-from deceptray.probe.shuffling import shuffle_labels
+from deceptray.probe.shuffling import labellings
 from tests import planted
 from tests.planted import ragged
 
@@ -40,7 +40,7 @@ def test_permutations_respect_groups_that_share_a_label(layout):
         accuracy = tasks.permute(values, d, Recipe(conditions=("A",)), 3, range(20))["A"]
         p.append((accuracy >= accuracy[0] - 1e-12).mean())
         assert (
-            np.array_equal(np.bincount(d.topic, shuffle_labels(d, 1).is_lie), np.bincount(d.topic, d.is_lie))
+            np.array_equal(np.bincount(d.topic, labellings(d, [1])[0].is_lie), np.bincount(d.topic, d.is_lie))
             or "mixed" in layout
         )
     assert np.mean(np.array(p) <= 0.05) <= 0.1
@@ -52,21 +52,21 @@ def test_permutations_respect_groups_that_share_a_label(layout):
 def test_a_permuted_trial_equals_a_plain_run_on_its_labels(condition):
     d = planted.design(24, topics=3, each=2)
     values, recipe = planted.vectors(d, signal=1, person=1), Recipe(conditions=(condition,))
-    relabelled = replace(d, is_lie=shuffle_labels(d, 5, by_topic=condition == "C").is_lie)
+    relabelled = replace(d, is_lie=labellings(d, [5], by_topic=condition == "C")[0].is_lie)
     plain = tasks.train_on_fewer(values, relabelled, recipe, 4, [0], 1.0)[condition]
     assert tasks.permute(values, d, recipe, 4, [0, 5])[condition][1] == pytest.approx(plain[0])
 
 
 def test_a_group_swaps_all_of_its_labels_or_none():
     d = ragged(4)
-    swapped = np.bincount(d.group, shuffle_labels(d, 1).is_lie != d.is_lie) / np.bincount(d.group)
+    swapped = np.bincount(d.group, labellings(d, [1])[0].is_lie != d.is_lie) / np.bincount(d.group)
     assert set(swapped) == {0, 1}
 
 
 def test_a_rare_label_keeps_its_weight_through_a_swap():
     group, place = np.indices((10, 8)).reshape(2, -1)
     d = Design(place == 0, 0 * group, group, group, np.arange(80))
-    np.testing.assert_allclose(shuffle_labels(d, 1).weight, np.where(d.is_lie, 4, 4 / 7))
+    np.testing.assert_allclose(labellings(d, [1])[0].weight, np.where(d.is_lie, 4, 4 / 7))
 
 
 def test_a_speakers_own_direction_is_a_signal_in_c_alone():
@@ -76,3 +76,10 @@ def test_a_speakers_own_direction_is_a_signal_in_c_alone():
         planted.vectors(d) + 2 * (d.is_lie - 0.5)[:, None] * own[d.speaker], d, Recipe(), 4, range(20)
     )
     assert {name for name, accuracy in found.items() if accuracy[0] > accuracy[1:].max()} == {"C"}
+
+
+def test_five_groups_go_through_all_sixteen_shuffles_before_any_repeats():
+    d = planted.design(5)
+    swapped = [tuple(each.is_lie ^ d.is_lie) for each in labellings(d, range(20))]
+    assert len({tuple(np.array(each) ^ each[0]) for each in swapped[:16]}) == 16
+    assert swapped[16:] == swapped[:4] and not any(swapped[0])

@@ -88,7 +88,7 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     cautions = list(run.audited)
     if run.summary.held_out_groups < FEWEST_GROUPS:
         groups = f"{run.summary.held_out_groups} {run.held_out}"
-        cautions.append(f"With only {groups} there are few different shuffles, so this test says little.")
+        cautions.append(f"With only {groups} there are few different shuffles, so p cannot be small.")
     how = ""
     if run.is_calibrated:
         how = (
