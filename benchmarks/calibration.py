@@ -31,6 +31,7 @@ SEEDS = 5
 PERMUTATIONS = 19  # the fewest with which p can be 0.05
 HALVINGS = 12
 RUNS_WITH_HALVINGS = 20  # they are slow, and only their width is shown
+DERI_RUNS_WITH_SHUFFLES = 100  # which take most of the time
 LEAST_COVERAGE, MOST_REJECTED = 0.92, 0.075
 LENS_DESIGNS = {"Lens detection, 12 facts": (12, 3.0), "Lens detection, 100 facts": (100, 0.9)}  # facts, signal
 
@@ -40,8 +41,11 @@ def one_run(name, has_signal, seed):
     cohort = cohort_of(frame)
     values, rival = (in_order_of(cohort, each) for each in vectors)
     recipe = Recipe(conditions=cohort.conditions)
-    shuffled = tasks.permute(values, cohort.design, recipe, cohort.folds, range(1 + PERMUTATIONS))
-    row_shuffle_p = shuffling_rows(values, cohort)
+    p, row_shuffle_p = {}, np.nan
+    if not name.startswith("deri") or seed < DERI_RUNS_WITH_SHUFFLES:
+        shuffled = tasks.permute(values, cohort.design, recipe, cohort.folds, range(1 + PERMUTATIONS))
+        p = {condition: float(stats.permutation_p(each[0], each[1:])) for condition, each in shuffled.items()}
+        row_shuffle_p = shuffling_rows(values, cohort)
     halves = half_sampling_errors(values, cohort, recipe) if seed < RUNS_WITH_HALVINGS else {}
     rivals = answers(cohort, rival, SEEDS)
     rows = []
@@ -50,7 +54,7 @@ def one_run(name, has_signal, seed):
         value, old = ("balanced_accuracy", "balanced_ci") if cohort.is_unbalanced else ("accuracy", "speaker_ci")
         old_width = result[f"{old}_high"] - result[f"{old}_low"]
         t = student.ppf(0.975, min(HALVINGS, cohort.design.group.max()))
-        accuracies, group = shuffled[ours.condition], ours.sample.group
+        group = ours.sample.group
         between = against_the_rest(ours.hit[result["seed"]], ours.sample, group, inside=group % 3 == 0)
         is_marked = np.random.default_rng(seed).random(len(group)) < 0.2  # a column that varies within groups
         within = gap_test(ours.hit[result["seed"]].astype(float), is_marked, ours.sample)
@@ -62,7 +66,7 @@ def one_run(name, has_signal, seed):
             "old_low": result[f"{old}_low"],
             "old_high": result[f"{old}_high"],
             "halves_width": 2 * t * np.maximum(halves.get(ours.condition, np.nan), old_width / 3.92),
-            "p": float(stats.permutation_p(accuracies[0], accuracies[1:])),
+            "p": p.get(ours.condition, np.nan),
             "old_p": row_shuffle_p if ours.condition == "A" else np.nan,
             "baseline_p": paired_difference(ours, theirs)["p"],
             "group_p": between["speaker_p"],
@@ -175,14 +179,14 @@ def show(summary):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400, help="deri's shape gets a quarter of them")
+    parser.add_argument("--runs", type=int, default=400, help="deri's shape gets half of them")
     parser.add_argument("--only", default="", help="run only the designs whose name holds this")
     parser.add_argument("--save", help="a Parquet file for each run's figures")
     options = parser.parse_args()
     rows = []
     with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=use_one_thread) as pool:
         for name in [name for name in (*SIMULATIONS, *LENS_DESIGNS) if options.only in name]:
-            count = options.runs // 4 if name.startswith("deri") else options.runs
+            count = options.runs // 2 if name.startswith("deri") else options.runs
             for has_signal in (False, True):
                 run = partial(one_lens_run if name in LENS_DESIGNS else one_run, name, has_signal)
                 for found in pool.map(run, range(count), chunksize=5):
