@@ -24,7 +24,7 @@ def test_half_precision_sums_do_not_overflow():
 def test_a_non_finite_value_names_the_row_the_layer_and_the_cure():
     values = torch.zeros(3, 2, 4)
     values[1, 1, 2] = torch.inf
-    with pytest.raises(RunError, match=r"layer 9 for row b\..*bfloat16"):
+    with pytest.raises(RunError, match=r"layer 9 for the id b\..*bfloat16"):
         require_finite(values, ["a", "b", "c"], [5, 9], torch.float16)
 
 
