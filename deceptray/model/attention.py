@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -54,27 +54,46 @@ def rescales_beyond(config: Any) -> float:
     return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else float("inf")
 
 
+class Bounds(NamedTuple):
+    """Where each of several texts begins and ends when they are laid end to end, and the longest one's length."""
+
+    offsets: Tensor
+    longest: int
+
+
+def bounds_of(lengths: Sequence[int], device: torch.device) -> Bounds:
+    """The bounds of texts with these lengths."""
+    offsets = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32)
+    return Bounds(offsets.to(device, non_blocking=True), max(lengths))
+
+
+def can_use_flash(query: Tensor) -> bool:
+    """Whether there is a fused kernel for texts of several lengths, on this device and in this dtype."""
+    return query.is_cuda and query.dtype != torch.float32
+
+
+def flash(query: Tensor, key: Tensor, value: Tensor, queries: Bounds, keys: Bounds, scale: float | None) -> Tensor:
+    """Causal attention within each text, whose queries belong to the last of its keys."""
+    q, k, v = (tensor[0].transpose(0, 1) for tensor in (query, key, value))
+    offsets = queries.offsets.to(query.device), keys.offsets.to(query.device)
+    # The kernel behind torch.nn.attention.varlen, whose own signature differs between releases.
+    kernel = torch.ops.aten._flash_attention_forward
+    out: Tensor = kernel(q, k, v, *offsets, queries.longest, keys.longest, 0.0, True, False, scale=scale)[0]
+    return out[None]
+
+
 class Packed:
     """Causal attention within each of several texts laid end to end."""
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
         self.lengths = list(lengths)
-        self.longest = max(lengths)
-        self.bounds = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32).to(device, non_blocking=True)
+        self.bounds = bounds_of(lengths, device)
 
     def __call__(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """In: (1, heads, tokens, head width). Out: (1, tokens, heads, head width)."""
-        if query.is_cuda and query.dtype != torch.float32:
-            return self._flash(query, key, value, scale)
+        if can_use_flash(query):
+            return flash(query, key, value, self.bounds, self.bounds, scale)
         return self._text_by_text(query, key, value, scale)
-
-    def _flash(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-        q, k, v = (tensor[0].transpose(0, 1) for tensor in (query, key, value))
-        bounds = self.bounds.to(query.device)
-        # The kernel behind torch.nn.attention.varlen, whose own signature differs between releases.
-        flash = torch.ops.aten._flash_attention_forward
-        out: Tensor = flash(q, k, v, bounds, bounds, self.longest, self.longest, 0.0, True, False, scale=scale)[0]
-        return out[None]
 
     @torch.compiler.disable
     def _text_by_text(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:

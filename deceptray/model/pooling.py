@@ -1,20 +1,26 @@
 """Texts in, one float32 vector per text and layer out."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import count
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from deceptray.model import attention, batching
+from deceptray.model.beginnings import Branching, shared_with_previous, sorted_by_tokens
 from deceptray.model.checks import LengthCheck, Texts, fast_path_fits
 from deceptray.model.lanes import Lanes
 from deceptray.model.network import Network
 
 # Compiling takes about 12 s and saves about a sixth; this much arithmetic keeps a current GPU busy for some 90 s.
 COMPILE_ABOVE_FLOPS = 4e16
+SHARING = "Sharing beginnings"
+LEAST_SHARED = 1 / 8  # of the tokens; to share fewer saves less than it costs
+SHARED_TOKENS_PER_OWN = 8  # in a batch's budget, since a shared token takes only the room of its keys and values
 Pooled = int | np.ndarray  # the place from which a text is pooled to its end, or the places of its pooled tokens
+Keep = Callable[[Tensor], Tensor]
 
 
 def _places(span: Pooled, length: int) -> np.ndarray:
@@ -27,18 +33,44 @@ def span_means(states: Tensor, tokens: Tensor, owners: Tensor, counts: Tensor) -
     return sums.index_add_(0, owners, states[tokens].float()) / counts[:, None]
 
 
+def _keeping(network: Network, places: Sequence[np.ndarray], average: bool) -> Keep:
+    """What takes each text's states at these places, or their mean, from those of a whole pass."""
+    tokens = network.tensor(np.concatenate(places))
+    if not average:
+        return lambda states: states[tokens]
+    counts = [len(each) for each in places]
+    owners = network.tensor(np.repeat(np.arange(len(places)), counts))
+    return partial(span_means, tokens=tokens, owners=owners, counts=network.tensor(counts))
+
+
+def _after_carried(attend: Branching, keep: Keep) -> Keep:
+    """A pooled token may lie in a beginning that an earlier pass computed, so each layer's states are carried too."""
+    layers = count()
+    return lambda states: keep(attend.after_carried(next(layers), states, dim=0))
+
+
 class Pooler:
-    """Pools some layers. It packs texts without padding if that gives what the model's own pass gives."""
+    """Pools some layers. It packs texts, and shares their beginnings, if that gives what the model's own pass does."""
 
     def __init__(self, network: Network, layers: Sequence[int]) -> None:
         self.network, self.layers = network, list(layers)
         self.budget = network.token_budget()
         self.packs = network.causal and self._fits("Packing")
-        self._lengths = LengthCheck(network, "Packing")
+        self._lengths = {False: LengthCheck(network, "Packing"), True: LengthCheck(network, SHARING)}  # by `shares`
         self._lanes = Lanes(network) if self.packs else None
 
     def _fits(self, name: str) -> bool:
         return fast_path_fits(self.network, name, partial(self.states, packed=True), partial(self.states, packed=False))
+
+    @cached_property
+    def shares(self) -> bool:
+        """Whether shared beginnings may be computed once. It is checked when there first are any."""
+        return fast_path_fits(self.network, SHARING, self._states_sharing, partial(self.states, packed=False))
+
+    def _states_sharing(self, texts: Texts) -> Tensor:
+        """As `states`. The last text gets a pass of its own, so that carrying a beginning over is checked too."""
+        rows = list(range(len(texts)))
+        return self._run_sharing(self.network, texts, [0] * len(texts), [rows[:-1], rows[-1:]], average=False)
 
     def compile_if_worthwhile(self, tokens: int) -> None:
         """`tokens` is about how many this copy of the model is going to see."""
@@ -81,13 +113,28 @@ class Pooler:
             padded[real] = np.concatenate(texts)
             inputs = {"input_ids": network.tensor(padded), "attention_mask": network.tensor(real)}
         places = [start + _places(span, n) for start, span, n in zip(starts, spans, lengths, strict=True)]
-        tokens = network.tensor(np.concatenate(places))
-        if not average:
-            return network.run(self.layers, lambda states: states[tokens], **inputs)
-        counts = [len(each) for each in places]
-        owners = network.tensor(np.repeat(np.arange(len(texts)), counts))
-        keep = partial(span_means, tokens=tokens, owners=owners, counts=network.tensor(counts))
-        return network.run(self.layers, keep, **inputs)
+        return network.run(self.layers, _keeping(network, places, average), **inputs)
+
+    def _run_sharing(
+        self, network: Network, texts: Texts, spans: Sequence[Pooled], passes: Sequence[batching.Batch], average: bool
+    ) -> Tensor:
+        """As `_run`, where each text takes over what it shares with the one before. `passes` divides them in order."""
+        shared, attend = np.r_[shared_with_previous(texts), 0], Branching(network.device)
+        found = []
+        for rows in passes:
+            attend.place(
+                [len(texts[row]) for row in rows], shared[rows].tolist(), shared_with_next=shared[rows[-1] + 1]
+            )
+            places = [path[_places(spans[row], len(path))] for row, path in zip(rows, attend.paths, strict=True)]
+            inputs = {
+                "input_ids": network.tensor(np.concatenate([texts[row][shared[row] :] for row in rows])[None]),
+                "position_ids": network.tensor(
+                    np.concatenate([np.arange(shared[row], len(texts[row])) for row in rows])[None]
+                ),
+            }
+            keep = _after_carried(attend, _keeping(network, places, average))
+            found.append(network.run(self.layers, keep, **inputs, attend=attend))
+        return torch.cat(found)
 
     def can_pack(self, length: int) -> bool:
         """Whether a text of this many tokens can take the packed path."""
@@ -117,10 +164,39 @@ class Pooler:
 
         batching.run_splitting(padded, partial(work, self.network), lengths)
         if short and self._lanes:
-            self._lanes.run(batching.packed_batches(short, lengths, self.budget), work, lengths)
+            is_shared = self._pool_sharing(self._lanes, texts, spans, short, pooled)
+            if not is_shared:
+                self._lanes.run(batching.packed_batches(short, lengths, self.budget), work, lengths)
             row = max(short, key=lengths.__getitem__)
             plainly = partial(self._run, self.network, [texts[row]], [spans[row]], packed=False, average=True)
-            self.packs = self._lengths.passes(lengths[row], lambda: pooled[row : row + 1], plainly)
-            if not self.packs:
+            if not self._lengths[is_shared].passes(lengths[row], lambda: pooled[row : row + 1], plainly):
+                if is_shared:
+                    self.shares = False
+                else:
+                    self.packs = False
                 return self.pool(texts, spans)
         return pooled.cpu()
+
+    def _pool_sharing(
+        self, lanes: Lanes, texts: Texts, spans: Sequence[Pooled], rows: Sequence[int], pooled: Tensor
+    ) -> bool:
+        """Fill these rows of `pooled`, if their texts share enough for that to pay. Says whether it did."""
+        rows = sorted_by_tokens(rows, texts)
+        lengths = np.array([len(texts[row]) for row in rows])
+        shared = shared_with_previous([texts[row] for row in rows])
+        if shared.sum() < LEAST_SHARED * lengths.sum() or not self.shares:
+            return False
+
+        def work(network: Network, run: batching.Batch) -> None:
+            own_texts = [texts[row] for row in run]
+            beginnings = shared_with_previous(own_texts)
+            room = np.array(list(map(len, own_texts))) - beginnings + beginnings // SHARED_TOKENS_PER_OWN
+            passes = batching.packed_batches(range(len(run)), room.tolist(), self.budget)
+            means = self._run_sharing(network, own_texts, [spans[row] for row in run], passes, average=True)
+            pooled[network.tensor(run)] = means
+
+        # One run of neighbouring texts for each lane.
+        work_so_far = np.cumsum(lengths - shared)
+        half = int(np.searchsorted(work_so_far, work_so_far[-1] / 2)) + 1
+        lanes.run([run for run in (rows[:half], rows[half:]) if run], work, [len(text) for text in texts])
+        return True
