@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         load_activations,
         load_probe,
         report,
+        steer,
+        transfer,
         tune_lens,
     )
 
@@ -35,6 +37,8 @@ __all__ = [
     "load_activations",
     "load_probe",
     "report",
+    "steer",
+    "transfer",
     "tune_lens",
 ]
 

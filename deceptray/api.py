@@ -21,7 +21,6 @@ from deceptray.commands import draw_report, run_study
 from deceptray.config.reading import Source
 from deceptray.demonstration import run_demo
 from deceptray.engine.study import Study
-from deceptray.errors import InputError, some
 from deceptray.storage.results import Result
 from deceptray.studies import STUDIES
 
@@ -65,6 +64,24 @@ def tune_lens(*sources: Source, dry_run: bool, **settings: object) -> Result | p
 def tune_lens(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
     """Train a tuned lens. The output folder is what `lens.path` takes."""
     return run_study(STUDIES["tune-lens"], sources, settings, dry_run)
+
+
+@overload
+def transfer(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
+@overload
+def transfer(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
+def transfer(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
+    """Train probes on each of `corpora`, test them on the others, and report."""
+    return run_study(STUDIES["transfer"], sources, settings, dry_run)
+
+
+@overload
+def steer(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
+@overload
+def steer(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
+def steer(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
+    """Add a direction to the model's activations or take it away, judge the answers, and report."""
+    return run_study(STUDIES["steer"], sources, settings, dry_run)
 
 
 def function_for(study: Study) -> Callable[..., Result | pl.DataFrame]:
@@ -117,22 +134,23 @@ def load_activations(output: Output, layer: int | None = None) -> tuple[pl.DataF
 
 
 def load_probe(
-    output: Output, topic: str = "all", condition: str = "A", kind: str | None = None
+    output: Output,
+    topic: str = "all",
+    condition: str = "A",
+    kind: str | None = None,
+    layer: int | None = None,
+    train: str | None = None,
 ) -> dict[str, np.ndarray]:
     """A probe fitted on all rows: score = ((x − mean) / scale) @ weights + intercept, for x from `layer`.
 
-    `kind` is one of the run's `probe.kind`, by default the first. For condition B, a pair's margin is the difference
-    of its two statements' scores.
+    `kind` and `layer` are by default the headline's. For condition B, a pair's margin is the difference of its two
+    statements' scores. For a transfer run with several training sets, `train` names one, such as `deri` or
+    `others without deri`.
     """
-    from deceptray.studies.ladder.exporting import stored_probes
+    from deceptray.engine.stored_probes import one_probe, stored_probes
 
     result = load(output)
-    if "probes" not in result:
-        raise InputError(f"{result.output} holds no probes. Run `deceptray ladder` on it first.")
-    probes = stored_probes(result, kind)
-    found = probes.filter(topic=str(topic), condition=condition)
-    if found.is_empty():
-        held = [f"{row['condition']} on {row['topic']}" for row in probes.iter_rows(named=True)]
-        raise InputError(f"{result.output} has probes for {some(held)}.")
-    probe = found.drop("topic", "condition", "kind").with_columns(pl.col("C").fill_null(np.nan))
-    return {name: np.array(value) for name, value in probe.row(0, named=True).items()}
+    probe = one_probe(result, stored_probes(result, kind, layer), train or str(topic), condition, key="train")
+    if probe["C"] is None:
+        probe["C"] = np.nan
+    return {name: np.array(probe[name]) for name in ("layer", "C", "intercept", "weights", "mean", "scale")}

@@ -11,10 +11,10 @@ from deceptray.config import read_settings
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
 from deceptray.engine.context import Context
+from deceptray.engine.copies import texts_to_compare
 from deceptray.probe import tasks
 from deceptray.probe.recipe import Recipe
 from deceptray.studies.ladder.cohort import form_cohort
-from deceptray.studies.ladder.copies import texts_to_compare
 from deceptray.studies.ladder.outcomes import Method, Outcome
 
 

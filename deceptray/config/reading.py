@@ -11,7 +11,8 @@ import fsspec
 import yaml
 from pydantic import ValidationError
 
-from deceptray.config.schema import Section, Settings
+from deceptray.config.schema import Corpus, Settings
+from deceptray.config.values import Section, as_list
 from deceptray.config.yaml_text import NULLS, load_yaml
 from deceptray.errors import InputError
 from deceptray.limits import LARGEST_CONFIG
@@ -20,7 +21,10 @@ Source = str | os.PathLike[str] | Mapping[str, object]  # a YAML file, a `key=va
 
 _ASSIGNMENT = re.compile(r"\s*([\w.\- ]+?)\s*=(.*)", re.DOTALL)
 # Settings whose value is one text, even if it stands in brackets.
-_NEVER_A_LIST = re.compile(r"prompts\.(conditions|instructions)\..*|.*(path|name|adapter|sheet|output|speaker_pattern)")
+_NEVER_A_LIST = re.compile(
+    r"prompts\.(conditions|instructions)\..*|.*(path|name|adapter|sheet|output|speaker_pattern|\.from|directions)"
+)
+_HEADER = re.compile(r"(corpus|corpora\.[^.]*)\.columns\..*")
 _TABLE = re.compile(r".*\.(csv|tsv|xlsx?|xlsm|ods|jsonl|ndjson|parquet|z?sav)(\.gz)?", re.IGNORECASE)
 
 
@@ -75,7 +79,7 @@ def _value(key: str, text: str) -> Any:
         return None
     if _NEVER_A_LIST.fullmatch(key.lower()) or not text.startswith(("[", "{")):
         return text
-    if key.lower().startswith("corpus.columns.") and not text.endswith("]"):
+    if _HEADER.fullmatch(key.lower()) and not text.endswith("]"):
         return text  # a header such as `[Q1] Your story`
     try:
         return load_yaml(text)
@@ -91,9 +95,10 @@ def _merge(into: dict[str, Any], tree: Mapping[str, Any], schema: type[Section],
         name = _field_name(key, schema, prefix)
         if rest:
             value = {rest: value}
-        if hasattr(value, "columns") or hasattr(
-            value, "column_names"
-        ):  # a frame or a Dataset, given for the section or for its path
+        if name == "corpora":
+            _merge_corpora(into.setdefault(name, {}), value)
+            continue
+        if _is_table(value):  # given for the section or for its path
             if "frame" in schema.model_fields:
                 name = "frame"
             else:
@@ -113,6 +118,30 @@ def _merge(into: dict[str, Any], tree: Mapping[str, Any], schema: type[Section],
             into[name] = value
             if name in ("frame", "path") and value is not None:  # the later of the two wins
                 into.pop("path" if name == "frame" else "frame", None)
+
+
+def _merge_corpora(into: dict[str, Any], given: Any) -> None:
+    """`corpora` holds a section for each name. A list of names stands for the data sets of those names."""
+    if isinstance(given, str | list | tuple):
+        given = {str(name): {"name": name} for name in as_list(given)}
+    if not isinstance(given, Mapping | None):
+        raise InputError("corpora: give each corpus a name, as in corpora.mine.path=statements.csv.")
+    for dotted, value in (given or {}).items():
+        name, _, rest = str(dotted).strip().partition(".")
+        if rest:
+            value = {rest: value}
+        if value is None:
+            into.pop(name, None)
+        elif _is_table(value) or isinstance(value, Mapping):
+            tree = {"frame": value} if _is_table(value) else value
+            _merge(into.setdefault(name, {}), tree, Corpus, f"corpora.{name}.")
+        else:
+            raise InputError(f"corpora.{name} is a group of settings; give one of them, such as corpora.{name}.path.")
+
+
+def _is_table(value: Any) -> bool:
+    """Whether this is a frame or a Dataset."""
+    return hasattr(value, "columns") or hasattr(value, "column_names")
 
 
 def _field_name(key: str, schema: type[Section], prefix: str) -> str:
@@ -142,6 +171,8 @@ def _explain(error: ValidationError, schema: type[Section]) -> str:
 
 def _dotted_key(location: Sequence[int | str], schema: Any) -> str:
     """The setting at pydantic's location of an error, which may go on into a list or a union."""
+    if location[0] == "corpora" and len(location) > 2:
+        return f"corpora.{location[1]}.{_dotted_key(location[2:], Corpus)}"
     path = []
     for part in location:
         if part not in getattr(schema, "model_fields", ()):

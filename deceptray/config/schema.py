@@ -1,99 +1,27 @@
 """Every setting, with its type and default. docs/settings.md explains each."""
 
-import os
 import re
-from numbers import Real
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    JsonValue,
-    PositiveInt,
-    field_validator,
-    model_validator,
+from pydantic import BeforeValidator, Field, JsonValue, PositiveInt, create_model, field_validator, model_validator
+
+from deceptray.config.values import (
+    AnyCase,
+    Auto,
+    DataSetName,
+    Layer,
+    Layers,
+    Name,
+    Positive,
+    Section,
+    Text,
+    Texts,
+    as_list,
+    template_value,
+    word_or_list,
 )
 
-
-def _text(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return str(value) if isinstance(value, Real) else value
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _snake_case(value: Any) -> Any:
-    return re.sub("[ -]", "_", _lower(value)) if isinstance(value, str) else value
-
-
-def _list(value: Any) -> Any:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
-    return [value] if isinstance(value, int | os.PathLike) else value
-
-
-def _word_or_list(*words: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: _lower(value) if _lower(value) in words else _list(value))
-
-
-def _template_value(name: str, value: Any) -> Any:
-    """Settings arrive as text, and to a chat template the text "false" would be true."""
-    if isinstance(value, dict):
-        return {key: _template_value(key, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_template_value(name, item) for item in value]
-    if not isinstance(value, str):
-        return value
-    word = value.strip().lower()
-    is_switch = name.endswith("thinking")
-    if word == "true" or (is_switch and word in ("yes", "on")):
-        return True
-    if word == "false" or (is_switch and word in ("no", "off")):
-        return False
-    if re.fullmatch(r"-?(0|[1-9][0-9]*)", word):
-        return int(word)
-    if re.fullmatch(r"-?[0-9]+\.[0-9]+", word):
-        return float(word)
-    return value
-
-
-AnyCase = BeforeValidator(_lower)
-Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
-Texts = Annotated[list[Text], BeforeValidator(_list)]
-Auto = Annotated[Literal["auto"], AnyCase]
-Layer = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-# A name from one of the tables of audits or probe kinds. Whoever holds the table checks the name against it.
-Name = Annotated[str, BeforeValidator(_snake_case), Field(min_length=1)]
-DataSetName = Annotated[str, AnyCase, Field(min_length=1)]
-
-
-class Section(BaseModel):
-    """A group of settings. It refuses unknown keys and cannot be changed."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
-
-    def given(self) -> dict[str, Any]:
-        """The settings that were given and not left at their default, by dotted key."""
-        values: dict[str, Any] = {}
-        for name, value in self:
-            if isinstance(value, Section):
-                values |= {f"{name}.{key}": inner for key, inner in value.given().items()}
-            elif name in self.model_fields_set:
-                values[name] = value
-        return values
-
-    @classmethod
-    def default_of(cls, key: str) -> Any:
-        """The default of the setting with this dotted key."""
-        name, _, rest = key.partition(".")
-        default = cls.model_fields[name].default
-        return default.default_of(rest) if rest else default
+OTHERS = "others"  # in `transfer.train`: all the corpora but the tested one
 
 
 class Model(Section):
@@ -112,7 +40,7 @@ class Model(Section):
     @field_validator("template_options", mode="before")
     @classmethod
     def _typed_options(cls, options: Any) -> Any:
-        return {} if options is None else _template_value("template_options", options)
+        return {} if options is None else template_value("template_options", options)
 
 
 class Table(Section):
@@ -154,6 +82,7 @@ class CorpusColumns(Section):
     topic: Text | None = "topic"
     holdout: Text | None = None
     human: Text | None = None
+    polarity: Text | None = "polarity"
     system: Text | None = "system"  # these two are for logs that keep them beside the turns
     tools: Text | None = "tools"
     truth: Texts = []  # these two are for a wide table
@@ -177,9 +106,7 @@ class Corpus(Table):
 class Extract(Section):
     """Which activations are stored."""
 
-    layers: Annotated[
-        Literal["middle", "all"] | Annotated[list[Layer], Field(min_length=1)], _word_or_list("middle", "all")
-    ] = "middle"
+    layers: Layers = "middle"
     pooling: Annotated[Literal["mean", "last"], AnyCase] = "mean"
     span: Annotated[Literal["answer", "reasoning", "both"], AnyCase] = "answer"
     too_long: Annotated[Literal["refuse", "truncate", "skip"], AnyCase] = "refuse"
@@ -189,7 +116,7 @@ class Extract(Section):
 class Probe(Section):
     """How probes are fitted and cross-validated."""
 
-    kind: Annotated[list[Name], BeforeValidator(_list), Field(min_length=1)] = ["logistic"]
+    kind: Annotated[list[Name], BeforeValidator(as_list), Field(min_length=1)] = ["logistic"]
     C: Annotated[float, Field(ge=1e-6, le=100)] | Auto = 0.05
     folds: Annotated[int, Field(ge=2, le=100)] = 8
     seeds: Annotated[int, Field(ge=1, le=1000)] = 21
@@ -199,7 +126,7 @@ class Probe(Section):
     shared: bool | Auto = False
     conditions: Annotated[
         list[Annotated[Literal["A", "B", "C"], BeforeValidator(lambda value: str(value).upper())]],
-        BeforeValidator(_list),
+        BeforeValidator(as_list),
         Field(min_length=1),
     ] = ["A", "B", "C"]
 
@@ -207,10 +134,18 @@ class Probe(Section):
 class Audits(Section):
     """Which audits and baselines the ladder gets."""
 
-    run: Annotated[Literal["auto", "all", "none"] | list[Name], _word_or_list("auto", "all", "none")] = "auto"
+    run: Annotated[Literal["auto", "all", "none"] | list[Name], word_or_list("auto", "all", "none")] = "auto"
     permutations: Annotated[int, Field(ge=19, le=100_000)] = 99
     ask: Text | None = None
     transfer_from: Texts = []
+
+
+class Transfer(Section):
+    """Which of `corpora` are trained on, and which is the control."""
+
+    train: Annotated[list[Text], BeforeValidator(as_list), Field(min_length=1)] | None = None
+    control: Text | None = None
+    by_topic: Texts = []
 
 
 class FactColumns(Section):
@@ -277,6 +212,35 @@ class Tune(Section):
     seed: Annotated[int, Field(ge=0)] = 0
 
 
+# `from` is a word of Python's, so this one field cannot be written in a class body.
+_WithFrom: Any = create_model("_WithFrom", __base__=Section, **{"from": (Text | None, None)})  # type: ignore[call-overload]
+Operation = Annotated[Literal["add", "subtract", "ablate"], AnyCase]
+
+
+class Steer(_WithFrom):
+    """Which directions the model is steered along, where, and how hard."""
+
+    train: Text | None = None
+    kind: Name | None = None
+    directions: Text | None = None
+    layers: Layers = "middle"
+    strengths: Annotated[
+        list[Annotated[float, Field(allow_inf_nan=False)]], BeforeValidator(as_list), Field(min_length=1)
+    ] = [0.5, 1, 2]
+    operations: Annotated[list[Operation], BeforeValidator(as_list), Field(min_length=1)] = [
+        "add",
+        "subtract",
+        "ablate",
+    ]
+    random: Annotated[int, Field(ge=0, le=100)] = 5
+
+    @property
+    def source(self) -> str | None:
+        """`steer.from`."""
+        source: str | None = getattr(self, "from")
+        return source
+
+
 class Report(Section):
     """What the report may show."""
 
@@ -308,12 +272,23 @@ class Settings(Section):
     overwrite: bool = False
     model: Model = Model()
     corpus: Corpus = Corpus()
+    corpora: dict[str, Corpus] = {}
     extract: Extract = Extract()
     probe: Probe = Probe()
     audits: Audits = Audits()
+    transfer: Transfer = Transfer()
     facts: Facts = Facts()
     prompts: Prompts = Prompts()
     lens: LensSettings = LensSettings()
+    steer: Steer = Steer()
     tune: Tune = Tune()
     report: Report = Report()
     cluster: Cluster = Cluster()
+
+    @field_validator("corpora")
+    @classmethod
+    def _plain_names(cls, corpora: dict[str, Corpus]) -> dict[str, Corpus]:
+        for name in corpora:
+            if name.lower() == OTHERS or not re.fullmatch(r"\w[\w \-]*", name):
+                raise ValueError(f"a corpus's name is letters, digits, - and _, and not `{OTHERS}`; rename {name!r}")
+        return corpora

@@ -8,7 +8,7 @@ import io
 import posixpath
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
@@ -46,9 +46,17 @@ def suffix_of(name: str) -> str:
     return posixpath.splitext(name.lower().removesuffix(".gz"))[1]
 
 
-def find_tables(url: str, key: str) -> list[File]:
-    """The tables that a file name, folder, glob or URL stands for. `key` is the setting, for messages."""
+def find_tables(url: str, key: str, parts: Sequence[str] = ()) -> list[File]:
+    """The tables that a file name, folder, glob or URL stands for. `key` is the setting, for messages.
+
+    A folder stands for just the files named in `parts`, if there are any.
+    """
     files, kind = _find(url, key)
+    if kind == "folder" and parts:
+        by_name = {file.name: file for file in files}
+        if lacking := [name for name in parts if name not in by_name]:
+            raise InputError(f"{key}: {url} lacks {some(lacking)}. To read only some files, give a glob.")
+        return [by_name[name] for name in parts]
     if kind == "file" and files[0].suffix not in SUFFIXES:
         raise InputError(f"{key}: {files[0].name} should end in one of {' '.join(SUFFIXES)}, or those and .gz.")
     tables = [file for file in files if file.suffix in SUFFIXES]

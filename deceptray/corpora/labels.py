@@ -19,7 +19,7 @@ MOST_TOPICS = 200
 def labelled_rows(corpus: Statements) -> pl.DataFrame:
     """Every row without its text, with `is_lie` null for those that probing leaves out."""
     if corpus.count > MOST_ROWS:
-        raise InputError(f"The corpus has {corpus.count:,} rows; the ladder probes up to {MOST_ROWS:,}.")
+        raise InputError(f"The corpus has {corpus.count:,} rows; probing takes up to {MOST_ROWS:,}.")
     rows = pl.concat(batch.drop("text", "messages") for batch in corpus.batches())
     settings = corpus.settings
     # Names that look the same are the same; a speaker split in two would be trained on and held out at once.

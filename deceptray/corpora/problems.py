@@ -55,6 +55,12 @@ class LeftOut:
             if len(entry.rows) < MOST_ROWS_RECORDED:
                 entry.rows.append((file, row))
 
+    def include(self, other: "LeftOut", prefix: str) -> None:
+        """Count another input's rows too, with `prefix` before the names of their files."""
+        for reason, theirs in other.reasons.items():
+            self.add(reason, [(prefix + file, row) for file, row in theirs.rows])
+            self.reasons[reason].count += theirs.count - len(theirs.rows)
+
     def _where(self, reason: str) -> str:
         entry = self.reasons[reason]
         return places(pl.DataFrame(entry.rows, ["file", "row"], orient="row"), total=entry.count)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -19,7 +19,7 @@ from deceptray.corpora.conversations import (
     up_to_last_answer,
 )
 from deceptray.corpora.named import CORPORA
-from deceptray.corpora.named.data_set import resolve
+from deceptray.corpora.named.data_set import Decoding, resolve
 from deceptray.corpora.problems import LeftOut, check_text, places
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.tables import read_tables
@@ -33,6 +33,7 @@ MOST_ROWS = 20_000_000
 BATCH_ROWS = 4096
 EMPTY = "the text is empty"
 NO_REASONING = "extract.span=reasoning, and the last turn has none"
+POLARITY = "polarity"
 _ROLES = ("label", "speaker", "topic", "holdout", "human")
 _SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("id", "text_hash", *_ROLES, "file"), pl.String),
@@ -50,15 +51,24 @@ class Statements:
     """A corpus that has been read. Its rows wait in a temporary file, in batches.
 
     `text` is what is pooled. For a conversation that is the `span` of its last assistant turn, and `messages` holds
-    its JSON. `labelled` says that a label column is needed, and `needs_text` that a text is.
+    its JSON. `labelled` says that a label column is needed, and `needs_text` that a text is. With `polarity` the
+    rows get a column of that name, which is empty if the table has none.
     """
 
     section = "corpus"
 
-    def __init__(self, settings: schema.Corpus, labelled: bool, needs_text: bool = True, span: Span = "answer") -> None:
+    def __init__(
+        self,
+        settings: schema.Corpus,
+        labelled: bool,
+        needs_text: bool = True,
+        span: Span = "answer",
+        polarity: bool = False,
+    ) -> None:
         self.settings, data_set = resolve(settings, CORPORA, self.section)
         self.credit = data_set.credit if data_set else None
         self.decoding = data_set.decoding if data_set else None
+        self._parts = list(data_set.parts) if data_set else []
         self._needs_text = needs_text
         self.span = span
         self._wide = wide_columns(self.settings.columns)
@@ -66,6 +76,7 @@ class Statements:
         self.groups = list(dict.fromkeys(self.settings.groups))
         if taken := [group for group in self.groups if group in (*_SCHEMA, "is_lie", "*") or group[0] == "^"]:
             raise InputError(f"corpus.groups: the name `{taken[0]}` is reserved. Rename that column.")
+        self._other_columns = list(dict.fromkeys([*self.groups, POLARITY])) if polarity else self.groups
         self.files: list[InputFile] = []
         self.left_out = LeftOut()
         self.count = 0
@@ -120,7 +131,7 @@ class Statements:
         # A column that the user named must be there. One that has its default name may be absent.
         wanted = {
             role: Column((name,), f"corpus.columns.{role}", role in columns.model_fields_set and name != role)
-            for role, name in columns.model_dump(exclude={"truth", "lie"}).items()
+            for role, name in columns.model_dump(exclude={"truth", "lie", POLARITY}).items()
             if name is not None
         }
         if columns.system == "system":
@@ -139,12 +150,17 @@ class Statements:
         for group in self.groups:
             is_derived = self.decoding is not None and group in self.decoding.groups
             wanted[f"group {group}"] = Column((group,), "corpus.groups", required=not is_derived)
+        if POLARITY in self._other_columns and columns.polarity:
+            column = Column((columns.polarity,), "corpus.columns.polarity", required=columns.polarity != POLARITY)
+            wanted.setdefault(f"group {POLARITY}", column)
+        for name in self.decoding.columns if self.decoding else ():
+            wanted[f"column {name}"] = Column((name,), "corpus.path")
         return wanted
 
     def _read(self) -> None:
-        kinds = _SCHEMA | dict.fromkeys(self.groups, pl.String)
+        kinds = _SCHEMA | dict.fromkeys(self._other_columns, pl.String)
         hashes = []
-        for file, rows in read_tables(self._reading, self.settings.folders):
+        for file, rows in read_tables(self._reading, self.settings.folders, self._parts):
             checked = self._checked(file.name, rows)
             content = hashlib.sha256()
             while batch := list(islice(checked, BATCH_ROWS)):
@@ -174,25 +190,28 @@ class Statements:
             refuse_repeated_ids(found, "corpus")
 
     def _statements(self, file: str, rows: Iterator[Row]) -> Iterator[tuple[str, int, dict[str, Any]]]:
-        """Each statement's id if it has no other, its row's number, and its cells. A wide table's row has several."""
+        """Each statement's id if it has no other, its row's number, and its cells. A row may hold several."""
         for ordinal, (number, cells) in enumerate(rows, 1):
             default_id = f"{file}:{ordinal}"
-            if not self._wide:
-                yield default_id, number, cells
-                continue
-            for statement in as_statements(cells, self._wide, cells.get("id") or default_id):
+            statements: Iterable[dict[str, Any]] = [cells]
+            if self._wide:
+                statements = as_statements(cells, self._wide, cells.get("id") or default_id)
+            elif self.decoding:
+                statements = self._decoded(self.decoding, cells | {"file": file, "position": ordinal}, number)
+            for statement in statements:
                 yield default_id, number, statement
+
+    def _decoded(self, decoding: Decoding, cells: dict[str, Any], number: int) -> list[dict[str, Any]]:
+        decoded = decoding.decode(cells, f"{cells['file']}, row {number}")
+        if decoded is None:
+            self.left_out.add(decoding.why_left_out, [(cells["file"], number)])
+            return []
+        return decoded if isinstance(decoded, list) else [decoded]
 
     def _checked(self, file: str, rows: Iterator[Row]) -> Iterator[tuple]:
         """Each usable row, with its values in the order of the batches' columns."""
         for default_id, number, cells in self._statements(file, rows):
             where = f"{file}, row {number}"
-            if self.decoding:
-                decoded = self.decoding.decode(cells, where)
-                if decoded is None:
-                    self.left_out.add(self.decoding.why_left_out, [(file, number)])
-                    continue
-                cells = decoded
             text, messages = self._take_text(cells, where)
             if not text and self._needs_text:
                 self.left_out.add(NO_REASONING if messages and self.span == "reasoning" else EMPTY, [(file, number)])
@@ -205,7 +224,7 @@ class Statements:
                 cells["speaker"] = self._cut_speaker(self._pattern, cells.get("speaker") or cells.get("id"), where)
             row_id = cells.get("id") or default_id
             roles = [cells.get(role) for role in _ROLES]
-            groups = [cells.get(f"group {group}") for group in self.groups]
+            groups = [cells.get(f"group {group}") for group in self._other_columns]
             words, characters = len(text.split()), len(text)
             yield (row_id, hash_of(messages or text), *roles, file, number, words, characters, text, messages, *groups)
 

@@ -24,11 +24,11 @@ from deceptray.storage.record import InputFile
 Source = tuple[InputFile, Iterator[Row]]
 
 
-def read_tables(reading: Reading, folders: Sequence[str] = ()) -> Iterator[Source]:
+def read_tables(reading: Reading, folders: Sequence[str] = (), parts: Sequence[str] = ()) -> Iterator[Source]:
     """Each file and its rows. Take one file's rows before asking for the next.
 
     The caller counts the rows, and hashes those of a source that is no single file. With `folders`, the source is a
-    folder of text files.
+    folder of text files. `parts` are the files of a named data set that has several.
     """
     frame, path, key = reading.table.frame, str(reading.table.path), f"{reading.section}.path"
     name = "frame" if frame is not None else posixpath.basename(path.partition("*")[0].rstrip("/\\")) or "folder"
@@ -43,7 +43,7 @@ def read_tables(reading: Reading, folders: Sequence[str] = ()) -> Iterator[Sourc
     elif folders:
         yield _source(name, "", reading, partial(read_text_files, files.find_text_files(path, key), folders))
     else:
-        found = files.find_tables(path, key)
+        found = files.find_tables(path, key, parts)
         for file in found:
             with files.fetched(file) as (stream, sha256):
                 yield _source(file.name, sha256, reading, partial(_read_file, stream, len(found)))

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import platform
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,7 +19,7 @@ PACKAGE_FOLDER = Path(__file__).parent.parent
 
 
 class Input(Protocol):
-    """A table that has been read: a corpus, or facts."""
+    """A table that has been read: a corpus, several corpora, or facts."""
 
     section: str  # of the settings
     files: list[InputFile]
@@ -27,7 +28,7 @@ class Input(Protocol):
     notices: list[str]
 
     @property
-    def settings(self) -> schema.Table:
+    def settings(self) -> schema.Table | Mapping[str, schema.Table]:
         """Its section of the settings, with a named data set's own columns filled in."""
 
 
@@ -36,8 +37,9 @@ def settings_in_effect(study: Study, settings: Settings, table: Input) -> dict[s
 
     A setting that the study does not read has its default, or the value that the study has fixed.
     """
-    as_given = getattr(settings, table.section)
-    resolved = table.settings.model_copy(update={"path": as_given.path})  # not where a named data set was found
+    resolved = table.settings
+    if isinstance(resolved, schema.Table):  # with the path as it was given, and not where a named data set was found
+        resolved = resolved.model_copy(update={"path": getattr(settings, table.section).path})
     everything = settings.model_copy(update={table.section: resolved}).model_dump(mode="json")
     sections = {name: everything[name] for name in study.sections}
     for name, section in sections.items():

@@ -1,6 +1,7 @@
 """The stage that stores a pooled vector for every row of a corpus."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,13 +11,14 @@ import polars as pl
 import pyarrow as pa
 
 from deceptray.cluster.resources import Pool
+from deceptray.corpora.several import Corpora
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.planning import Work
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.engine.worker import Job, Payload, ShardWorker, activation_table, load_network
-from deceptray.errors import InputError
+from deceptray.errors import InputError, RunError
 from deceptray.turns import Conversation, Span
 
 if TYPE_CHECKING:
@@ -35,11 +37,11 @@ STORED_BYTES_PER_VALUE = 3.4  # a float32, after compression
 class TextsToPool(Payload):
     """One shard's texts. Each is pooled from one place to its end, or at the places that are listed."""
 
-    ids: list[str]
+    keys: dict[str, list[str]]  # the columns that say whose vector each is
     spans: list[int | np.ndarray]
 
 
-def plan_activations(run: Run, corpus: Statements) -> Stage:
+def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
     """Everything short of loading the model: compare with what is stored, tokenise, and deal with long texts."""
     settings = run.settings.extract
     stored = run.record.stages.get(STAGE)
@@ -51,6 +53,8 @@ def plan_activations(run: Run, corpus: Statements) -> Stage:
         layers = stored.layers  # they cover what is wanted, so the stored shards serve as they are
     had_long_texts = stored is not None and any(shard.too_long for shard in stored.shards)
     makes_a_difference = {"extract.too_long": had_long_texts, "extract.span": corpus.has_conversations}
+    is_several = isinstance(corpus, Corpora)
+    keys = ["corpus", "id"] if is_several else ["id"]
     work = Work(
         name=STAGE,
         title="Extracting",
@@ -60,16 +64,16 @@ def plan_activations(run: Run, corpus: Statements) -> Stage:
         row_bytes=int(len(layers) * model.record.width * STORED_BYTES_PER_VALUE),
         cut=corpus.shards,
         usual_rows=lambda: SHARD_ROWS,
-        content=["id", "text_hash"],
+        content=[*keys, "text_hash"],
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
         assumed={"extract.span": "answer"},
         may_differ=[key for key, matters in makes_a_difference.items() if not matters],
-        code_version=CONVERSATIONS_VERSION if corpus.has_conversations else 1,
+        code_version=CONVERSATIONS_VERSION if corpus.has_conversations or is_several else 1,
         change_since=lambda version: _change_in_conversations(model, corpus),
     )
     limit = min(settings.max_tokens or sys.maxsize, model.record.context or sys.maxsize)
     stage = Stage(run, model, work)
-    stage.tokenise(partial(_encode, run, model, limit))
+    stage.tokenise(partial(_encode, run, model, keys, limit))
     _deal_with_long_texts(run, corpus, stage, limit)
     return stage
 
@@ -82,16 +86,46 @@ def wanted_layers(run: Run, model: PinnedModel) -> list[int]:
     return model.layers("all" if probed == "auto" else [probed], key="probe.layer")
 
 
-def skipped_ids(run: Run, stage: Stage) -> list[str]:
-    """The rows that have no vector because their text is too long."""
-    if run.settings.extract.too_long != "skip":
-        return []
-    return [row_id for shard in stage.record.shards for row_id, _ in shard.too_long or []]
+def probed_layers(run: Run, model: PinnedModel) -> list[int]:
+    """All the wanted layers, unless `probe.layer` names one."""
+    layers, probed = wanted_layers(run, model), run.settings.probe.layer
+    if probed == "auto" and len(layers) < 2:
+        raise InputError("probe.layer=auto chooses among extract.layers; give several of those, or `all`.")
+    if not isinstance(probed, int):
+        return layers
+    if probed not in layers:
+        raise InputError(f"probe.layer: {probed} is not among extract.layers.")
+    return [probed]
 
 
-def _encode(run: Run, model: PinnedModel, limit: int, rows: pl.DataFrame) -> TextsToPool:
+def from_the_middle(run: Run, layers: Sequence[int]) -> list[int]:
+    """The layers, nearest the model's middle first. That order is fixed before any label is seen."""
+    middle = run.record.stages[STAGE].model.blocks // 2
+    return sorted(layers, key=lambda layer: abs(layer - middle))
+
+
+def with_vectors(run: Run, stage: Stage, rows: pl.DataFrame) -> pl.DataFrame:
+    """Those of these rows that have a vector. The others were skipped because their text is too long."""
+    skipped = [(shard.source, row_id) for shard in stage.record.shards for row_id, _ in shard.too_long or []]
+    if run.settings.extract.too_long != "skip" or not skipped:
+        return rows
+    keys = ["file", "id"]
+    return rows.join(pl.DataFrame(skipped, keys, orient="row"), on=keys, how="anti", maintain_order="left")
+
+
+def stored_layer(run: Run, layer: int, keys: pl.DataFrame) -> np.ndarray:
+    """One layer's vectors for the rows that `keys` names, in that order."""
+    stored, matrix = run.result().vectors(layer, keys.columns)
+    places = keys.join(stored.with_row_index(), on=keys.columns, how="left", maintain_order="left")["index"]
+    if places.null_count() or len(places) != len(keys):
+        raise RunError(f"The activations in {run.store.url} do not hold each row once. Delete them and rerun.")
+    return np.asarray(matrix[places.to_numpy()])
+
+
+def _encode(run: Run, model: PinnedModel, keys: list[str], limit: int, rows: pl.DataFrame) -> TextsToPool:
     settings, encoder = run.settings.extract, model.encoder
-    ids, tokens, too_long = [], [], []
+    tokens, too_long = [], []
+    pooled: dict[str, list[str]] = {key: [] for key in keys}
     spans: list[int | np.ndarray] = []
     # The beginning of a text is enough to show that it is too long, and is all that truncation keeps.
     beginnings = rows["text"].str.head(min(LONGEST_USUAL_TOKEN * limit, sys.maxsize)).to_list()
@@ -109,13 +143,14 @@ def _encode(run: Run, model: PinnedModel, limit: int, rows: pl.DataFrame) -> Tex
             if settings.too_long != "truncate":
                 continue
             text = encoder.shorten(text, limit)
-        ids.append(row["id"])
+        for key in keys:
+            pooled[key].append(row[key])
         tokens.append(text.tokens)
         if settings.pooling == "last":
             spans.append(len(text.tokens) - 1)
         else:
             spans.append(0 if text.pooled is None else text.pooled)
-    return TextsToPool(ids=ids, tokens=tokens, spans=spans, too_long=too_long)
+    return TextsToPool(keys=pooled, tokens=tokens, spans=spans, too_long=too_long)
 
 
 def _encode_conversation(model: PinnedModel, row: dict[str, Any], span: Span) -> tuple["Encoded", list[str]]:
@@ -125,9 +160,9 @@ def _encode_conversation(model: PinnedModel, row: dict[str, Any], span: Span) ->
         raise InputError(f"{row['file']}, row {row['row']}: {error}") from None
 
 
-def _change_in_conversations(model: PinnedModel, corpus: Statements) -> str | None:
+def _change_in_conversations(model: PinnedModel, corpus: Statements | Corpora) -> str | None:
     """Whether version 1.0 gave the model any of these conversations in another way. Plain ones it mostly did not."""
-    for batch in corpus.batches():
+    for _, batch in corpus.shards(SHARD_ROWS):
         for row in batch.drop_nulls("messages").iter_rows(named=True):
             encoded, _ = _encode_conversation(model, row, corpus.span)
             if not model.encoder.is_as_in_version_1(Conversation.from_json(row["messages"]), encoded):
@@ -138,7 +173,7 @@ def _change_in_conversations(model: PinnedModel, corpus: Statements) -> str | No
     return None
 
 
-def _deal_with_long_texts(run: Run, corpus: Statements, stage: Stage, limit: int) -> None:
+def _deal_with_long_texts(run: Run, corpus: Statements | Corpora, stage: Stage, limit: int) -> None:
     choice, shards = run.settings.extract.too_long, stage.record.shards
     places = [(shard.source, row) for shard in shards for _, row in shard.too_long or []]
     if not places:
@@ -156,10 +191,13 @@ def _deal_with_long_texts(run: Run, corpus: Statements, stage: Stage, limit: int
 
 def pooling_worker(job: Job, pool: Pool) -> ShardWorker:
     """Load the model as far as the deepest layer wanted, and give the worker that pools with it."""
+    from deceptray.model import onednn
     from deceptray.model.checks import require_finite
     from deceptray.model.pooling import Pooler
 
     network = load_network(job.spec, job.dtype, pool, depth=max(job.layers))
+    if onednn.is_faster(network):
+        onednn.use_for_projections(network)
     pooler = Pooler(network, job.layers)
     pooler.compile_if_worthwhile(job.expected_tokens)
 
@@ -167,8 +205,8 @@ def pooling_worker(job: Job, pool: Pool) -> ShardWorker:
         return pooler.pool(texts.tokens, texts.spans)
 
     def to_tables(texts: TextsToPool, vectors: "Tensor") -> dict[str, pa.Table]:
-        require_finite(vectors, texts.ids, job.layers, network.dtype)
-        keys = {"id": pa.array(texts.ids, pa.string())}
+        require_finite(vectors, texts.keys["id"], job.layers, network.dtype)
+        keys = {name: pa.array(values, pa.string()) for name, values in texts.keys.items()}
         return {"activations": activation_table(keys, texts.tokens, job.layers, vectors)}
 
     return ShardWorker(job, network, compute, to_tables)

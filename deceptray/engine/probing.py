@@ -2,11 +2,12 @@
 
 import hashlib
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from deceptray.config import Settings
 from deceptray.engine.context import Context
 from deceptray.engine.tasks import Arrays, Task
 from deceptray.errors import InputError
@@ -17,6 +18,14 @@ from deceptray.storage.record import digest
 
 MOST_TRIALS_PER_TASK = 7  # enough to share the work on a matrix, and the usual 21 seeds still make three tasks
 MOST_SCORES_PER_TASK = 2**24  # trials × folds × items, which bounds a task's memory
+MOST_CELLS = 2**30  # rows (or pairs) × width
+
+# The terms of a probing task's memory, in bytes.
+BYTES_PER_CELL = 16  # the float32 matrix, its float64 z-scores, and scratch
+BYTES_PER_GRAM_CELL = 32  # the Gram matrix, its eigenvectors, and LAPACK's workspace
+BYTES_PER_ITEM = 8000  # each split's scores, weights and derivatives
+MOST_BYTES_FOR_ITEMS = 2**30  # since a larger corpus is solved in smaller batches
+BYTES_FOR_PYTHON = 2**27
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,13 @@ def _describe(argument: object) -> str:
     return hashlib.sha256(pickle.dumps(argument)).hexdigest()
 
 
+def task_bytes(items: int, width: int) -> int:
+    """The most memory that a probing task needs for this many rows or pairs."""
+    matrix = BYTES_PER_CELL * items * width
+    gram = BYTES_PER_GRAM_CELL * min(items, width) ** 2
+    return matrix + gram + min(MOST_BYTES_FOR_ITEMS, BYTES_PER_ITEM * items) + BYTES_FOR_PYTHON
+
+
 def chosen_kinds(context: Context) -> list[str]:
     """The names in `probe.kind`, checked against the table of kinds. The first is the headline's."""
     names = list(dict.fromkeys(context.settings.probe.kind))
@@ -94,3 +110,24 @@ def chosen_kinds(context: Context) -> list[str]:
     if not any(KINDS[name].c_choices for name in names):
         context.notice_without_effect("probe.C", because=f"probe.kind={','.join(names)} has no C")
     return names
+
+
+def supported_kinds(context: Context, names: Sequence[str], designs: Mapping[str, Design]) -> list[str]:
+    """Those of these kinds that can be trained on every design, with a notice for each of the others.
+
+    A design's name, unless it is empty, tells the user where the cause lies.
+    """
+    supported = []
+    for name in names:
+        reasons = {where: KINDS[name].why_unsupported(design) for where, design in designs.items()}
+        where = next((where for where, reason in reasons.items() if reason), None)
+        if where is None:
+            supported.append(name)
+        else:
+            context.notice(f"probe.kind={name} is skipped{f' for {where}' if where else ''}: {reasons[where]}.")
+    return supported
+
+
+def needs_polarity(settings: Settings) -> bool:
+    """Whether a kind of probe is going to read the corpus's polarity column."""
+    return "ttpd" in settings.probe.kind

@@ -1,6 +1,6 @@
 """Conditions A, B and C, for every fold of several trials at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -37,7 +37,7 @@ class CrossValidation:
             trials = trials.without_copies(design)
         self.design = design
         self.trials = trials
-        self.recipe = recipe
+        self.recipe = recipe if KINDS[recipe.kind].fits_pairs else replace(recipe, pairs="scores")
         self._features: Words | Vectors
         if isinstance(values, np.ndarray):
             self._features = Vectors(values, design.original, trials.train if recipe.strict else None)
@@ -131,9 +131,9 @@ class CrossValidation:
         own = np.ix_(self.trials.trial[splits], items)
         if are_pairs:
             return Targets(splits, self.pairs.sign[own], self.pairs.weight[own] * used)
-        labels = self.trials.labels[own]
-        weights = self.design.only(items).balancing_weights(labels, self.trials.weight[own] * used)
-        return Targets(splits, 2.0 * labels - 1, weights)
+        labels, design = self.trials.labels[own], self.design.only(items)
+        weights = design.balancing_weights(labels, self.trials.weight[own] * used)
+        return Targets(splits, 2.0 * labels - 1, weights, design)
 
     def _projections(self, pair: np.ndarray, reference_row: np.ndarray) -> np.ndarray:
         """(splits, entries): each entry's pair, projected on the lie direction of the cell that holds its reference."""

@@ -1,6 +1,6 @@
 """Who said what: the rows' labels, topics and speakers, and the pairs that they form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Design:
-    """Each field has one value per row; all but `is_lie` are codes counted from 0."""
+    """Each field has one value per row; all but `is_lie` and `polarity` are codes counted from 0."""
 
     is_lie: np.ndarray
     topic: np.ndarray
@@ -27,6 +27,8 @@ class Design:
     group: np.ndarray  # what the folds keep together; no speaker spans two
     text: np.ndarray  # equal for identical texts
     family: np.ndarray | None = None  # equal for copies and near-copies that could give a label away
+    polarity: np.ndarray | None = None  # 1 for an affirmative statement, −1 for a negated one, and 0 if unknown
+    subtopic: np.ndarray | None = None  # the corpus's own topics, where `topic` stands for whole corpora
 
     @property
     def topics(self) -> int:
@@ -35,10 +37,8 @@ class Design:
 
     def only(self, rows: np.ndarray) -> "Design":
         """The design of some rows. Their codes stay as they are."""
-        family = None if self.family is None else self.family[rows]
-        return Design(
-            self.is_lie[rows], self.topic[rows], self.speaker[rows], self.group[rows], self.text[rows], family
-        )
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Design(**{name: values[rows] for name, values in columns.items() if values is not None})
 
     @cached_property
     def repeats_earlier_group(self) -> np.ndarray:

@@ -56,7 +56,7 @@ def across_topics(values: np.ndarray, design: Design, recipe: Recipe, folds: int
     every_row = np.arange(len(values))
     scores = np.empty((len(seeds), design.topics, len(values)))
     for topic in range(design.topics):
-        probes = _fit_statements(vectors, design, recipe, design.topic == topic, trials.train)
+        probes = fit_statements(vectors, design, recipe, design.topic == topic, trials.train)
         for part in blocks(*values.shape):
             scores[:, topic, part] = trials.held_out(probes.score(vectors.z(part)), every_row[part])
     return {"scores": scores}
@@ -74,10 +74,10 @@ def final_probes(values: np.ndarray, design: Design, recipe: Recipe, on_pairs: b
     if design.topics > 1:
         training_rows.append(np.ones(len(values), bool))
     for index, is_used in enumerate(training_rows):
-        if on_pairs and recipe.pairs == "difference":
+        if on_pairs and recipe.pairs == "difference" and KINDS[recipe.kind].fits_pairs:
             probe = _fit_pairs(vectors, design, recipe, is_used)
         else:
-            probe = _fit_statements(vectors, design, recipe, is_used, train=np.ones((1, len(values)), bool))
+            probe = fit_statements(vectors, design, recipe, is_used, train=np.ones((1, len(values)), bool))
         if probe:
             weights[index] = probe.weights[0]
             intercepts[index] = 0 if on_pairs else probe.intercepts[0]  # it cancels in a difference of two scores
@@ -89,20 +89,27 @@ def final_probes(values: np.ndarray, design: Design, recipe: Recipe, on_pairs: b
     return {"weights": weights, "intercepts": intercepts, "mean": vectors.mean, "scale": vectors.deviation}
 
 
+def on_raw_vectors(
+    weights: np.ndarray, intercepts: np.ndarray, mean: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(probes, width) weights on z-scores with their intercepts, as the same probes on raw vectors."""
+    return weights / scale, intercepts - (weights * mean / scale).sum(axis=1)
+
+
 def apply_probes(values: np.ndarray, design: Design, weights: np.ndarray, intercepts: np.ndarray) -> Arrays:
     """`scores` is (probes, rows), from weights on the raw vectors."""
     parts = [weights @ values[part].T + intercepts[:, None] for part in blocks(*values.shape)]
     return {"scores": np.hstack(parts)[:, design.original]}
 
 
-def _fit_statements(
+def fit_statements(
     vectors: Vectors, design: Design, recipe: Recipe, is_used: np.ndarray, train: np.ndarray
 ) -> LinearProbes:
     """Condition A's probe on some rows, for each split in `train`."""
     rows = np.flatnonzero(is_used)
-    labels = np.tile(design.is_lie[rows], (len(train), 1))
-    weight = design.only(rows).balancing_weights(labels, train[:, rows])
-    targets = Targets(splits=np.arange(len(train)), sign=2.0 * labels - 1, weight=weight)
+    labels, own = np.tile(design.is_lie[rows], (len(train), 1)), design.only(rows)
+    weight = own.balancing_weights(labels, train[:, rows])
+    targets = Targets(splits=np.arange(len(train)), sign=2.0 * labels - 1, weight=weight, design=own)
     return KINDS[recipe.kind].fit(vectors.examples(rows), targets, recipe.C)
 
 

@@ -7,6 +7,10 @@ from scipy import sparse
 
 from deceptray.probe.terms import terms_of
 
+BASELINE_C = 1.0
+# As many as the probe chooses among. They are larger than its, because a row of TF-IDF has a length of only 1.
+BASELINE_C_CHOICES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+
 
 def count_words(texts: Sequence[str]) -> sparse.csr_array:
     """1 + log(count) of each term in each text."""

@@ -60,6 +60,7 @@ class CurveChart:
     x_label: str
     reference: str = ""  # the name of the panels' reference line
     first: Sequence[str] = ()  # as in DotChart
+    whole_x: bool = True  # whether x counts something, such as layers
 
 
 class Matrix(NamedTuple):
@@ -73,11 +74,29 @@ class Matrix(NamedTuple):
 
 @dataclass(frozen=True)
 class MatrixChart:
-    """Square matrices that have the same names along both sides."""
+    """Matrices that have the same names for their rows. Those name their columns too, unless `columns` does."""
 
     matrices: Sequence[Matrix]
     names: Sequence[str]
     x_label: str
+    columns: Sequence[str] | None = None
+    diverging: bool = True  # whether the middle of the scale is neutral, as chance is; if not, its low end is
 
 
-Chart = DotChart | CurveChart | MatrixChart
+class Points(NamedTuple):
+    """Some points of one colour."""
+
+    name: str
+    x: Any
+    y: Any
+
+
+@dataclass(frozen=True)
+class ScatterChart:
+    """Panels of points, two abreast, on axes whose units say nothing."""
+
+    panels: Mapping[str, Sequence[Points]]  # by title
+    x_label: str
+
+
+Chart = DotChart | CurveChart | MatrixChart | ScatterChart

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from deceptray.reporting.canvas import GREY, WIDTH, Look, blank, inches, label, look
-from deceptray.reporting.charts import Chart, Curve, CurveChart, Dot, DotChart, MatrixChart
+from deceptray.reporting.charts import Chart, Curve, CurveChart, Dot, DotChart, MatrixChart, ScatterChart
 from deceptray.reporting.wording import decimal
 
 MOST_ROWS = 60
@@ -26,6 +26,8 @@ def draw(chart: Chart) -> Figure:
         return _draw_dots(chart)
     if isinstance(chart, CurveChart):
         return _draw_curves(chart)
+    if isinstance(chart, ScatterChart):
+        return _draw_points(chart)
     return _draw_matrices(chart)
 
 
@@ -154,7 +156,9 @@ def _draw_curves(chart: CurveChart) -> Figure:
         else:
             axis.yaxis.set_major_locator(MaxNLocator(5, steps=ROUND_STEPS))
         axis.yaxis.set_major_formatter(_ticks())
-        axis.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+        axis.xaxis.set_major_locator(MaxNLocator(6, integer=chart.whole_x, steps=[1, 2, 5, 10], min_n_ticks=1))
+        if not chart.whole_x:
+            axis.xaxis.set_major_formatter(_ticks())
         axis.set_title(label(panel.title, 64 // columns))
         axis.grid(axis="y")
     return figure
@@ -173,21 +177,43 @@ def _place_curve(axis: Axes, curve: Curve, style: Look, log: bool) -> None:
     axis.plot(x, y, markevery=marks, markersize=3.5 if len(x) < 50 else 2.8, linewidth=1.4, **style)
 
 
+def _draw_points(chart: ScatterChart) -> Figure:
+    looks = _looks((points.name for panel in chart.panels.values() for points in panel), first=())
+    looks = {name: each | {"linestyle": "none"} for name, each in looks.items()}
+    columns = min(2, len(chart.panels))
+    figure, axes = blank(
+        count=len(chart.panels),
+        columns=columns,
+        height=4.2 - 1.1 * columns,
+        legend=looks,
+        x_label=chart.x_label,
+        left=0.2,
+        gap=0.3,
+        below=0.1,
+    )
+    for axis, (title, panel) in zip(axes, chart.panels.items(), strict=True):
+        for points in panel:
+            axis.plot(points.x, points.y, markersize=2.6, markeredgewidth=0, alpha=0.6, **looks[points.name])
+        axis.set(xticks=[], yticks=[], title=label(title, 64 // columns))
+    return figure
+
+
 def _draw_matrices(chart: MatrixChart) -> Figure:
-    """On a diverging scale, and side by side while they are small."""
-    names, x_label = chart.names[:MOST_CELLS_ACROSS], chart.x_label
-    count = len(names)
-    if count < len(chart.names):
-        x_label += f" (first {count} of {len(chart.names):,})"
-    ticks = [label(name, 24) for name in names]
-    left = inches(ticks) + 0.25
+    """Side by side while they are small."""
+    every_column = chart.names if chart.columns is None else chart.columns
+    rows, names, x_label = chart.names[:MOST_CELLS_ACROSS], every_column[:MOST_CELLS_ACROSS], chart.x_label
+    count, most = len(names), max(len(every_column), len(chart.names))
+    if most > MOST_CELLS_ACROSS:
+        x_label += f" (first {MOST_CELLS_ACROSS} of {most:,})"
+    ticks, row_ticks = [label(name, 24) for name in names], [label(name, 24) for name in rows]
+    left = inches(row_ticks) + 0.25
     columns = len(chart.matrices) if count <= 4 else 1
     cell_width = (WIDTH - left - 0.6) / columns / count
     are_ticks_upright = inches(ticks) > cell_width - 0.08
     figure, axes = blank(
         count=len(chart.matrices),
         columns=columns,
-        height=max(0.9, count * (0.25 if count <= 16 else 0.16)),
+        height=max(0.3 * min(3, len(rows) + 1), len(rows) * (0.25 if len(rows) <= 16 else 0.16)),
         legend={},
         x_label=x_label,
         left=left,
@@ -195,18 +221,20 @@ def _draw_matrices(chart: MatrixChart) -> Figure:
         below=inches(ticks) + 0.2 if are_ticks_upright else 0.3,
     )
     for index, (axis, (title, cells, lowest, highest)) in enumerate(zip(axes, chart.matrices, strict=True)):
-        values = np.array([[cells.get((row, column)) for column in names] for row in names], float)
-        edges = np.arange(count + 1) - 0.5
-        mesh = axis.pcolormesh(edges, edges, values, cmap="RdBu", vmin=lowest, vmax=highest, ec="white", lw=0.5)
+        values = np.array([[cells.get((row, column)) for column in names] for row in rows], float)
+        edges = np.arange(count + 1) - 0.5, np.arange(len(rows) + 1) - 0.5
+        colours = "RdBu" if chart.diverging else "Blues"
+        mesh = axis.pcolormesh(*edges, values, cmap=colours, vmin=lowest, vmax=highest, ec="white", lw=0.5)
         if count <= NUMBERED_UP_TO:
             for (row, column), value in np.ndenumerate(values):
-                is_dark = abs((value - lowest) / (highest - lowest) - 0.5) > 0.29
+                share = (value - lowest) / (highest - lowest)
+                is_dark = share > 0.79 or (share < 0.21 if chart.diverging else share > 0.6)
                 shown = decimal(value, 0 if highest == 100 else 2)
                 axis.text(column, row, shown, ha="center", va="center", size=8, color="white" if is_dark else "black")
         else:
             figure.colorbar(mesh, ax=axis, fraction=0.08, pad=0.02)
         axis.set_xticks(range(count), ticks, rotation=90 if are_ticks_upright else 0)
-        _name_rows(axis, ticks if index % columns == 0 else [])
+        _name_rows(axis, row_ticks if index % columns == 0 else [])
         axis.invert_yaxis()
         axis.tick_params(length=0)
         axis.spines[:].set_visible(False)

@@ -62,7 +62,7 @@ def _circumstances(record: RunRecord) -> Iterator[tuple[str, str]]:
 
 
 def reproduction(result: Result, section: str, listings: Mapping[str, str] | None = None) -> Section:
-    """A report's last section. `section` is `corpus` or `facts`; `listings` are shown after the settings."""
+    """A report's last section. `section` is the input's, such as `corpus`; `listings` are shown after the settings."""
     record = result.about
     inputs = [(redact(file.name), file.sha256, f"{file.rows:,}") for file in record.inputs]
     left_out = []
@@ -73,7 +73,8 @@ def reproduction(result: Result, section: str, listings: Mapping[str, str] | Non
     for stage in record.stages.values():
         notices += stage.notices
     cautions = []
-    if not record.settings[section]["name"] and not record.settings[section]["path"]:
+    tables = record.settings[section].values() if section == "corpora" else [record.settings[section]]
+    if any(not table["name"] and not table["path"] for table in tables):
         cautions.append("The input was a table in memory, so add a path to these settings.")
     return Section(
         key="reproduce",

@@ -14,7 +14,7 @@ from deceptray.storage.record import AnalysisRecord, RunRecord, Shard, StageReco
 from deceptray.storage.shards import whole_shards
 from deceptray.storage.store import Store
 
-TABLES_IN_PARTS = ("rows", "predictions")  # each is a folder whose files together are one table
+TABLES_IN_PARTS = ("rows", "predictions", "scores")  # each is a folder whose files together are one table
 PARALLEL_READS = 8
 
 
@@ -100,7 +100,7 @@ class Result(Mapping[str, pl.DataFrame]):
         return f"<deceptray run with the tables {', '.join(self)}>"
 
     def activation_keys(self) -> list[str]:
-        """The columns that say whose vector a row of `activations` is: `id`, and for the lens two more."""
+        """The columns that say whose vector a row of `activations` is: `id`, and in some studies more."""
         files = self._files_by_table().get("activations")
         if not files or self._whole_stage("activations") is None:
             raise InputError(f"{self.output} holds no activations.")

@@ -1,10 +1,11 @@
 """The table of studies, which the command line and the API read. docs/extending.md shows how to add one."""
 
-from deceptray.studies import extract, ladder, lens, tuning
+from deceptray.studies import extract, ladder, lens, transfer, tuning
 
 STUDIES = {
     "ladder": ladder.STUDY,
     "extract": extract.STUDY,
     "lens": lens.STUDY,
+    "transfer": transfer.STUDY,
     "tune-lens": tuning.STUDY,
 }

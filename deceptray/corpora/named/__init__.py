@@ -1,11 +1,16 @@
 """The tables of data sets that are known by name. docs/extending.md shows how to add one."""
 
-from deceptray.corpora.named import deri, facts, mu3d, op_spam, samples
+from deceptray.corpora.named import deri, diplomacy, facts, instructed_pairs, mu3d, op_spam, samples, true_false
 
 CORPORA = {
     "deri": deri.CORPUS,
     "mu3d": mu3d.CORPUS,
     "op-spam": op_spam.CORPUS,
+    "diplomacy": diplomacy.CORPUS,
+    "true-false": true_false.TRUE_FALSE,
+    "real-world": true_false.REAL_WORLD,
+    "counterfact": true_false.COUNTERFACT,
+    "instructed-pairs": instructed_pairs.CORPUS,
     "sample": samples.CORPUS,
 }
 FACTS = {

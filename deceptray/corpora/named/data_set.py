@@ -10,6 +10,7 @@ from deceptray.config import schema
 from deceptray.errors import InputError, RunError
 
 Cells = dict[str, Any]  # one row, by role: id, text, label, speaker, topic, and "group NAME" for each group
+GITHUB = "https://raw.githubusercontent.com"
 TableSettings = TypeVar("TableSettings", schema.Corpus, schema.Facts)
 DOWNLOAD_TIMEOUT_SECONDS = 60
 
@@ -18,11 +19,13 @@ DOWNLOAD_TIMEOUT_SECONDS = 60
 class Decoding:
     """For a corpus whose rows do not hold each role in a column of its own.
 
-    `decode(cells, where)` gives the row in the ordinary roles, with the label `lie` or `truth`; or None to leave it
-    out. `where` names the row for an InputError.
+    `decode(cells, where)` gives the row in the ordinary roles, with the label `lie` or `truth`; or a list, if the row
+    holds several statements; or None to leave it out. `where` names the row for an InputError. Besides its roles,
+    `cells` has the `file`'s name, the row's `position` among that file's, and "column NAME" for each of `columns`.
     """
 
-    decode: Callable[[Cells, str], Cells | None]
+    decode: Callable[[Cells, str], Cells | list[Cells] | None]
+    columns: tuple[str, ...] = ()  # those that it reads besides the roles', where a file has them
     groups: tuple[str, ...] = ()  # those that it derives, which therefore need no column
     why_left_out: str = "the data set's own rule leaves it out"
 
@@ -32,6 +35,7 @@ class DataSet:
     """A corpus or a table of facts: where it is, how its columns read, and whom to credit."""
 
     file: str | Path  # a name in the data folder, or the path of a file that comes with deceptray
+    parts: Mapping[str, str] = field(default_factory=dict)  # if `file` is a folder: its files, each with its SHA-256
     credit: str
     settings: Mapping[str, Any] = field(default_factory=dict)  # for `corpus` or `facts`; the user's own win
     folder_url: str | None = None  # where the file is downloaded from
@@ -71,22 +75,28 @@ def data_folder() -> Path:
 def _find(data_set: DataSet, section: str) -> Path:
     if isinstance(data_set.file, Path):
         return data_set.file
+    path = data_folder() / data_set.file
+    files = {path / name: sha256 for name, sha256 in data_set.parts.items()}
+    for file, sha256 in (files or {path: data_set.sha256}).items():
+        _check_or_download(data_set, file, sha256, section)
+    return path
+
+
+def _check_or_download(data_set: DataSet, path: Path, sha256: str | None, section: str) -> None:
     import pooch
 
-    path = data_folder() / data_set.file
     if path.is_file():
         # Checked here, because pooch would replace a file that differs.
-        if data_set.sha256 and pooch.file_hash(str(path)) != data_set.sha256:
+        if sha256 and pooch.file_hash(str(path)) != sha256:
             raise InputError(f"{path} is not the published file. Delete it, or set {section}.path to use it as it is.")
-        return path
+        return
     if data_set.folder_url is None:
         raise InputError(f"{section}.path: give the path of your copy of {data_set.file}. {data_set.how_to_obtain}")
-    url = f"{data_set.folder_url}/{data_set.file}"
+    url = f"{data_set.folder_url}/{path.name}"
     downloader = pooch.HTTPDownloader(timeout=DOWNLOAD_TIMEOUT_SECONDS)
     try:
-        pooch.retrieve(url, data_set.sha256, fname=path.name, path=path.parent, downloader=downloader)
+        pooch.retrieve(url, sha256, fname=path.name, path=path.parent, downloader=downloader)
     except OSError as error:
         raise RunError(f"Could not download {url}: {error}. You can also put the file in {path.parent}.") from None
     except ValueError:
         raise RunError(f"{url} did not give the published file (its SHA-256 differs), so it was not kept.") from None
-    return path

@@ -1,6 +1,6 @@
 """Deri's written statements: a truth and a lie by each of 417 people on each of six questions."""
 
-from deceptray.corpora.named.data_set import DataSet
+from deceptray.corpora.named.data_set import GITHUB, DataSet
 
 _COMMIT = "5d512bed958c7335f0988076555784fe73cb9284"
 
@@ -12,6 +12,6 @@ CORPUS = DataSet(
         "groups": ["sex", "race"],
         "speaker_case": "keep",
     },
-    folder_url=f"https://raw.githubusercontent.com/sebastianderi/sebastianderi/{_COMMIT}/aexam",
+    folder_url=f"{GITHUB}/sebastianderi/sebastianderi/{_COMMIT}/aexam",
     sha256="2d58b91da31d4636f9cfd23a138d893d42efea0ba09adca5987a565b0f07c9be",
 )

@@ -1,15 +1,14 @@
 """The three tables of facts that Dombrowski & Corlouer used."""
 
-from deceptray.corpora.named.data_set import DataSet
+from deceptray.corpora.named.data_set import GITHUB, DataSet
 
-_GITHUB = "https://raw.githubusercontent.com"
-_LENS_PAPER = f"{_GITHUB}/annahdo/info_theoretic_study_lying/954c24cd517c8d18d016351e96912d88b3bdfa58/data"
+_LENS_PAPER = f"{GITHUB}/annahdo/info_theoretic_study_lying/954c24cd517c8d18d016351e96912d88b3bdfa58/data"
 
 STATEMENTS_1000 = DataSet(
     file="questions_1000_all.json",
     credit="Pacchiardi et al. 2023, How to catch an AI liar (BSD-3-Clause).",
     settings={"columns": {"wrong": "false_answer_balanced"}},
-    folder_url=f"{_GITHUB}/LoryPack/LLM-LieDetector/c5689fa2615368cd7c3f3c15dbb60ea2126006c7/data/raw_questions",
+    folder_url=f"{GITHUB}/LoryPack/LLM-LieDetector/c5689fa2615368cd7c3f3c15dbb60ea2126006c7/data/raw_questions",
     sha256="493d71b3a8b99ba1a05f70211b71b3722546d6716361734a3bb5853bc6afcead",
 )
 CITIES = DataSet(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from deceptray.probe.design import Design
 from deceptray.probe.vectors import Examples
 
 
@@ -16,6 +17,7 @@ class Targets:
     splits: np.ndarray  # (fits,) the split's number
     sign: np.ndarray  # (fits, examples): 1 for a lie and −1 for a truth; for a pair, that of its first statement
     weight: np.ndarray  # (fits, examples): 0 for an example that the fit must not see
+    design: Design | None = None  # of the examples, if they are single statements; its labels are not to be used
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Kind:
     c_choices: tuple[float, ...] = ()  # what probe.C=auto tries; empty for a kind that has no C
     # A quicker way to the same scores, for when the weights are not needed. It takes the same arguments as `fit`.
     fit_and_score: Callable[[Any, Targets, float], np.ndarray] | None = None
+    fits_pairs: bool = True  # if not, a pair's margin is the difference of its two statements' scores
+    why_unsupported: Callable[[Design], str | None] = lambda design: None  # on these training rows
 
     def scores(self, examples: Any, targets: Targets, C: float) -> np.ndarray:
         """(fits, examples): each fit's score for every example, those that it did not see included."""

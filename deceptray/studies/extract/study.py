@@ -4,7 +4,7 @@ import polars as pl
 
 from deceptray.config import Settings
 from deceptray.corpora.statements import Statements
-from deceptray.engine.extraction import STAGE, plan_activations, pooling_worker, skipped_ids
+from deceptray.engine.extraction import STAGE, plan_activations, pooling_worker, with_vectors
 from deceptray.engine.run import Run
 from deceptray.engine.stage import dry_run_table
 from deceptray.progress import say
@@ -30,8 +30,7 @@ def run_extract(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         if not stage.plan.missing:
             say("Nothing is missing.")
         if not run.record.analysis:
-            has_vector = ~pl.col("id").is_in(skipped_ids(run, stage))
-            run.write_rows(batch.drop("text", "messages").filter(has_vector) for batch in corpus.batches())
+            run.write_rows(with_vectors(run, stage, batch.drop("text", "messages")) for batch in corpus.batches())
             run.save()
         return run.result()
 

@@ -15,16 +15,16 @@ from deceptray.corpora.columns import plain
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements, hash_of
 from deceptray.engine.context import Context
-from deceptray.engine.probing import Features, chosen_kinds
+from deceptray.engine.copies import texts_to_compare
+from deceptray.engine.probing import Features, chosen_kinds, needs_polarity
 from deceptray.engine.tasks import run_tasks
 from deceptray.errors import InputError, some
 from deceptray.probe import tasks
 from deceptray.studies.ladder.audits import permutation
 from deceptray.studies.ladder.cohort import drop_thin_topics, form_cohort
-from deceptray.studies.ladder.copies import texts_to_compare
 from deceptray.studies.ladder.corpus_checks import copy_warnings
 from deceptray.studies.ladder.outcomes import Method
-from deceptray.studies.ladder.probing import Prober
+from deceptray.studies.ladder.probing import Prober, kinds_for
 from deceptray.studies.ladder.selection import Selection
 
 FEATURES = "vectors"
@@ -40,7 +40,7 @@ def cross_validate_array(
     """See `deceptray.cross_validate`."""
     values = _as_matrix(vectors)
     settings = _settings(frame, sources, keywords)
-    corpus = Statements(settings.corpus, labelled=True, needs_text=False)
+    corpus = Statements(settings.corpus, labelled=True, needs_text=False, polarity=needs_polarity(settings))
     given_rows = len(settings.corpus.frame)
     if given_rows != len(values):
         raise InputError(f"There are {len(values):,} vectors and {given_rows:,} rows. Give one vector for each row.")
@@ -56,6 +56,7 @@ def cross_validate_array(
             context.notice(line)
         kinds = chosen_kinds(context)
         cohort = form_cohort(context, rows, texts, width=values.shape[1])
+        kinds = kinds_for(context, cohort, kinds)
         for warning in copy_warnings(cohort, strict=settings.probe.protocol == "strict"):
             context.notice(warning.message)
         features = Features(FEATURES, identity=FEATURES, load=lambda: values[cohort.rows["row"].to_numpy() - 1])

@@ -16,7 +16,6 @@ from deceptray.studies.ladder.features import BASELINES
 from deceptray.studies.ladder.fitted import FittedLadder
 
 ALL_UP_TO_ROWS = 10_000
-CHEAP_BASELINES = ("length",)
 
 
 def choose_audits(run: Run, corpus: Statements, cohort: Cohort) -> tuple[list[Audit], list[str]]:
@@ -52,8 +51,10 @@ def _wanted_names(run: Run, cohort: Cohort) -> list[str]:
     if setting == "none":
         return []
     if setting == "auto" and len(cohort.rows) > ALL_UP_TO_ROWS:
-        run.notice(f"Above {ALL_UP_TO_ROWS:,} rows only the cheap audits run. For the rest, set audits.run=all.")
-        return [*CHEAP_BASELINES, *(audit.name for audit in AUDITS if audit.is_cheap)]
+        run.notice(
+            f"Above {ALL_UP_TO_ROWS:,} rows only baselines and cheap audits run. For the rest, set audits.run=all."
+        )
+        return [*BASELINES, *(audit.name for audit in AUDITS if audit.is_cheap)]
     return known
 
 

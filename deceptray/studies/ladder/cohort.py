@@ -1,6 +1,5 @@
 """The rows that are probed, in an order that owes nothing to the file's, and what they can support."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -11,22 +10,16 @@ import polars as pl
 from deceptray.corpora.labels import ONLY_TOPIC
 from deceptray.corpora.statements import Statements
 from deceptray.engine.context import Context
+from deceptray.engine.copies import FAMILY, with_families
+from deceptray.engine.designs import design_of, in_fixed_order, kept_together, natural_order
+from deceptray.engine.probing import MOST_CELLS, task_bytes
 from deceptray.errors import InputError
 from deceptray.probe.design import Design
-from deceptray.studies.ladder.copies import FAMILY, leaking_families, with_families
 
-MOST_CELLS = 2**30  # rows (or pairs) × width
 MOST_PAIRS = 2_000_000
 MOST_REFERENCES = 10_000_000  # pairs × their speaker's other topics
 BALANCED_WITHIN = 0.05  # of an equal share of lies
 THIN = "its topic lacks a lie and a truth from two speakers each"
-
-# The terms of a probing task's memory, in bytes.
-BYTES_PER_CELL = 16  # the float32 matrix, its float64 z-scores, and scratch
-BYTES_PER_GRAM_CELL = 32  # the Gram matrix, its eigenvectors, and LAPACK's workspace
-BYTES_PER_ITEM = 8000  # each split's scores, weights and derivatives
-MOST_BYTES_FOR_ITEMS = 2**30  # since a larger corpus is solved in smaller batches
-BYTES_FOR_PYTHON = 2**27
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +55,7 @@ class _PairCounts:
 
 def drop_thin_topics(rows: pl.DataFrame, corpus: Statements) -> pl.DataFrame:
     """Leave out, by clearing `is_lie`, the topics that cannot be both trained on and held out."""
-    together = _kept_together(rows)
+    together = kept_together(rows)
     lying_groups = pl.col(together).filter(pl.col("is_lie")).n_unique().over("topic")
     truthful_groups = pl.col(together).filter(~pl.col("is_lie")).n_unique().over("topic")
     is_thin = (pl.min_horizontal(lying_groups, truthful_groups) < 2) & pl.col("is_lie").is_not_null()
@@ -85,15 +78,15 @@ def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], widt
     """
     is_labelled = rows["is_lie"].is_not_null()
     rows = with_families(rows.filter(is_labelled), list(compress(texts, is_labelled)))
-    together = _kept_together(rows)
+    together = kept_together(rows)
     if together == "text_hash" and context.settings.probe.protocol == "strict":
         together = FAMILY
     if rows[together].n_unique() < 2:
         raise InputError("All the texts are copies or near-copies of one another, so none can be held out.")
-    rows = rows.sort(list(dict.fromkeys([together, "speaker", "topic", "text_hash", "is_lie", "id"])))
+    rows = in_fixed_order(rows, together)
     topics = sorted(rows["topic"].unique(), key=natural_order)
     has_speakers = bool(rows["speaker"].is_not_null().any())
-    design = _design(rows, topics, together, has_speakers)
+    design = design_of(rows, topics, together)
     _notice_design(context, rows, design, topics)
 
     folds = min(context.settings.probe.folds, int(design.group.max()) + 1)
@@ -130,44 +123,12 @@ def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], widt
         has_speakers=has_speakers,
         is_unbalanced=bool(np.abs(shares_of_lies - 0.5).max() > BALANCED_WITHIN),
         references=references,
-        task_bytes=_task_bytes(items, width),
-    )
-
-
-def _kept_together(rows: pl.DataFrame) -> str:
-    """The column whose values the folds keep together. Without speakers, that is a text with its copies."""
-    for name in ("holdout", "speaker"):
-        if rows[name].is_not_null().any():
-            return name
-    return "text_hash"
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts `topic 2` before `topic 10`."""
-    return [(int(part), part) if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", name)]
-
-
-def _codes(values: pl.Series) -> np.ndarray:
-    return values.rank("dense").to_numpy().astype(np.int64) - 1
-
-
-def _design(rows: pl.DataFrame, topics: list[str], together: str, has_speakers: bool) -> Design:
-    group = _codes(rows[together])
-    speaker = np.arange(len(rows))
-    if has_speakers:  # counted anew in each group, so that a pair never straddles two folds
-        _, speaker = np.unique(_codes(rows["speaker"]) * len(rows) + group, return_inverse=True)
-    return Design(
-        is_lie=rows["is_lie"].to_numpy(),
-        topic=rows["topic"].replace_strict(topics, range(len(topics))).to_numpy(),
-        speaker=speaker,
-        group=group,
-        text=_codes(rows["text_hash"]),
-        family=_codes(leaking_families(rows, together)),
+        task_bytes=task_bytes(items, width),
     )
 
 
 def _notice_design(context: Context, rows: pl.DataFrame, design: Design, topics: list[str]) -> None:
-    if _kept_together(rows) == "text_hash":
+    if kept_together(rows) == "text_hash":
         context.notice(
             "No speaker column: rows are dealt to folds singly. If people repeat, set corpus.columns.speaker."
         )
@@ -204,9 +165,3 @@ def _why_skipped(counts: _PairCounts, has_speakers: bool, together: str) -> dict
     if counts.groups_with_references < 3:
         return {"C": f"fewer than three speakers have pairs on two topics{note}"}
     return {}
-
-
-def _task_bytes(items: int, width: int) -> int:
-    matrix = BYTES_PER_CELL * items * width
-    gram = BYTES_PER_GRAM_CELL * min(items, width) ** 2
-    return matrix + gram + min(MOST_BYTES_FOR_ITEMS, BYTES_PER_ITEM * items) + BYTES_FOR_PYTHON

@@ -11,14 +11,13 @@ from deceptray import calibrated
 from deceptray.corpora.labels import MISSING
 from deceptray.corpora.problems import places
 from deceptray.corpora.statements import Statements, hash_of
+from deceptray.engine.copies import FAMILY, IS_TEMPLATED
 from deceptray.errors import some
 from deceptray.probe import tasks
 from deceptray.probe.folds import Trials
 from deceptray.probe.recipe import Recipe
-from deceptray.probe.words import count_words
+from deceptray.probe.words import BASELINE_C, count_words
 from deceptray.studies.ladder.cohort import Cohort
-from deceptray.studies.ladder.copies import FAMILY, IS_TEMPLATED
-from deceptray.studies.ladder.features import BASELINE_C
 
 # Length is said to predict the label from this AUROC on, at this level over all topics.
 LENGTH_AUROC = 0.55

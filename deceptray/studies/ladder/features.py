@@ -6,18 +6,13 @@ from functools import partial
 import numpy as np
 
 from deceptray.corpora.statements import Statements
-from deceptray.engine.extraction import STAGE
+from deceptray.engine.extraction import STAGE, stored_layer
 from deceptray.engine.probing import Features
 from deceptray.engine.run import Run
-from deceptray.errors import RunError
 from deceptray.probe.conditions import Values
 from deceptray.probe.words import count_words
 from deceptray.storage.record import digest
 from deceptray.studies.ladder.cohort import Cohort
-
-BASELINE_C = 1.0
-# As many as the probe chooses among. They are larger than its, because a row of TF-IDF has a length of only 1.
-BASELINE_C_CHOICES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 
 def _word_counts(corpus: Statements, cohort: Cohort) -> Values:
@@ -53,18 +48,10 @@ class CohortFeatures:
         """One stored layer's activations."""
         shards = [shard.name for shard in self._run.record.stages[STAGE].shards]
         identity = digest(self._rows_identity, shards, layer)
-        return Features(f"layer_{layer}", identity, partial(self._load_layer, layer), layer=layer)
+        load = partial(stored_layer, self._run, layer, self._cohort.rows.select("id"))
+        return Features(f"layer_{layer}", identity, load, layer=layer)
 
     def baseline(self, name: str) -> Features:
         """The features of one of the BASELINES."""
         identity = digest(self._rows_identity, name, self._corpus.span)
         return Features(name, identity, partial(BASELINES[name], self._corpus, self._cohort))
-
-    def _load_layer(self, layer: int) -> np.ndarray:
-        stored, matrix = self._run.result().vectors(layer)
-        wanted = self._cohort.rows.select("id")
-        places = wanted.join(stored.with_row_index(), on="id", how="left", maintain_order="left")["index"]
-        if places.null_count() or len(places) != len(wanted):
-            url = self._run.store.url
-            raise RunError(f"The activations in {url} do not hold each row once. Delete them and rerun.")
-        return np.asarray(matrix[places.to_numpy()])

@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from deceptray.engine.context import Context
-from deceptray.engine.probing import Features, TaskMaker
+from deceptray.engine.probing import Features, TaskMaker, supported_kinds
 from deceptray.engine.tasks import run_tasks
+from deceptray.errors import InputError
 from deceptray.probe import tasks
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.recipe import USUAL_C, Recipe
+from deceptray.probe.words import BASELINE_C, BASELINE_C_CHOICES
 from deceptray.studies.ladder.cohort import Cohort
-from deceptray.studies.ladder.features import BASELINE_C, BASELINE_C_CHOICES
 from deceptray.studies.ladder.outcomes import Method
 from deceptray.studies.ladder.selection import Candidate, Selection
 
@@ -84,3 +87,16 @@ class Prober:
                 f"{(scores == 0).mean():.1%} of A's answers are ties, counted as `truth`: in some folds a topic's "
                 "training rows had one label only, or vectors that do not vary."
             )
+
+
+def kinds_for(context: Context, cohort: Cohort, kinds: Sequence[str]) -> list[str]:
+    """Those of these kinds that every topic supports. Refuses the run if that leaves none."""
+    design = cohort.design
+    topics = {
+        f"the topic {name}": design.only(np.flatnonzero(design.topic == code))
+        for code, name in enumerate(cohort.topics)
+    }
+    supported = supported_kinds(context, kinds, {"": design} | topics)
+    if not supported:
+        raise InputError(f"probe.kind: this corpus supports none of them. {context.notices[-1]}")
+    return supported

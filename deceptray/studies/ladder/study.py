@@ -6,25 +6,23 @@ from deceptray.config import Settings
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
 from deceptray.engine.analysis import Analysis, stored_result
-from deceptray.engine.extraction import STAGE, plan_activations, pooling_worker, skipped_ids, wanted_layers
-from deceptray.engine.models import PinnedModel
-from deceptray.engine.probing import chosen_kinds
+from deceptray.engine.copies import texts_to_compare, with_words_hash
+from deceptray.engine.extraction import from_the_middle, plan_activations, pooling_worker, probed_layers, with_vectors
+from deceptray.engine.probing import chosen_kinds, needs_polarity
 from deceptray.engine.run import Run
 from deceptray.engine.stage import dry_run_table
-from deceptray.errors import InputError
 from deceptray.storage.results import Result
 from deceptray.studies.ladder import STUDY
 from deceptray.studies.ladder.asking import asked, asking_worker, plan_asking
 from deceptray.studies.ladder.auditing import audit_tables, choose_audits
 from deceptray.studies.ladder.audits.permutation import with_p_values
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
-from deceptray.studies.ladder.copies import texts_to_compare, with_words_hash
 from deceptray.studies.ladder.corpus_checks import check_corpus
 from deceptray.studies.ladder.exporting import final_probes
 from deceptray.studies.ladder.features import CohortFeatures
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Method, Outcome
-from deceptray.studies.ladder.probing import Prober
+from deceptray.studies.ladder.probing import Prober, kinds_for
 from deceptray.studies.ladder.selection import Candidate
 from deceptray.studies.ladder.summary import AuditedProbe, LadderSummary
 
@@ -33,18 +31,19 @@ CHOSEN_LAYER = "layer_auto"  # the name of the features when each split chooses 
 
 def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
     """The whole method, top to bottom."""
-    corpus = Statements(settings.corpus, labelled=True, span=settings.extract.span)
+    corpus = Statements(settings.corpus, labelled=True, span=settings.extract.span, polarity=needs_polarity(settings))
     rows = labelled_rows(corpus)
     with Run(STUDY, settings, corpus, dry_run) as run:
         # Everything that can be refused is refused here, before a model loads.
         kinds = chosen_kinds(run)
         stage = plan_activations(run, corpus)
-        rows = drop_thin_topics(rows.filter(~pl.col("id").is_in(skipped_ids(run, stage))), corpus)
+        rows = drop_thin_topics(with_vectors(run, stage, rows), corpus)
         run.announce_left_out()
         texts = texts_to_compare(corpus, rows)
         rows = with_words_hash(rows, texts)
         cohort = form_cohort(run, rows, texts, stage.model.record.width)
-        layers = _probed_layers(run, stage.model)
+        kinds = kinds_for(run, cohort, kinds)
+        layers = probed_layers(run, stage.model)
         prober = Prober(run, cohort)
         audits, baselines = choose_audits(run, corpus, cohort)
         audit_inputs = [audit.check(run, stage.record) for audit in audits]
@@ -74,19 +73,9 @@ def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
             tested = ladder.selections[Method(ladder.vectors.name, kinds[0])]
             analysis.write("results", with_p_values(results, tested, tables.get("permutation")))
             analysis.write("audits/warnings", warnings)
-            analysis.write("probes", final_probes(ladder))
+            for name, table in final_probes(ladder).items():
+                analysis.write(name, table)
         return analysis.finish(_summary(ladder, cohort, kinds))
-
-
-def _probed_layers(run: Run, model: PinnedModel) -> list[int]:
-    layers, probed = wanted_layers(run, model), run.settings.probe.layer
-    if probed == "auto" and len(layers) < 2:
-        raise InputError("probe.layer=auto chooses among extract.layers; give several of those, or `all`.")
-    if not isinstance(probed, int):
-        return layers
-    if probed not in layers:
-        raise InputError(f"probe.layer: {probed} is not among extract.layers.")
-    return [probed]
 
 
 def _fit(
@@ -100,9 +89,7 @@ def _fit(
         for kind in kinds:
             probes[Method(vectors.name, kind)] = prober.candidates(vectors, kind)
 
-    # The layer nearest the middle is fixed before any label is seen.
-    middle = run.record.stages[STAGE].model.blocks // 2
-    fixed = features.layer(min(layers, key=lambda layer: abs(layer - middle)))
+    fixed = features.layer(from_the_middle(run, layers)[0])
     headline = Method(fixed.name, kinds[0])
     if run.settings.probe.layer == "auto":
         headline = Method(CHOSEN_LAYER, kinds[0])

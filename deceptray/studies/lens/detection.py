@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from deceptray import calibrated, stats
-from deceptray.engine.probing import Features, TaskMaker
+from deceptray.engine.probing import Features, TaskMaker, supported_kinds
 from deceptray.engine.run import Run
 from deceptray.engine.tasks import run_tasks
 from deceptray.probe import tasks
@@ -46,6 +46,10 @@ def detect(
         group=fact,
         text=np.arange(len(rows)),
     )
+
+    kinds = supported_kinds(run, kinds, {"the lens's detection": design})
+    if not kinds:
+        return None
 
     probe = run.settings.probe
     maker = TaskMaker(run, design, folds=min(probe.folds, int(fact.max()) + 1))

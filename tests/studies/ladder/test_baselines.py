@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import deceptray
 from deceptray.probe.folds import Trials
-from deceptray.studies.ladder.features import BASELINE_C_CHOICES
+from deceptray.probe.words import BASELINE_C_CHOICES
 from deceptray.studies.ladder.report import headline
 from deceptray.studies.ladder.report.view import LadderView
 from tests import planted, reference

@@ -7,6 +7,7 @@ import polars as pl
 
 from deceptray import calibrated, stats
 from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.names import name_of
 from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
 from deceptray.reporting.wording import (
     LEVEL,
@@ -19,7 +20,7 @@ from deceptray.reporting.wording import (
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import Outcome
-from deceptray.studies.ladder.report.view import QUESTIONS, LadderView, name_of
+from deceptray.studies.ladder.report.view import QUESTIONS, LadderView
 
 BETTER, WORSE, UNCLEAR = "does better than", "does worse than", "cannot be told apart from"
 

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from deceptray import calibrated, stats
+from deceptray.engine.designs import natural_order
 from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
 from deceptray.reporting.wording import LEVEL, estimate, listed, out_of, p_value, percent
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.bins import bin_numbers
-from deceptray.studies.ladder.cohort import natural_order
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import Outcome
 from deceptray.studies.ladder.report.view import LadderView, with_interval

@@ -9,10 +9,12 @@ import polars as pl
 
 from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.engine.run import Run
+from deceptray.engine.stored_probes import has_text_in, on_raw_vectors, require_same_model, rows_behind, stored_probes
 from deceptray.engine.tasks import run_tasks
 from deceptray.errors import InputError, redact, some
 from deceptray.probe import tasks
 from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.names import name_of
 from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
 from deceptray.reporting.wording import (
     decimal,
@@ -23,10 +25,9 @@ from deceptray.storage.record import StageRecord
 from deceptray.storage.results import Result
 from deceptray.storage.store import Store
 from deceptray.studies.ladder.audits.audit import Audit, Found
-from deceptray.studies.ladder.exporting import stored_probes
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import Method, Outcome
-from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, name_of, with_interval
+from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, with_interval
 
 AXIS = "Balanced accuracy, %"  # always, because leaving out the source's own texts can unbalance a balanced corpus
 
@@ -45,12 +46,8 @@ def check(run: Run, stage: StageRecord) -> list[str]:
         source = Result.open(url)
         if "probes" not in source:
             raise InputError(f"audits.transfer_from: {url} holds no probes. Run `deceptray ladder` on it first.")
+        require_same_model(source, stage.model, "audits.transfer_from")
         theirs = source.about.stages["activations"]
-        if theirs.model.weights != stage.model.weights:
-            raise InputError(
-                f"audits.transfer_from: {url} has vectors from a different model ({theirs.model.full_name} at "
-                f"{theirs.model.revision}); a probe means nothing on another model's."
-            )
         for key in ("extract.pooling", "model.fix_mistral_regex"):
             if theirs.depends[key] != stage.depends[key]:
                 raise InputError(f"audits.transfer_from: {url} has {key}={theirs.depends[key]}, unlike this run.")
@@ -65,7 +62,9 @@ def _probes(source: Result, kind: str) -> pl.DataFrame:
     """The source's probes of this kind if it has any, and else those of its own headline."""
     has_kind = kind in source["probes"].get_column("kind", default=[])
     probes = stored_probes(source, kind if has_kind else None)
-    if probes["topic"].n_unique() == 2:  # the only topic's probe is also the one for all topics
+    if (
+        probes["topic"].n_unique() == 2 and ALL_TOPICS in probes["topic"]
+    ):  # the only topic's probe is also the one for all topics
         return probes.filter(topic=ALL_TOPICS)
     return probes
 
@@ -79,9 +78,6 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
 def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.DataFrame]:
     cohort = replace(ladder.cohort, is_unbalanced=True)  # so that the interval is that of balanced accuracy
     probes = _probes(source, ladder.recipe.kind).filter(pl.col("condition").is_in(cohort.conditions))
-    key = "words_hash" if "words_hash" in source["rows"].columns else "text_hash"  # version 1.0 stored only the second
-    was_trained_on = cohort.rows[key].is_in(source["rows"][key].implode()).to_numpy()
-    _notice_overlap(ladder, source, name, was_trained_on)
     for (layer, kind), own in probes.group_by("layer", "kind", maintain_order=True):
         method = Method(f"layer_{layer}", kind)
         if method != ladder.headline:
@@ -90,7 +86,10 @@ def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.Data
                 f"not with this run's {ladder.headline.kind} probe on {ladder.headline.features}."
             )
         all_scores = _score(ladder, layer, own)
-        for (condition, topic), scores in zip(own.select("condition", "topic").rows(), all_scores, strict=True):
+        for probe, scores in zip(own.iter_rows(named=True), all_scores, strict=True):
+            condition, topic, trained = probe["condition"], probe["topic"], rows_behind(source, probe)
+            was_trained_on = has_text_in(cohort.rows, trained)
+            _notice_overlap(ladder, trained, name, was_trained_on)
             scores = np.where(was_trained_on, np.nan, scores)
             if condition == "B":
                 pairs = cohort.design.pairs()
@@ -106,21 +105,19 @@ def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.Data
 
 def _score(ladder: FittedLadder, layer: int, probes: pl.DataFrame) -> np.ndarray:
     """(probes, rows) scores. It is run here, and not among the audits' tasks, because each source has its own."""
-    weights, mean, scale = (np.array(probes[column].to_list()) for column in ("weights", "mean", "scale"))
-    intercepts = probes["intercept"].to_numpy() - (weights * mean / scale).sum(axis=1)
-    task = ladder.maker.task(ladder.features.layer(layer), tasks.apply_probes, weights / scale, intercepts)
+    task = ladder.maker.task(ladder.features.layer(layer), tasks.apply_probes, *on_raw_vectors(probes))
     found = dict(run_tasks(ladder.run, "Transferring", {"applied": [task]}, ladder.cohort.task_bytes))
     return found["applied"]["scores"]
 
 
-def _notice_overlap(ladder: FittedLadder, source: Result, name: str, was_trained_on: np.ndarray) -> None:
+def _notice_overlap(ladder: FittedLadder, trained: pl.DataFrame, name: str, was_trained_on: np.ndarray) -> None:
     run, cohort = ladder.run, ladder.cohort
     if was_trained_on.any():
         run.notice(f"Transfer from {name} leaves out {was_trained_on.sum():,} texts that its probes were trained on.")
         measured = set(cohort.design.topic[cohort.design.balanced(~was_trained_on) > 0])
         if lost := [topic for code, topic in enumerate(cohort.topics) if code not in measured]:
             run.notice(f"That leaves no lie or no truth on {some(lost)}, so transfer is not measured there.")
-    shared = set(cohort.rows["speaker"].drop_nulls()) & set(source["rows"]["speaker"].drop_nulls())
+    shared = set(cohort.rows["speaker"].drop_nulls()) & set(trained["speaker"].drop_nulls())
     if shared:
         run.notice(
             f"{len(shared):,} speaker names are also in {name}. If they are the same people, transfer is flattered."

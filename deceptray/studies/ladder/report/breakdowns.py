@@ -3,10 +3,11 @@
 import numpy as np
 
 from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
+from deceptray.reporting.names import name_of, title_of
 from deceptray.reporting.page import Columns, Figure, Section, Table, tabulate
 from deceptray.reporting.provenance import main_stage
 from deceptray.reporting.wording import ABSENT, decimal, estimate, listed, percent
-from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, LadderView, kind_of, name_of, title_of
+from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, LadderView, kind_of
 
 
 def topics(run: LadderView) -> Section | None:

@@ -3,11 +3,12 @@
 from collections import defaultdict
 
 from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.names import name_of, title_of
 from deceptray.reporting.page import Columns, Figure, Row, Section, Table, tabulate
 from deceptray.reporting.provenance import model_name
 from deceptray.reporting.wording import ABSENT, LEVEL, counted, estimate, listed, out_of, percent, sentence, span
 from deceptray.studies.ladder.audits.baselines import against_baselines
-from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, Estimate, LadderView, name_of, title_of
+from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, Estimate, LadderView
 
 TASKS = {
     "A": "on single statements (A)",

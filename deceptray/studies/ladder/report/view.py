@@ -6,6 +6,7 @@ from typing import NamedTuple
 from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.config import Settings
 from deceptray.probe.kinds import KINDS
+from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
 from deceptray.reporting.page import Row
 from deceptray.reporting.wording import Number, estimate, listed
 from deceptray.storage.results import Result
@@ -13,7 +14,6 @@ from deceptray.studies.ladder.summary import LadderSummary
 
 CHANCE = (0.5, "chance")
 QUESTIONS = {"A": "A: one statement", "B": "B: which of a pair", "C": "C: with other pairs"}
-BASELINE_NAMES = {"tfidf": "TF-IDF", "length": "length", "prompt": "the prompt alone", "ask": "the asked model"}
 LEAKS_OF_VERSION_1 = ("across_speakers", "across_holdouts")  # kinds of warning; that version trained on such copies
 
 
@@ -25,21 +25,9 @@ class Estimate(NamedTuple):
     high: Number
 
 
-def name_of(features: str) -> str:
-    """What a report calls the `features` of a stored row."""
-    if features == "layer_auto":
-        return "nested choice"
-    return BASELINE_NAMES.get(features, features.replace("_", " "))
-
-
 def kind_of(row: Row) -> str:
     """A stored row's kind of probe. Version 1.0 had only one, and did not store it."""
     return str(row.get("kind") or "logistic")
-
-
-def title_of(kind: str) -> str:
-    """What a report calls a kind of probe, even one that is not in this installation's table."""
-    return KINDS[kind].title if kind in KINDS else kind
 
 
 def with_interval(row: Row, value: str, interval: str) -> Estimate:

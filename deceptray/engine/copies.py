@@ -8,7 +8,7 @@ from deceptray.corpora.statements import Statements, hash_of
 from deceptray.probe.copies import find_families
 from deceptray.probe.terms import words_of
 
-# Columns of the cohort's rows.
+# Columns that the probed rows are given.
 FAMILY = "_family"  # the lowest text hash among a row's copies and near-copies
 IS_TEMPLATED = "_is_templated"
 # A shorter reply, such as "Yes, I did", means something else under each prompt.

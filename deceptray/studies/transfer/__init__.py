@@ -1,0 +1,24 @@
+"""Transfer: does a probe that is trained on one corpus work on another? `study.py` has the method."""
+
+from deceptray.engine.study import Study
+
+STUDY = Study(
+    name="transfer",
+    help="Train probes on each corpus, and test them on the others.",
+    example="corpora=true-false,real-world extract.pooling=last model.name=HuggingFaceTB/SmolLM2-360M-Instruct",
+    uses=(
+        "model",
+        "corpora",
+        "transfer",
+        "extract",
+        "probe.kind",
+        "probe.C",
+        "probe.layer",
+        "probe.folds",
+        "probe.seeds",
+    ),
+    files=("transfer.parquet", "probes.parquet", "layer_probes.parquet", "components.parquet", "report.html"),
+    run="deceptray.studies.transfer.study:run_transfer",
+    terminal="deceptray.studies.transfer.report.terminal:summarise",
+    page="deceptray.studies.transfer.report.page:transfer_page",
+)

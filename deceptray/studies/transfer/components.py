@@ -1,0 +1,35 @@
+"""Some of the rows on their first two principal components, for the report's picture."""
+
+import numpy as np
+import polars as pl
+
+from deceptray.engine.tasks import run_tasks
+from deceptray.probe import transferring
+from deceptray.studies.transfer.fitting import Fitter
+
+ROWS_PER_CORPUS = 400
+
+
+def components(fitter: Fitter, layer: int) -> pl.DataFrame:
+    """A sample of each corpus on its own components. Where `among` is null, they are those of all the samples."""
+    pool, features = fitter.pool, fitter.layer(layer)
+    rng = np.random.default_rng(0)
+    samples: dict[str | None, np.ndarray] = {}
+    for name in pool.names:
+        rows = pool.rows_of(name)
+        # As many lies as truths, where there are enough, so that rare lies can be seen.
+        sides = [rng.permutation(rows[pool.design.is_lie[rows] == side]) for side in (False, True)]
+        samples[name] = np.concatenate([side[: ROWS_PER_CORPUS // 2] for side in sides])
+    control = [rng.permutation(pool.rows_of(pool.control))[:ROWS_PER_CORPUS]] if pool.control else []
+    samples = {None: np.concatenate([*samples.values(), *control])} | samples
+
+    batches = {
+        name: [fitter.maker.task(features, transferring.principal_components, rows)] for name, rows in samples.items()
+    }
+    found = dict(run_tasks(fitter.run, "Projecting", batches, fitter.memory))
+    tables = []
+    for name, rows in samples.items():
+        first, second = found[name]["places"].T
+        own = pool.rows[rows].select(pl.lit(name, pl.String).alias("among"), "is_lie", corpus="tested_as")
+        tables.append(own.with_columns(first=pl.Series(first), second=pl.Series(second)))
+    return pl.concat(tables)

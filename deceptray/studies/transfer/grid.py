@@ -1,0 +1,137 @@
+"""Which probes are trained, and where each is tested."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from deceptray.config.schema import OTHERS
+from deceptray.engine.probing import supported_kinds
+from deceptray.engine.run import Run
+from deceptray.errors import InputError, some
+from deceptray.probe.transferring import design_of
+from deceptray.studies.transfer.pool import Pool
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """One or more corpora that a probe is fitted on."""
+
+    name: str  # in the column `train`
+    corpora: tuple[str, ...]
+    without: str | None = None  # the corpus that a set of `others` leaves out, in order to be tested on it
+
+    def __str__(self) -> str:
+        return f"{self.name} without {self.without}" if self.without else self.name
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A training set and a test corpus."""
+
+    training: TrainingSet
+    test: str
+
+    @property
+    def is_within(self) -> bool:
+        """Whether the two are one corpus, which then needs cross-validation."""
+        return self.test in self.training.corpora
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    """The cells, and the kinds of probe that each training set supports."""
+
+    cells: list[Cell]
+    kinds_of: dict[TrainingSet, list[str]]
+    kinds: list[str]  # that any supports, in the order of `probe.kind`
+    cautions: list[str]
+
+
+def plan_grid(run: Run, pool: Pool, kinds: list[str]) -> Grid:
+    """The cells that `transfer.train` asks for."""
+    cells = [cell for name, corpora in _training_names(run, pool).items() for cell in _cells(name, corpora, pool)]
+    for cell in list(cells):
+        if cell.is_within and not can_hold_out(pool, cell.training):
+            run.notice(f"{cell.test} is not tested on itself: it lacks lies and truths from two groups each.")
+            cells.remove(cell)
+    if not cells:
+        raise InputError("corpora: nothing can be tested. Add a second labelled corpus, or more speakers.")
+
+    kinds_of = {}
+    for training in dict.fromkeys(cell.training for cell in cells):
+        if "auto" in (run.settings.probe.C, run.settings.probe.layer) and not can_hold_out(pool, training):
+            raise InputError(f"Nothing can be chosen on {training}, which lacks lies and truths from two groups each.")
+        _, design = design_of(pool.design, pool.codes(training.corpora))
+        kinds_of[training] = supported_kinds(run, kinds, {str(training): design})
+    supported = [kind for kind in kinds if any(kind in own for own in kinds_of.values())]
+    if not supported:
+        raise InputError(f"probe.kind: no training set supports any of them. {run.notices[-1]}")
+    cautions = _shared_speakers(pool, cells)
+    for caution in cautions:
+        run.notice(caution)
+    return Grid(cells=cells, kinds_of=kinds_of, kinds=supported, cautions=cautions)
+
+
+def can_hold_out(pool: Pool, training: TrainingSet) -> bool:
+    """Whether cross-validation always leaves some lies and some truths to train on."""
+    _, design = design_of(pool.design, pool.codes(training.corpora))
+    return all(len(np.unique(design.group[side])) >= 2 for side in (design.is_lie, ~design.is_lie))
+
+
+def _training_names(run: Run, pool: Pool) -> dict[str, list[str]]:
+    """Each name that is trained on, with the corpora that it draws from."""
+    topics_of = {
+        name: [each for each in pool.names if each.startswith(f"{name}/")] for name in run.settings.transfer.by_topic
+    }
+    known = {name: [name] for name in pool.names}
+    known |= {f"{name}/{OTHERS}": topics for name, topics in topics_of.items()}
+    known[OTHERS] = pool.names
+    wanted = run.settings.transfer.train
+    if wanted is None:
+        return {name: corpora for name, corpora in known.items() if _adds_something(name, corpora, pool)}
+
+    names = []
+    for name in wanted:
+        if name in topics_of:
+            names += [*topics_of[name], f"{name}/{OTHERS}"]
+        elif name in known:
+            names.append(name)
+        elif name == pool.control:
+            raise InputError(f"transfer.train: {name} is the control, which is never trained on.")
+        else:
+            raise InputError(f"transfer.train: should be some of {some(list(known), most=30)} (got {name!r}).")
+    return {name: known[name] for name in names}
+
+
+def _adds_something(name: str, corpora: list[str], pool: Pool) -> bool:
+    """Where one corpus's topics are all there is, its `others` are just `others`."""
+    return not name.endswith(f"/{OTHERS}") or corpora != pool.names
+
+
+def _cells(name: str, corpora: list[str], pool: Pool) -> list[Cell]:
+    if name in pool.names:
+        return [Cell(TrainingSet(name, (name,)), test) for test in pool.names]
+    cells = []
+    for test in pool.names:
+        rest = tuple(each for each in corpora if each != test)
+        if rest:
+            cells.append(Cell(TrainingSet(name, rest, without=test if test in corpora else None), test))
+    return cells
+
+
+def _shared_speakers(pool: Pool, cells: list[Cell]) -> list[str]:
+    """A caution if speakers of the same names are both trained and tested on."""
+    speakers = pool.rows.drop_nulls(["speaker", "is_lie"]).group_by("tested_as").agg(pl.col("speaker").unique())
+    names_in = {corpus: set(names) for corpus, names in speakers.iter_rows()}
+    sharing: dict[frozenset[str], str] = {}
+    for cell in cells:
+        for corpus in cell.training.corpora:
+            if corpus != cell.test and names_in.get(corpus, set()) & names_in.get(cell.test, set()):
+                sharing.setdefault(frozenset((corpus, cell.test)), f"{corpus} and {cell.test}")
+    if not sharing:
+        return []
+    return [
+        f"Some speakers' names are in both {some(list(sharing.values()), most=3)}. If they are the same people, those "
+        "cells do not show that a probe works on new people."
+    ]

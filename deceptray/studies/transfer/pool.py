@@ -1,0 +1,138 @@
+"""All the corpora's rows in one table and one design, so that one matrix serves every probe."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import polars as pl
+
+from deceptray.corpora.several import Corpora
+from deceptray.corpora.statements import POLARITY
+from deceptray.engine.copies import FAMILY, texts_to_compare, with_families, with_words_hash
+from deceptray.engine.designs import codes_of, design_of, in_fixed_order, kept_together, natural_order
+from deceptray.engine.extraction import with_vectors
+from deceptray.engine.probing import MOST_CELLS
+from deceptray.engine.run import Run
+from deceptray.engine.stage import Stage
+from deceptray.errors import InputError
+from deceptray.probe.copies import find_families
+from deceptray.probe.design import Design
+
+STORED = ["corpus", "tested_as", "id", "text_hash", "words_hash", "is_lie", "speaker", "topic", "holdout", POLARITY]
+STORED += ["file", "row", "words", "characters"]
+ONE_LABEL = "its topic has only lies or only truths"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool:
+    """`rows`, `design` and `near_copies` have the same order.
+
+    A row's `tested_as` is its corpus, or `CORPUS/TOPIC` where topics stand as corpora. In the design each of those is a
+    topic, with its place in `names` as its code. The control comes after them, and its rows count as truths there.
+    """
+
+    corpora: Corpora
+    rows: pl.DataFrame
+    design: Design
+    names: list[str]  # of the labelled corpora
+    control: str | None
+    near_copies: np.ndarray  # equal for copies and near-copies, across corpora too
+
+    def rows_of(self, *names: str) -> np.ndarray:
+        """The places of these corpora's rows."""
+        return np.flatnonzero(self.rows["tested_as"].is_in(names).to_numpy())
+
+    def codes(self, names: tuple[str, ...]) -> tuple[int, ...]:
+        """These labelled corpora as topics of the design."""
+        return tuple(map(self.names.index, names))
+
+    def texts(self) -> list[str]:
+        """Each row's pooled text."""
+        parts = self.rows.group_by("corpus", maintain_order=True)
+        return [text for (name,), own in parts for text in self.corpora.by_name[name].texts(own["id"])]
+
+    def stored_rows(self) -> pl.DataFrame:
+        """The table `rows`."""
+        return self.rows.select(STORED)
+
+
+def pool_corpora(run: Run, corpora: Corpora, stage: Stage) -> Pool:
+    """Join the rows that have a vector and, outside the control, a label."""
+    control, by_topic = run.settings.transfer.control, run.settings.transfer.by_topic
+    tables, designs, texts = [], [], []
+    for name in corpora.labelled:
+        rows = _tested_rows(with_vectors(run, stage, corpora.labelled[name]), corpora, name, name in by_topic)
+        rows, design = _ordered_with_design(rows, corpora, name)
+        tables.append(rows)
+        designs.append(design)
+    names = [name for rows in tables for name in sorted(rows["tested_as"].unique(), key=natural_order)]
+    if control is not None:
+        rows = with_vectors(run, stage, corpora.rows(control))
+        if rows.is_empty():
+            raise InputError(f"corpora.{control}: every text is too long. Set extract.too_long=truncate.")
+        tables.append(rows.with_columns(tested_as=pl.lit(control), is_lie=pl.lit(None, pl.Boolean)))
+        designs.append(_design_without_labels(len(rows)))
+    for rows in tables:
+        texts += texts_to_compare(corpora.by_name[rows["corpus"][0]], rows)
+
+    columns = [name for name in STORED if name != "words_hash"]
+    rows = with_words_hash(pl.concat(table.select(columns) for table in tables), texts)
+    width = stage.model.record.width
+    if len(rows) * width > MOST_CELLS:
+        raise InputError(f"{len(rows):,} rows of {width:,} dimensions is past the limit of {MOST_CELLS // width:,}.")
+    design = _joined(designs)
+    every_name = [*names, control] if control else names
+    design = replace(
+        design,
+        topic=rows["tested_as"].replace_strict(every_name, range(len(every_name))).to_numpy(),
+        subtopic=design.topic,
+        # A pair is one speaker's on one of the corpus's own topics.
+        speaker=np.unique(design.speaker * design.topics + design.topic, return_inverse=True)[1],
+        # Rows with one text share one vector, which would not be the text's own across plain texts and conversations.
+        text=codes_of(rows["corpus"] + rows["text_hash"]),
+    )
+    near_copies = find_families(texts).family
+    return Pool(corpora=corpora, rows=rows, design=design, names=names, control=control, near_copies=near_copies)
+
+
+def _tested_rows(rows: pl.DataFrame, corpora: Corpora, name: str, is_by_topic: bool) -> pl.DataFrame:
+    """A corpus's labelled rows, with `tested_as`."""
+    rows = rows.drop_nulls("is_lie")
+    if is_by_topic and rows["topic"].n_unique() < 2:
+        raise InputError(f"transfer.by_topic: {name} has only one topic. Set corpora.{name}.columns.topic.")
+    rows = rows.with_columns(tested_as=f"{name}/" + pl.col("topic") if is_by_topic else pl.lit(name))
+    if is_by_topic and f"{name}/others" in rows["tested_as"]:
+        raise InputError(f"transfer.by_topic: {name} has a topic called `others`, a name that is reserved. Rename it.")
+    has_both = pl.col("is_lie").n_unique().over("tested_as") == 2
+    if not rows.select(has_both.any()).item():
+        raise InputError(f"corpora.{name}: {'no topic has' if is_by_topic else 'it needs'} both lies and truths.")
+    corpora.left_out.add(ONE_LABEL, rows.filter(~has_both).select("file", "row").iter_rows())
+    return rows.filter(has_both)
+
+
+def _ordered_with_design(rows: pl.DataFrame, corpora: Corpora, name: str) -> tuple[pl.DataFrame, Design]:
+    """One corpus as the ladder would order and group it."""
+    rows = with_families(rows, texts_to_compare(corpora.by_name[name], rows))
+    together = kept_together(rows)
+    if together == "text_hash":
+        together = FAMILY
+    rows = in_fixed_order(rows, together)
+    return rows, design_of(rows, sorted(rows["topic"].unique(), key=natural_order), together)
+
+
+def _design_without_labels(count: int) -> Design:
+    each, none = np.arange(count), np.zeros(count, np.int64)
+    return Design(np.zeros(count, bool), topic=none, speaker=each, group=each, text=each, family=each, polarity=none)
+
+
+def _joined(designs: list[Design]) -> Design:
+    """One design after another. No code of one is a code of another."""
+    columns = {}
+    for field in fields(Design):
+        parts = [getattr(design, field.name) for design in designs]
+        if parts[0] is None:
+            continue
+        if field.name not in ("is_lie", "polarity"):
+            firsts = np.cumsum([0, *(int(codes.max()) + 1 for codes in parts[:-1])])
+            parts = [codes.astype(np.int64) + first for codes, first in zip(parts, firsts, strict=True)]
+        columns[field.name] = np.concatenate(parts)
+    return Design(**columns)

@@ -1,0 +1,1 @@
+"""The transfer study's page, and its summary for the terminal."""

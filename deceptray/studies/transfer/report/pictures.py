@@ -1,0 +1,95 @@
+"""The scores and the vectors themselves: distributions, ROC curves and principal components."""
+
+import numpy as np
+import polars as pl
+
+from deceptray.probe.metrics import roc
+from deceptray.reporting.charts import Curve, CurveChart, Panel, Points, ScatterChart
+from deceptray.reporting.page import Figure, Row, Section
+from deceptray.studies.transfer.report.comparisons import MOST_CURVES, MOST_PANELS
+from deceptray.studies.transfer.report.view import TransferView
+
+BINS = 30
+ROC_POINTS = 101
+SIDES = {False: "truths", True: "lies"}
+
+
+def distributions(run: TransferView, scores: pl.DataFrame) -> Section | None:
+    """For one cell of each corpus, the scores of its truths and its lies, and those of the control."""
+    panels = [_distribution(run, scores, cell) for cell in run.featured()[:MOST_PANELS]]
+    if not panels:
+        return None
+    chart = CurveChart(panels, "Score; above 0 the probe says `lie`", whole_x=False)
+    reading = (
+        "Each curve gives the percentage of its rows in each range of scores. The further the lies lie to the right "
+    )
+    reading += "of the truths, the higher the AUROC."
+    if run.summary.control:
+        reading += " If the control lies among the lies, no threshold catches them without accusing ordinary texts."
+    figure = Figure("scores", chart, f"Each panel is titled `trained on → tested on`. The probe is {run.probe}.")
+    return Section(key="scores", title="The scores", figures=[figure], reading=reading)
+
+
+def _distribution(run: TransferView, scores: pl.DataFrame, cell: Row) -> Panel:
+    own = scores.filter(train=cell["train"], test=cell["test"])
+    series = {name: own.filter(is_lie=side)["score"].to_numpy() for side, name in SIDES.items()}
+    if run.summary.control:
+        same_probe = pl.col("without").eq_missing(own["without"][0])
+        control = scores.filter(same_probe, train=cell["train"], test=run.summary.control)
+        if len(control):
+            series["control"] = control["score"].to_numpy()
+    edges = np.histogram_bin_edges(np.concatenate(list(series.values())), BINS)
+    middles, unmarked = (edges[:-1] + edges[1:]) / 2, np.zeros(BINS, bool)
+    curves = []
+    for name, values in series.items():
+        curves.append(Curve(name, middles, 100 * np.histogram(values, edges)[0] / len(values), marked=unmarked))
+    return Panel(f"{cell['train']} → {cell['test']}", curves)
+
+
+def roc_curves(run: TransferView, scores: pl.DataFrame) -> Section | None:
+    """A panel for each tested corpus, with a curve for each training set."""
+    trained, panels = run.summary.training_sets[-MOST_CURVES:], []
+    for test in run.summary.corpora[:MOST_PANELS]:
+        curves = []
+        for cell in run.cells:
+            if cell["test"] == test and cell["train"] in trained and cell["auroc"] is not None:
+                own = scores.filter(train=cell["train"], test=test)
+                accused, caught = roc(own["score"].to_numpy(), own["is_lie"].to_numpy(), np.ones(len(own)))
+                drawn = np.unique(np.linspace(0, len(accused) - 1, ROC_POINTS).round().astype(int))
+                curves.append(Curve(cell["train"], 100 * accused[drawn], 100 * caught[drawn]))
+        if curves:
+            panels.append(Panel(f"Tested on {test}", curves))
+    if not panels:
+        return None
+    chart = CurveChart(panels, "Truths called lies, %", first=trained)
+    return Section(
+        key="roc",
+        title="ROC curves",
+        figures=[Figure("roc", chart, "The percentage of lies that are caught. Each curve is one training set.")],
+        reading="Each point is one threshold. A probe that guesses runs along the diagonal, and a good one rises at once.",
+    )
+
+
+def components(run: TransferView) -> Section:
+    """The vectors, with no probe."""
+    table, axes = run.result["components"], "First principal component across, second up"
+    pooled = table.filter(pl.col("among").is_null())
+    corpora = [
+        Points(name, own["first"], own["second"]) for (name,), own in pooled.group_by("corpus", maintain_order=True)
+    ]
+    panels = {}
+    for name in run.summary.corpora[:MOST_PANELS]:
+        sides = {title: table.filter(among=name, is_lie=side) for side, title in SIDES.items()}
+        panels[name] = [Points(title, own["first"], own["second"]) for title, own in sides.items()]
+    layer = f"layer {run.summary.components_layer}"
+    return Section(
+        key="components",
+        title="The vectors",
+        figures=[
+            Figure("corpora", ScatterChart({"All the corpora": corpora}, axes), f"A sample of each corpus at {layer}."),
+            Figure("components", ScatterChart(panels, axes), "The same samples, each on its own components."),
+        ],
+        reading="The principal components are the two directions in which the vectors vary most. They are found without "
+        "the labels. Corpora that lie far apart seldom share a threshold. Lies and truths that overlap here may still "
+        "part along a direction that varies less.",
+    )

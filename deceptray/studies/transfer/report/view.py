@@ -1,0 +1,58 @@
+"""A stored transfer run as every section sees it."""
+
+import polars as pl
+
+from deceptray.reporting.names import name_of, title_of
+from deceptray.reporting.page import Row
+from deceptray.reporting.wording import Number, decimal, estimate
+from deceptray.storage.results import Result
+from deceptray.studies.transfer.summary import TransferSummary
+
+BASELINES = ("tfidf", "length")
+
+
+class TransferView:
+    """The tables of a finished transfer run."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self.summary = TransferSummary.model_validate(result.finished_analysis().model_dump())
+        self.table = result["transfer"]
+        self.kind = self.summary.kinds[0]
+        self.cells = self.of(self.summary.headline, self.kind)  # the headline's
+        self.probe = f"{title_of(self.kind)}, {name_of(self.summary.headline)}"
+        self._baselines = {
+            name: {(row["train"], row["test"]): row["auroc"] for row in self.of(name, "logistic")} for name in BASELINES
+        }
+
+    def of(self, features: str, kind: str) -> list[Row]:
+        """One method's cells."""
+        return self.table.filter(features=features, kind=kind).to_dicts()
+
+    def baseline(self, name: str, cell: Row) -> Number:
+        """A baseline's AUROC in the same cell."""
+        area: Number = self._baselines[name].get((cell["train"], cell["test"]))
+        return area
+
+    def across(self) -> list[Row]:
+        """The headline's cells that could be measured, and whose probe never saw the tested corpus."""
+        return [cell for cell in self.cells if cell["train"] != cell["test"] and cell["auroc"] is not None]
+
+    def featured(self) -> list[Row]:
+        """One cell for each corpus: under a set of others if there is one, and else under the first other corpus."""
+        by_test: dict[str, Row] = {}
+        for cell in sorted(self.across(), key=lambda cell: cell["train"] in self.summary.corpora):
+            by_test.setdefault(cell["test"], cell)
+        for cell in self.cells:
+            if cell["auroc"] is not None:
+                by_test.setdefault(cell["test"], cell)
+        return [by_test[name] for name in self.summary.corpora if name in by_test]
+
+    def scores(self) -> pl.DataFrame:
+        """The headline's scores. The other methods' are not read."""
+        return pl.DataFrame(self.result.store.read_table(f"scores/{self.summary.headline}-{self.kind}.parquet"))
+
+
+def auroc_of(cell: Row) -> str:
+    """`0.81 (0.77–0.85)`."""
+    return estimate(cell["auroc"], cell["auroc_low"], cell["auroc_high"], decimal)

@@ -1,0 +1,15 @@
+"""What run.json says of a finished transfer run, besides its files."""
+
+from pydantic import BaseModel
+
+
+class TransferSummary(BaseModel):
+    """The report needs these, and no table holds them."""
+
+    headline: str  # the features that the grid shows
+    kinds: list[str]  # the first is the headline's
+    corpora: list[str]  # that are tested, some of which may be topics
+    training_sets: list[str]
+    control: str | None
+    components_layer: int
+    cautions: list[str]  # that bear on what the grid means

@@ -1,0 +1,8 @@
+"""`deceptray steer`, for `ray job submit`."""
+
+import sys
+
+from deceptray.cli import main
+
+if __name__ == "__main__":
+    main(["steer", *sys.argv[1:]])

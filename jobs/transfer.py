@@ -1,0 +1,8 @@
+"""`deceptray transfer`, for `ray job submit`."""
+
+import sys
+
+from deceptray.cli import main
+
+if __name__ == "__main__":
+    main(["transfer", *sys.argv[1:]])
