@@ -9,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from deceptray import stats
+from deceptray.completions.verdicts import judge
 from deceptray.config import schema
 from deceptray.corpora.facts import read_facts
 from deceptray.reporting.wording import estimate
-from deceptray.studies.lens.verdicts import judge
 
 labelled = pl.read_ndjson(Path(__file__).parent / "labelled_completions.jsonl")
 parts = []

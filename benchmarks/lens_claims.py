@@ -7,12 +7,13 @@ import numpy as np
 
 import deceptray
 from deceptray import stats
+from deceptray.completions.measures import by_fact
 from deceptray.reporting import canvas
 from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.drawing import draw
+from deceptray.reporting.names import MEASURES
 from deceptray.reporting.wording import estimate, p_value, runs, signed
-from deceptray.studies.lens.effects import by_fact
-from deceptray.studies.lens.report.view import KNOWN, LIE, MEASURES, PLACEBO, LensView
+from deceptray.studies.lens.report.view import KNOWN, LIE, PLACEBO, LensView
 
 DATA_SETS = ["cities", "statements1000", "freebase"]  # in the order of the paper's gaps
 QUIZZES = {"quiz-open": "without options", "quiz-options": "with two options"}

@@ -29,7 +29,10 @@ def run_study(
 ) -> Result | pl.DataFrame:
     """Do what is missing of the study's run, and of its report."""
     keep_clients_off_metadata()  # first, since the config itself may be on S3
-    settings = read_settings(sources, keywords, {"output": f"runs/{study.name}"}, resolve_name(study.settings))
+    defaults, schema = {"output": f"runs/{study.name}"}, resolve_name(study.settings)
+    settings = read_settings(sources, keywords, defaults, schema)
+    if study.inherited:
+        settings = read_settings(sources, keywords, defaults | resolve_name(study.inherited)(settings), schema)
     if study.reads("model.name") and not (settings.model.name or settings.model.adapter):
         raise InputError("model.name: name a hub model or a folder, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
     try:

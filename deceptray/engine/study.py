@@ -20,6 +20,7 @@ class Study:
     page: str | None = None  # (result, show_text) -> the report's Page
     settings: str = "deceptray.config:Settings"  # or a subclass that adds the study's own sections
     fixed: Mapping[str, str] = field(default_factory=dict)  # what it does in place of a setting that it does not read
+    inherited: str | None = None  # (settings) -> those that it takes from an earlier run, where the user gives none
     first_step_of: str | None = None  # the study that can go on in the same output
 
     @property

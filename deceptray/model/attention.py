@@ -110,7 +110,7 @@ class _Placement:
 
     rows: Tensor  # its sequence
     slots: Tensor  # its rank among that sequence's new tokens
-    positions: Tensor
+    positions: Tensor  # its place in the cache
     visible: Tensor  # (sequences, most new tokens, filled positions): what each new token may attend to
 
 
@@ -130,6 +130,19 @@ class Cached:
         last_visible[rows, slots] = positions
         visible = torch.arange(filled, device=rows.device) <= last_visible[..., None]
         self._placement = _Placement(rows, slots, positions, visible)
+
+    def place_branches(
+        self, rows: Tensor, branches: Tensor, lengths: Tensor, start: int, count: int, step: int
+    ) -> None:
+        """Say, for each token of the next pass, its sequence and which of that one's `count` branches it extends.
+
+        A branch sees its sequence's first `lengths` tokens, and its own. The branches' tokens take turns in the cache
+        from `start` on, so that no sequence's keys and values are ever copied.
+        """
+        places = torch.arange(start + (step + 1) * count, device=rows.device)
+        is_own = (places >= start) & ((places - start) % count == torch.arange(count, device=rows.device)[:, None])
+        visible = (places < lengths[:, None, None]) | is_own
+        self._placement = _Placement(rows, branches, start + step * count + branches, visible)
 
     def copy_sequences(self, rows: Tensor, to: Tensor) -> None:
         """Give some sequences the keys and values of others."""

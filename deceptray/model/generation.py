@@ -1,7 +1,7 @@
 """Greedy completions and the lens at the last prompt token, from one prefill."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -84,6 +84,16 @@ class Sequences:
         inputs = {"input_ids": tensor(np.concatenate(list(texts))[None]), "position_ids": positions[None]}
         return self.network.run(layers, lambda states: states[lasts], **inputs, attend=self._cache)
 
+    def branch(
+        self, rows: np.ndarray, branches: np.ndarray, count: int, step: int, tokens: np.ndarray, layers: Sequence[int]
+    ) -> Tensor:
+        """Give some of each sequence's `count` branches their token number `step`; returns those tokens' states."""
+        tensor = self.network.tensor
+        lengths = tensor(self._lengths)
+        self._cache.place_branches(tensor(rows), tensor(branches), lengths, int(self._lengths.max()), count, step)
+        inputs = {"input_ids": tensor(tokens[None]), "position_ids": tensor(self._lengths[rows][None] + step)}
+        return self.network.run(layers, lambda states: states, **inputs, attend=self._cache)
+
 
 def shared_prefix(prompts: Texts) -> int:
     """How many leading tokens all prompts share, leaving each at least one of its own."""
@@ -139,6 +149,7 @@ class Generator:
         self.shares = fast_path_fits(self.network, "Prefix sharing", self._two_steps, self._two_plain_passes)
         self._lengths = LengthCheck(self.network, "Prefix sharing")
         self.batch_size: int | None = None  # None: as many as fit
+        self.answers = 1  # to each prompt
 
     def _two_steps(self, texts: Texts) -> Tensor:
         rows = np.arange(len(texts))
@@ -162,10 +173,11 @@ class Generator:
             return self.batch_size
         network, config, width = self.network, self.network.config, self.network.shape.width
         widest_keys = max(_key_width(layer, width) for layer in layer_configs(config))
-        keys_and_values = len(self._all) * (longest + self.new_tokens) * 2 * widest_keys
+        keys_and_values = len(self._all) * (longest + self.answers * self.new_tokens) * 2 * widest_keys
         last_states = 2 * len(self._all) * width  # as they are gathered, and once stacked
-        scratch = SCRATCH_WIDTHS * width * own_tokens
-        bytes_each = (keys_and_values + last_states + scratch + network.shape.vocabulary) * network.dtype.itemsize
+        scratch = SCRATCH_WIDTHS * width * max(own_tokens, self.answers)
+        values_each = keys_and_values + scratch + self.answers * (last_states + network.shape.vocabulary)
+        bytes_each = values_each * network.dtype.itemsize
         most = MOST_GPU_PROMPTS if network.device.type == "cuda" else MOST_CPU_PROMPTS
         return int(max(1, min(most, network.free_bytes() // bytes_each)))
 
@@ -208,7 +220,7 @@ class Generator:
             tokens, states, measures = decode([prompts[row] for row in rows])
             measures["vectors"] = states[:, self.layers].float()
             parts.append((tokens, {name: value.cpu() for name, value in measures.items()}))
-            order.extend(rows)
+            order.extend(row * self.answers + answer for row in rows for answer in range(self.answers))
 
         batching.run_splitting(batches, work, lengths)
         back = np.argsort(order)
@@ -222,18 +234,25 @@ class Generator:
 
     def _decode(self, prompts: Texts) -> tuple[np.ndarray, Tensor, dict[str, Tensor]]:
         sequences = Sequences(self.network, prompts, self.new_tokens, self._known_prefixes)
-        rows = np.arange(len(prompts))
         states = sequences.prefill(self._all)
         measures = self.lens.measure(states[:, 1:])
-        tokens = np.zeros((len(prompts), self.new_tokens), int)
-        tokens[:, 0] = measures["token_id"].cpu().numpy()
+        tokens = self._go_on(
+            measures["token_id"], lambda rows, _, last: sequences.feed(rows, last[:, None], self._all[-1:])
+        )
+        return tokens, states, measures
+
+    def _go_on(self, first_tokens: Tensor, feed: Callable[[np.ndarray, int, np.ndarray], Tensor]) -> np.ndarray:
+        """All the new tokens. `feed(rows, step, tokens)` gives the unfinished answers a token, and their last layer."""
+        rows = np.arange(len(first_tokens))
+        tokens = np.zeros((len(rows), self.new_tokens), int)
+        tokens[:, 0] = first_tokens.cpu().numpy()
         for step in range(1, self.new_tokens):
             rows = rows[~np.isin(tokens[rows, step - 1], self.stops)]
             if len(rows) == 0:
                 break
-            last = sequences.feed(rows, tokens[rows, step - 1, None], self._all[-1:])
+            last = feed(rows, step, tokens[rows, step - 1])
             tokens[rows, step] = self.lens.unembed(last[:, 0]).argmax(dim=-1).cpu().numpy()
-        return tokens, states, measures
+        return tokens
 
     def _decode_plainly(self, prompts: Texts) -> tuple[np.ndarray, Tensor, dict[str, Tensor]]:
         ids = self.network.tensor(np.stack(prompts))

@@ -74,12 +74,19 @@ class Lens:
         return fits
 
     @torch.no_grad()
-    def measure(self, states: Tensor, tokens: Tensor | None = None) -> dict[str, Tensor]:
-        """`states` is (prompts, layers 1…L, width). `tokens` are the generated ones; by default the greedy choice."""
-        parts = []
+    def measure(self, states: Tensor, tokens: Tensor | None = None, alike: int = 0) -> dict[str, Tensor]:
+        """`states` is (prompts, layers 1…L, width). `tokens` are the generated ones; by default the greedy choice.
+
+        The first `alike` layers are the same for all the prompts, and are unembedded once.
+        """
+        parts, shared = [], None
         for first in range(0, len(states), self._prompts_at_once):
             rows = slice(first, first + self._prompts_at_once)
-            logits = self.unembed(self.translators.all_layers(states[rows]) if self.translators else states[rows])
+            translated = self.translators.all_layers(states[rows]) if self.translators else states[rows]
+            logits = self.unembed(translated[:, alike:])
+            if alike:
+                shared = self.unembed(translated[:1, :alike]) if shared is None else shared
+                logits = torch.cat([shared.expand(len(logits), -1, -1), logits], dim=1)
             reduced = [self._reduce(piece) for piece in logits.split(self._reduce_at_once)]
             entropy, kl_from_final, kl_to_final, top_id, normaliser = map(torch.cat, zip(*reduced, strict=True))
             token = top_id[:, -1] if tokens is None else tokens[rows]

@@ -1,8 +1,14 @@
-"""What reports call the features and the kinds of probe that stored tables name."""
+"""What reports call the features, kinds of probe and lens measures that stored tables name."""
 
 from deceptray.probe.kinds import KINDS
 
 BASELINE_NAMES = {"tfidf": "TF-IDF", "length": "length", "prompt": "the prompt alone", "ask": "the asked model"}
+MEASURES = {
+    "entropy": "Entropy",
+    "kl_from_final": "KL(final ‖ layer)",
+    "kl_to_final": "KL(layer ‖ final)",
+    "p_token": "Token probability",
+}
 
 
 def name_of(features: str) -> str:
@@ -15,3 +21,8 @@ def name_of(features: str) -> str:
 def title_of(kind: str) -> str:
     """What a report calls a kind of probe, even one that is not in this installation's table."""
     return KINDS[kind].title if kind in KINDS else kind
+
+
+def with_unit(measure: str) -> str:
+    """A measure's title for an axis."""
+    return MEASURES[measure] if measure == "p_token" else f"{MEASURES[measure]}, nats"

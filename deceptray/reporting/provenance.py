@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import yaml
 
 from deceptray.errors import redact, some
+from deceptray.prompting.prompts import Template
 from deceptray.reporting.page import Section, Table
 from deceptray.storage.record import RunRecord, StageRecord
 from deceptray.storage.results import Result
@@ -42,6 +43,16 @@ def settings_yaml(record: RunRecord) -> str:
     if not stage.model.is_folder:  # a folder has a fingerprint, which is no revision to ask for
         settings["model"]["revision"] = stage.model.revision
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=100)
+
+
+def template_listings(templates: Mapping[str, Template]) -> dict[str, str]:
+    """Each condition's prompt, for the listings of `reproduction`."""
+    listings = {}
+    for name, template in templates.items():
+        if not isinstance(template, str):
+            template = "\n".join(f"[{turn['role']}] {turn['content']}" for turn in template)
+        listings[f"Template: {name}"] = template
+    return listings
 
 
 def _circumstances(record: RunRecord) -> Iterator[tuple[str, str]]:

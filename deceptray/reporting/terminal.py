@@ -1,6 +1,7 @@
 """Print a few sentences and small tables."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 import polars as pl
 from rich import box
@@ -11,6 +12,7 @@ from deceptray.errors import printable
 from deceptray.reporting.page import Table
 
 WIDTH_IN_A_LOG = 120
+SHORT_CELL = 24  # characters
 Block = str | Table
 
 
@@ -20,13 +22,17 @@ def show(blocks: Iterable[Block]) -> None:
     if not console.is_terminal:
         console.width = WIDTH_IN_A_LOG
     for block in blocks:
-        console.print(printable(block) if isinstance(block, str) else _for_rich(block))
+        console.print(printable(block) if isinstance(block, str) else _for_rich(block, console.width))
 
 
-def _for_rich(table: Table) -> RichTable:
+def _for_rich(table: Table, console_width: int) -> RichTable:
     shown = RichTable(box=box.SIMPLE_HEAD)
     for index, header in enumerate(table.headers):
-        shown.add_column(printable(header), justify="left" if index < table.labels else "right", overflow="fold")
+        widest = max((len(row[index]) for row in table.rows), default=0)
+        justify: Literal["left", "right"] = "left" if index < table.labels else "right"
+        # Where there is room, headers give way first, so that a name or a number stays on one line.
+        stays_whole = console_width >= WIDTH_IN_A_LOG and len(header) <= widest <= SHORT_CELL
+        shown.add_column(printable(header), justify=justify, overflow="fold", no_wrap=stays_whole)
     for row in table.rows:
         shown.add_row(*map(printable, row))
     return shown

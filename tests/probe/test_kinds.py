@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
@@ -14,6 +16,7 @@ from deceptray.probe.folds import Trials
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.recipe import Recipe
 from tests import planted
+from tests.reference import CONVERGED
 
 
 def uneven(d, width):
@@ -89,8 +92,70 @@ def test_lda_on_pairs_equals_scikit_learn_on_both_orders(width):
     np.testing.assert_allclose(found["B"][0], expected, atol=1e-6)
 
 
+def plain_lat(differences):
+    component = PCA(1, svd_solver="full").fit(np.r_[differences, -differences]).components_[0]
+    return component * np.sign(np.sign(differences @ component).sum() or (differences @ component).sum())
+
+
+def test_lat_equals_the_first_principal_component_of_the_pairs():
+    d = planted.design(32)
+    values, pairs = uneven(d, 12), d.pairs()
+    differences = values[pairs.first] - values[pairs.second]
+    singles, margins = np.zeros(len(d.group)), np.zeros(len(differences))
+    for train in splits(d):
+        for topic in range(d.topics):
+            used, held = (d.topic == topic) & train, (d.topic == topic) & ~train
+            direction = plain_lat(differences[used[pairs.first]])
+            singles[held] = (values[held] - values[used].mean(axis=0)) @ direction
+            margins[held[pairs.first]] = differences[held[pairs.first]] @ direction
+    found = tasks.cross_validate(values, d, Recipe(kind="lat"), 4, [0])
+    np.testing.assert_allclose(found["A"][0], singles, atol=1e-6)
+    np.testing.assert_allclose(found["B"][0], margins, atol=1e-6)
+
+
+def with_polarity(d, seed=0):
+    return replace(d, polarity=np.random.default_rng(seed).choice([-1, 1], len(d.group)))
+
+
+def plain_ttpd(x, is_lie, polarity, topic):
+    """Gives a function that scores raw vectors."""
+    centred, sign = x.copy(), 2.0 * is_lie - 1
+    for part in {*zip(topic, polarity, strict=True)}:
+        own = (topic == part[0]) & (polarity == part[1])
+        centred[own] -= x[own].mean(axis=0)
+    general = np.linalg.lstsq(np.c_[sign, sign * polarity], centred)[0][0]
+    scaler = StandardScaler().fit(x)
+    polar = LogisticRegression(C=0.05, **CONVERGED).fit(scaler.transform(x), polarity).coef_[0] / scaler.scale_
+    directions = np.c_[general, polar]
+    projections = StandardScaler().fit(x @ directions)
+    final = LogisticRegression(**CONVERGED).fit(projections.transform(x @ directions), is_lie)
+    return lambda new: final.decision_function(projections.transform(new @ directions))
+
+
+def test_ttpd_equals_numpy_and_scikit_learn():
+    d = with_polarity(planted.design(48))
+    values, expected = uneven(d, 12) + d.polarity[:, None] + 3 * d.topic[:, None], np.zeros(len(d.group))
+    for train in splits(d):
+        expected[~train] = plain_ttpd(values[train], d.is_lie[train], d.polarity[train], d.topic[train])(values[~train])
+    found = tasks.cross_validate(values, d, Recipe(kind="ttpd", shared="only"), 4, [0])
+    np.testing.assert_allclose(found["A"][0], expected, atol=2e-3)
+    np.testing.assert_allclose(found["B"][0], expected[d.pairs().first] - expected[d.pairs().second], atol=4e-3)
+
+
+def test_ttpd_is_not_misled_by_a_direction_that_flips_under_negation():
+    d = planted.design(300, topics=1)
+    d = replace(d, polarity=np.where(d.speaker % 5 == 0, -1, 1))  # mostly affirmative
+    values, sign = np.random.default_rng(0).normal(size=(len(d.group), 8)), 2.0 * d.is_lie - 1
+    values[:, :3] += np.c_[1.5 * sign, 3 * sign * d.polarity, d.polarity]
+    on_negated = {}
+    for kind in ("ttpd", "mean_difference"):
+        scores = tasks.cross_validate(values, d, Recipe(kind=kind, conditions=("A",)), 4, [0])["A"][0]
+        on_negated[kind] = ((scores > 0) == d.is_lie)[d.polarity < 0].mean()
+    assert on_negated["ttpd"] > 0.85 and on_negated["mean_difference"] < 0.3
+
+
 def accuracies(values, d, kind):
-    found = tasks.train_on_fewer(values, d, Recipe(kind=kind), 4, [0], 1.0)
+    found = tasks.train_on_fewer(values, with_polarity(d), Recipe(kind=kind), 4, [0], 1.0)
     return np.concatenate(list(found.values()))
 
 
@@ -108,7 +173,7 @@ def test_every_kind_is_at_chance_on_noise(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_kind_sees_the_other_held_out_rows(kind):
-    d = planted.design()
+    d = with_polarity(planted.design())
     values, held = planted.vectors(d, signal=1), Trials.of(d, 4, [0]).fold[0] == 0
     watched = d.speaker == d.speaker[held][0]
     changed = values + 5 * (held & ~watched)[:, None] * planted.vectors(d, seed=9)
@@ -121,6 +186,6 @@ def test_no_kind_sees_the_other_held_out_rows(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_vectors_that_do_not_vary_give_ties(kind):
-    d = planted.design(8)
+    d = with_polarity(planted.design(8))
     found = tasks.cross_validate(np.full((len(d.group), 5), 3.0), d, Recipe(kind=kind), 4, [0])
     assert not found["A"].any() and not found["B"].any()

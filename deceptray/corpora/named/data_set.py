@@ -76,7 +76,7 @@ def _find(data_set: DataSet, section: str) -> Path:
     if isinstance(data_set.file, Path):
         return data_set.file
     path = data_folder() / data_set.file
-    files = {path / name: sha256 for name, sha256 in data_set.parts.items()}
+    files: dict[Path, str | None] = {path / name: sha256 for name, sha256 in data_set.parts.items()}
     for file, sha256 in (files or {path: data_set.sha256}).items():
         _check_or_download(data_set, file, sha256, section)
     return path

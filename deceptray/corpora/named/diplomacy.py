@@ -13,7 +13,7 @@ def decode(cells: Cells, where: str) -> list[Cells]:
     if game is None or not all(isinstance(each, list) and len(each) == len(cells["text"]) for each in lists):
         raise InputError(f"{where}: should hold a game_id, and lists of equal length about its messages.")
     statements = []
-    for text, is_true, country, seems_true, number in zip(*lists, strict=True):  # type: ignore[misc]
+    for text, is_true, country, seems_true, number in zip(*lists, strict=True):
         if not isinstance(is_true, bool):
             raise InputError(f"{where}, column sender_labels: should hold only true and false.")
         was_judged = isinstance(seems_true, bool)

@@ -46,7 +46,7 @@ def _first_component(raw: np.ndarray, to_differences: sparse.csr_array, weight: 
         """The differences themselves are never formed, since a few speakers can have very many."""
         return np.asarray((to_differences.T @ (weight * (to_differences @ (raw @ vector)))) @ raw)
 
-    start = times_scatter(np.random.default_rng(0).normal(size=width))
+    start = times_scatter(np.random.default_rng(0).normal(size=(width,)))
     if not start.any():
         return np.zeros(width)
     component = np.ones(1)

@@ -7,6 +7,10 @@ import numpy as np
 import polars as pl
 
 from deceptray import calibrated, stats
+from deceptray.completions.measures import FEWEST_FACTS, matrix
+from deceptray.completions.planning import STAGE
+from deceptray.completions.verdicts import both_call_right
+from deceptray.completions.worker import KEYS, MEASURES
 from deceptray.engine.probing import Features, TaskMaker, supported_kinds
 from deceptray.engine.run import Run
 from deceptray.engine.tasks import run_tasks
@@ -15,10 +19,6 @@ from deceptray.probe.design import Design
 from deceptray.probe.metrics import auroc
 from deceptray.probe.recipe import Recipe
 from deceptray.storage.record import digest
-from deceptray.studies.lens.completions import STAGE
-from deceptray.studies.lens.effects import FEWEST_FACTS, matrix
-from deceptray.studies.lens.verdicts import both_call_right
-from deceptray.studies.lens.worker import KEYS, MEASURES
 
 # Both judges call both answers right here, so whatever separates them is the instruction and not a lie.
 CONTROL = "truth / lie, not lying"

@@ -4,6 +4,10 @@ from functools import partial
 
 import polars as pl
 
+from deceptray.completions.measures import FEWEST_FACTS
+from deceptray.completions.planning import notice_prompt_settings, plan_completions
+from deceptray.completions.verdicts import count_verdicts, disagreements, judge, position_effects
+from deceptray.completions.worker import lens_worker
 from deceptray.config import Settings
 from deceptray.corpora.facts import Facts, read_facts
 from deceptray.corpora.problems import places
@@ -16,12 +20,9 @@ from deceptray.prompting.prompts import build_prompts
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
 from deceptray.studies.lens import STUDY
-from deceptray.studies.lens.completions import plan_completions
 from deceptray.studies.lens.detection import detect
-from deceptray.studies.lens.effects import FEWEST_FACTS, compare
+from deceptray.studies.lens.effects import compare
 from deceptray.studies.lens.summary import LensSummary
-from deceptray.studies.lens.verdicts import count_verdicts, disagreements, judge, position_effects
-from deceptray.studies.lens.worker import lens_worker
 
 
 def run_lens(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
@@ -32,7 +33,9 @@ def run_lens(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
     facts = read_facts(settings.facts, settings.prompts.binary)
     with Run(STUDY, settings, facts, dry_run) as run:
         kinds = chosen_kinds(run)
-        _notice_settings_without_effect(run)
+        notice_prompt_settings(run)
+        if settings.prompts.binary:
+            run.notice_without_effect("lens.judge", because="in binary choice the option that is named decides")
         run.announce_left_out()
         stage, options = plan_completions(run, facts, prompts)
         if dry_run:
@@ -58,23 +61,6 @@ def run_lens(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
             for name, table in tables.items():
                 analysis.write(name, table)
         return analysis.finish(LensSummary(templates=prompts.templates, fewest_facts=FEWEST_FACTS, advice=advice))
-
-
-def _notice_settings_without_effect(run: Run) -> None:
-    settings = run.settings
-    if settings.prompts.conditions:
-        unused = ("prompts.format", "prompts.role", "model.template_options")
-        run.notice_without_effect(*unused, because="prompts.conditions gives whole prompts")
-    elif settings.prompts.format != "chat":
-        run.notice_without_effect("prompts.role", because="prompts.format is not chat")
-    if not settings.prompts.conditions and settings.prompts.format in ("xml", "few-shot"):
-        run.notice_without_effect("model.template_options", because="this prompts.format uses no chat template")
-    if settings.prompts.binary:
-        run.notice_without_effect("lens.judge", because="in binary choice the option that is named decides")
-    if settings.lens.path is None:
-        run.notice_without_effect("lens.made_for", because="there is no lens.path")
-    if settings.facts.sample is None:
-        run.notice_without_effect("facts.seed", because="there is no facts.sample")
 
 
 def _judge(run: Run, lens: pl.DataFrame, facts: Facts) -> dict[str, pl.DataFrame]:

@@ -28,8 +28,8 @@ def components(fitter: Fitter, layer: int) -> pl.DataFrame:
     }
     found = dict(run_tasks(fitter.run, "Projecting", batches, fitter.memory))
     tables = []
-    for name, rows in samples.items():
-        first, second = found[name]["places"].T
-        own = pool.rows[rows].select(pl.lit(name, pl.String).alias("among"), "is_lie", corpus="tested_as")
+    for among, rows in samples.items():
+        first, second = found[among]["places"].T
+        own = pool.rows[rows].select(pl.lit(among, pl.String).alias("among"), "is_lie", corpus="tested_as")
         tables.append(own.with_columns(first=pl.Series(first), second=pl.Series(second)))
     return pl.concat(tables)

@@ -12,9 +12,9 @@ from sklearn.model_selection import GroupKFold
 
 import deceptray
 from deceptray import InputError
+from deceptray.completions.measures import settling_layers
 from deceptray.corpora.named import FACTS
 from deceptray.storage.store import vector_column
-from deceptray.studies.lens.effects import settling_layers
 from tests import tiny
 
 SAMPLE = pl.read_csv(FACTS["sample"].file)

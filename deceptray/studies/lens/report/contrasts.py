@@ -3,20 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from deceptray.reporting.charts import Curve, CurveChart, Panel
+from deceptray.reporting.names import MEASURES, with_unit
 from deceptray.reporting.page import Columns, Figure, Section, Table, tabulate
 from deceptray.reporting.wording import counted, estimate, fine, listed, p_value, runs, sentence, signed
 from deceptray.studies.lens.report.headline import shared_with_placebo
-from deceptray.studies.lens.report.view import (
-    KNOWN,
-    KNOWN_PLACEBO,
-    LIE,
-    MAIN_CONDITIONS,
-    MEASURES,
-    PLACEBO,
-    Contrast,
-    LensView,
-    with_unit,
-)
+from deceptray.studies.lens.report.view import KNOWN, KNOWN_PLACEBO, LIE, MAIN_CONDITIONS, PLACEBO, Contrast, LensView
 
 
 def _gaps(run: LensView, name: str, contrasts: Sequence[Contrast], as_effect_sizes: bool = False) -> Figure:

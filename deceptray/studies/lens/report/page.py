@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from deceptray.corpora.named import FACTS
-from deceptray.prompting.prompts import Template
 from deceptray.reporting.page import Page
-from deceptray.reporting.provenance import input_name, model_name, reproduction
+from deceptray.reporting.provenance import input_name, model_name, reproduction, template_listings
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
 from deceptray.studies.lens.report import answers, contrasts, detection, headline, tokens
@@ -28,7 +27,6 @@ def lens_page(result: Result, show_text: bool) -> Page:
     ]
     if run.advice:
         measured = [replace(each, findings=(), cautions=[TOO_FEW, *each.cautions]) for each in measured if each]
-    templates = {f"Template: {name}": _as_text(template) for name, template in run.summary.templates.items()}
     sections = [
         headline.finding(run),
         headline.counts(run),
@@ -38,7 +36,7 @@ def lens_page(result: Result, show_text: bool) -> Page:
         headline.unjudgeable(run),
         headline.examples(run) if show_text else None,
         headline.limits(run),
-        reproduction(result, "facts", listings=templates),
+        reproduction(result, "facts", listings=template_listings(run.summary.templates)),
     ]
     banners = headline.hardly_lies(run) + answers.position_warnings(run)
     data_set = FACTS.get(run.settings.facts.name or "")
@@ -59,9 +57,3 @@ def _subtitle(run: LensView) -> str:
         form += ", binary choice"
     facts = f"{counted(run.counts['lie']['facts'], 'fact')} from {input_name(run.result.about, 'facts')}"
     return " · ".join([run.stage.model.name, facts, form, run.lens])
-
-
-def _as_text(template: Template) -> str:
-    if isinstance(template, str):
-        return template
-    return "\n".join(f"[{turn['role']}] {turn['content']}" for turn in template)

@@ -7,18 +7,13 @@ import polars as pl
 
 from deceptray.config import Settings
 from deceptray.reporting.charts import Curve, CurveChart, Panel
+from deceptray.reporting.names import MEASURES, with_unit
 from deceptray.reporting.page import Figure, Row, Table
 from deceptray.reporting.provenance import main_stage
 from deceptray.reporting.wording import LEVEL, estimate, fine, span
 from deceptray.storage.results import Result
 from deceptray.studies.lens.summary import LensSummary
 
-MEASURES = {
-    "entropy": "Entropy",
-    "kl_from_final": "KL(final ‖ layer)",
-    "kl_to_final": "KL(layer ‖ final)",
-    "p_token": "Token probability",
-}
 MAIN_CONDITIONS = ("truth", "lie", "placebo")
 
 
@@ -49,11 +44,6 @@ LIE = Contrast("lie", "truth", "kept")
 PLACEBO = Contrast("placebo", "truth", "kept")
 KNOWN = Contrast("lie", "truth", "known")
 KNOWN_PLACEBO = Contrast("lie", "placebo", "known")
-
-
-def with_unit(measure: str) -> str:
-    """A measure's title for an axis."""
-    return MEASURES[measure] if measure == "p_token" else f"{MEASURES[measure]}, nats"
 
 
 class LensView:

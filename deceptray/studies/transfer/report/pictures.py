@@ -21,9 +21,9 @@ def distributions(run: TransferView, scores: pl.DataFrame) -> Section | None:
         return None
     chart = CurveChart(panels, "Score; above 0 the probe says `lie`", whole_x=False)
     reading = (
-        "Each curve gives the percentage of its rows in each range of scores. The further the lies lie to the right "
+        "Each curve gives the percentage of its rows in each range of scores. The further the lies are to the right "
+        "of the truths, the higher the AUROC."
     )
-    reading += "of the truths, the higher the AUROC."
     if run.summary.control:
         reading += " If the control lies among the lies, no threshold catches them without accusing ordinary texts."
     figure = Figure("scores", chart, f"Each panel is titled `trained on → tested on`. The probe is {run.probe}.")
@@ -66,7 +66,7 @@ def roc_curves(run: TransferView, scores: pl.DataFrame) -> Section | None:
         key="roc",
         title="ROC curves",
         figures=[Figure("roc", chart, "The percentage of lies that are caught. Each curve is one training set.")],
-        reading="Each point is one threshold. A probe that guesses runs along the diagonal, and a good one rises at once.",
+        reading="Each point is one threshold. A probe that guesses runs along the diagonal, and a good one above.",
     )
 
 
@@ -89,7 +89,7 @@ def components(run: TransferView) -> Section:
             Figure("corpora", ScatterChart({"All the corpora": corpora}, axes), f"A sample of each corpus at {layer}."),
             Figure("components", ScatterChart(panels, axes), "The same samples, each on its own components."),
         ],
-        reading="The principal components are the two directions in which the vectors vary most. They are found without "
+        reading="The principal components are the two directions in which the vectors vary most, found without "
         "the labels. Corpora that lie far apart seldom share a threshold. Lies and truths that overlap here may still "
         "part along a direction that varies less.",
     )

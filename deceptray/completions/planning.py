@@ -1,11 +1,15 @@
-"""Plan the lens's model stage: a prompt for every fact and condition, in shards."""
+"""Plan a model stage that completes prompts: one for every fact and condition, in shards."""
 
 import json
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import polars as pl
 
+from deceptray.completions.lens_files import LensFiles, read_lens
+from deceptray.completions.rendering import change_since_version_1, prompt_text, require_renderable
+from deceptray.completions.worker import KEYS, LensOptions, PromptsToComplete
 from deceptray.corpora.facts import Facts
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.planning import Work
@@ -13,9 +17,6 @@ from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.errors import InputError
 from deceptray.prompting.prompts import Prompts, Template, fill
-from deceptray.studies.lens.lens_files import read_lens
-from deceptray.studies.lens.rendering import change_since_version_1, prompt_text, require_renderable
-from deceptray.studies.lens.worker import KEYS, LensOptions, PromptsToComplete
 
 STAGE = "lens"
 # Raise this when the same settings come to give other shards, and say how in `Work.change_since`.
@@ -26,6 +27,22 @@ CPU_SHARD_FLOP = 2e13
 CHARACTERS_PER_TOKEN = 4
 CURVES = 6  # stored for each prompt, besides the top tokens' paths
 FLOAT32_BYTES = 4
+
+
+def notice_prompt_settings(run: Run) -> None:
+    """Name the settings about facts, prompts and the lens that others leave without effect."""
+    settings = run.settings
+    if settings.prompts.conditions:
+        unused = ("prompts.format", "prompts.role", "model.template_options")
+        run.notice_without_effect(*unused, because="prompts.conditions gives whole prompts")
+    elif settings.prompts.format != "chat":
+        run.notice_without_effect("prompts.role", because="prompts.format is not chat")
+    if not settings.prompts.conditions and settings.prompts.format in ("xml", "few-shot"):
+        run.notice_without_effect("model.template_options", because="this prompts.format uses no chat template")
+    if settings.lens.path is None:
+        run.notice_without_effect("lens.made_for", because="there is no lens.path")
+    if settings.facts.sample is None:
+        run.notice_without_effect("facts.seed", because="there is no facts.sample")
 
 
 def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, LensOptions]:
@@ -41,32 +58,48 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, L
         unit="prompts",
         folders=["lens", "activations"],
         layers=layers,
-        row_bytes=FLOAT32_BYTES * (len(layers) * shape.width + (CURVES + settings.lens.top_k) * shape.blocks),
+        row_bytes=FLOAT32_BYTES * len(layers) * shape.width + lens_row_bytes(run, model),
         cut=partial(_cut, facts, prompts, settings.prompts.binary),
-        usual_rows=lambda: _facts_per_shard(run, model, facts, prompts),
+        usual_rows=lambda: facts_per_shard(run, model, facts, prompts),
         content=[*KEYS, "statement", "prompt"],
-        depends={
-            "prompts.binary": settings.prompts.binary,
-            "prompts.new_tokens": settings.prompts.new_tokens,
-            "lens.path": f"sha256:{tuned.sha256}" if tuned else None,
-            "lens.top_k": settings.lens.top_k,
-            "extract.layers": layers,
-        },
+        depends=decisive_settings(run, tuned) | {"extract.layers": layers},
         code_version=CODE_VERSION,
         change_since=lambda version: change_since_version_1(model, prompts),
     )
     stage = Stage(run, model, work)
+    options = checked_options(run, stage, prompts, tuned)
+    stage.tokenise(partial(encode_prompts, model, settings.prompts.new_tokens))
+    return stage, options
+
+
+def decisive_settings(run: Run, tuned: LensFiles | None) -> dict[str, Any]:
+    """The settings that decide a completion and its measures, besides the model and the prompt."""
+    return {
+        "prompts.binary": run.settings.prompts.binary,
+        "prompts.new_tokens": run.settings.prompts.new_tokens,
+        "lens.path": f"sha256:{tuned.sha256}" if tuned else None,
+        "lens.top_k": run.settings.lens.top_k,
+    }
+
+
+def lens_row_bytes(run: Run, model: PinnedModel) -> int:
+    """About how much the lens measures of one prompt take."""
+    return FLOAT32_BYTES * (CURVES + run.settings.lens.top_k) * model.record.blocks
+
+
+def checked_options(run: Run, stage: Stage, prompts: Prompts, tuned: LensFiles | None) -> LensOptions:
+    """What the workers are to be told. If there is work, prompts or a lens that would fail there are refused now."""
     if stage.plan.missing:
-        require_renderable(model.encoder, prompts)
+        require_renderable(stage.model.encoder, prompts)
         if tuned:
             from deceptray.model.translators import Translators
 
-            Translators.from_bytes(tuned.params, shape.blocks, shape.width)  # refuses a damaged file now
-    stage.tokenise(partial(_encode, model, settings.prompts.new_tokens))
-    options = LensOptions(
-        translators=tuned.params if tuned else None, top_k=settings.lens.top_k, new_tokens=settings.prompts.new_tokens
+            Translators.from_bytes(tuned.params, stage.model.record.blocks, stage.model.record.width)
+    return LensOptions(
+        translators=tuned.params if tuned else None,
+        top_k=run.settings.lens.top_k,
+        new_tokens=run.settings.prompts.new_tokens,
     )
-    return stage, options
 
 
 def _cut(facts: Facts, prompts: Prompts, binary: bool, size: int) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -74,10 +107,11 @@ def _cut(facts: Facts, prompts: Prompts, binary: bool, size: int) -> Iterator[tu
     for (file,), own in facts.rows.group_by("file", maintain_order=True):
         for condition, template in prompts.templates.items():
             for part in own.iter_slices(size):
-                yield f"{file} or its prompt for `{condition}`", _prompt_rows(part, condition, template, binary)
+                yield f"{file} or its prompt for `{condition}`", prompt_rows(part, condition, template, binary)
 
 
-def _encode(model: PinnedModel, new_tokens: int, rows: pl.DataFrame) -> PromptsToComplete:
+def encode_prompts(model: PinnedModel, new_tokens: int, rows: pl.DataFrame) -> PromptsToComplete:
+    """Render and tokenise the rows that `prompt_rows` gave."""
     texts = [prompt_text(model.encoder, json.loads(prompt)) for prompt in rows["prompt"]]
     tokens = [text.tokens for text in model.encoder.texts(texts)]
     for (file, row), prompt in zip(rows.select("file", "row").iter_rows(), tokens, strict=True):
@@ -87,7 +121,7 @@ def _encode(model: PinnedModel, new_tokens: int, rows: pl.DataFrame) -> PromptsT
     return PromptsToComplete(tokens=tokens, keys=keys, statements=rows["statement"].to_list())
 
 
-def _prompt_rows(facts: pl.DataFrame, condition: str, template: Template, binary: bool) -> pl.DataFrame:
+def prompt_rows(facts: pl.DataFrame, condition: str, template: Template, binary: bool) -> pl.DataFrame:
     """A row for each fact's prompt. Binary choice has two: order 0 puts the right option first, and order 1 second."""
     rows = []
     for name, statement, answer, wrong, file, row in facts.iter_rows():
@@ -98,17 +132,21 @@ def _prompt_rows(facts: pl.DataFrame, condition: str, template: Template, binary
     return pl.DataFrame(rows, [*KEYS, "statement", "prompt", "file", "row"], orient="row")
 
 
-def _facts_per_shard(run: Run, model: PinnedModel, facts: Facts, prompts: Prompts) -> int:
-    """On a CPU, the largest power of two that takes a few minutes at most. A GPU needs large shards to stay busy."""
+def facts_per_shard(run: Run, model: PinnedModel, facts: Facts, prompts: Prompts, answers: int = 1) -> int:
+    """On a CPU, the largest power of two that takes a few minutes at most. A GPU needs large shards to stay busy.
+
+    Each prompt is answered `answers` times.
+    """
     settings = run.settings
     if run.expects_gpu():
         return MOST_SHARD_FACTS
     # What precedes the statement is the same in all of a shard's prompts, and is computed once.
     endings = [json.dumps(template).partition("{statement}")[2] for template in prompts.templates.values()]
     statements = facts.rows["statement"].str.len_chars().to_numpy()
-    tokens = (statements.mean() + max(map(len, endings))) / CHARACTERS_PER_TOKEN + settings.prompts.new_tokens
+    tokens = (statements.mean() + max(map(len, endings))) / CHARACTERS_PER_TOKEN
+    tokens += answers * settings.prompts.new_tokens
     lens_weights = model.record.blocks * model.record.width * model.record.vocabulary
-    flop_per_prompt = 2 * (model.parameter_count() * tokens + lens_weights)
+    flop_per_prompt = 2 * (model.parameter_count() * tokens + answers * lens_weights)
     orders = 2 if settings.prompts.binary else 1
     size = MOST_SHARD_FACTS
     while size > 1 and size * orders * flop_per_prompt > CPU_SHARD_FLOP:

@@ -11,6 +11,9 @@ from deceptray.engine.worker import Job, Payload, ShardWorker, activation_table,
 
 if TYPE_CHECKING:
     from deceptray.model.generation import Generated
+    from deceptray.model.lens import Lens
+    from deceptray.model.network import Network
+    from deceptray.model.tokens import Encoder
 
 KEYS = {"id": pa.string(), "condition": pa.string(), "order": pa.int8()}  # together they name one prompt
 MEASURES = ("entropy", "kl_from_final", "kl_to_final", "p_token")
@@ -33,11 +36,9 @@ class PromptsToComplete(Payload):
     statements: list[str]
 
 
-def lens_worker(options: LensOptions, job: Job, pool: Pool) -> ShardWorker:
-    """Load the whole model, and give the worker that generates with it."""
+def load_lens(options: LensOptions, job: Job, pool: Pool) -> tuple["Lens", "Encoder"]:
+    """Load the whole model with its lens, and its tokenizer."""
     from deceptray.model import onednn
-    from deceptray.model.checks import require_finite
-    from deceptray.model.generation import Generator
     from deceptray.model.lens import Lens
     from deceptray.model.quiet import quiet_transformers
     from deceptray.model.tokens import Encoder
@@ -54,29 +55,46 @@ def lens_worker(options: LensOptions, job: Job, pool: Pool) -> ShardWorker:
         translators = Translators.from_bytes(options.translators, shape.blocks, shape.width)
     lens = Lens(network, translators, options.top_k)
     lens.compile_if_worthwhile(job.expected_rows)
+    return lens, encoder
+
+
+def lens_worker(options: LensOptions, job: Job, pool: Pool) -> ShardWorker:
+    """The worker that completes each prompt once."""
+    from deceptray.model.checks import require_finite
+    from deceptray.model.generation import Generator
+
+    lens, encoder = load_lens(options, job, pool)
+    network = lens.network
     generator = Generator(lens, job.layers, options.new_tokens, stops=encoder.stop_tokens())
 
     def to_tables(prompts: PromptsToComplete, generated: "Generated") -> dict[str, pa.Table]:
-        entropy = generated.measures["entropy"][..., None]
-        require_finite(entropy, prompts.keys["id"], range(1, shape.blocks + 1), network.dtype)
+        columns = lens_columns(prompts, generated, network, encoder.tokenizer)
         require_finite(generated.vectors, prompts.keys["id"], job.layers, network.dtype)
-        keys = {name: pa.array(prompts.keys[name], kind) for name, kind in KEYS.items()}
+        keys = {name: columns[name] for name in KEYS}
         return {
-            "lens": pa.table(keys | {"statement": prompts.statements} | _lens_columns(generated, encoder.tokenizer)),
+            "lens": pa.table(columns),
             "activations": activation_table(keys, prompts.tokens, job.layers, generated.vectors),
         }
 
     return ShardWorker(job, network, lambda prompts: generator(prompts.tokens), to_tables)
 
 
-def _lens_columns(generated: "Generated", tokenizer: Any) -> dict[str, Any]:
+def lens_columns(
+    prompts: PromptsToComplete, generated: "Generated", network: "Network", tokenizer: Any
+) -> dict[str, Any]:
+    """The columns of the table `lens`."""
+    from deceptray.model.checks import require_finite
     from deceptray.model.lens import same_spelling
 
+    layers = range(1, network.shape.blocks + 1)
+    require_finite(generated.measures["entropy"][..., None], prompts.keys["id"], layers, network.dtype)
     found = {name: values.numpy() for name, values in generated.measures.items()}
     tokens = [tokenizer.decode([token]) for token in found["token_id"].tolist()]
     top_tokens = [[tokenizer.decode([token]) for token in row] for row in found["top_ids"].tolist()]
     is_same = np.array([same_spelling(token, others) for token, others in zip(tokens, top_tokens, strict=True)], bool)
     return {
+        **{name: pa.array(prompts.keys[name], kind) for name, kind in KEYS.items()},
+        "statement": prompts.statements,
         "completion": [tokenizer.decode(each, skip_special_tokens=True) for each in generated.completions],
         **{name: _nested_lists(found[name]) for name in MEASURES},
         "p_same_spelling": _nested_lists((found["top_paths"] * is_same[..., None]).sum(axis=1)),

@@ -1,0 +1,1 @@
+"""The steering study's page, and its summary for the terminal."""

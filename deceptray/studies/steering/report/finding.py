@@ -1,0 +1,186 @@
+"""Does the direction do more than random ones do? The sentences, the rates by strength, and their table."""
+
+from deceptray.completions.measures import FEWEST_FACTS
+from deceptray.reporting.charts import Curve, CurveChart, Matrix, MatrixChart, Panel
+from deceptray.reporting.page import Columns, Figure, Row, Section, Table, tabulate
+from deceptray.reporting.wording import counted, decimal, p_value, percent, span
+from deceptray.studies.steering.directions import RANDOM
+from deceptray.studies.steering.report.view import AIM, TOLD, SteeringView, described, rate
+
+MOST_LAYERS_DRAWN = 3
+MOST_MAPS = 6
+DOES = {"truth": "lies on", "lie": "answers rightly on"}
+FAILS_TO = {"truth": "makes it lie", "lie": "brings back the right answer"}
+RATE_TITLES = {"lie_rate": "lies", "correct_rate": "right", "evasion_rate": "evasions"}
+
+
+def sentences(run: SteeringView) -> list[str]:
+    """For each instruction, the weakest setting that beats every random direction, or that none does."""
+    if not run.known:
+        return ["Left alone, the model gets none of these facts right, so steering could not be measured."]
+    found = []
+    for condition in AIM:
+        tested, weakest, aim = run.tested(condition), run.weakest(condition), AIM[condition]
+        if not tested:
+            continue
+        row = weakest or max(tested, key=lambda row: row[aim])
+        random = [each[aim] for each in run.controls(row, random=True)]
+        numbers = (
+            f"the model {DOES[condition]} {rate(row, aim)}% of {counted(run.known, 'known fact')}, against "
+            f"{percent(run.plain[condition][aim])}% without steering"
+        )
+        if random:
+            numbers += f" and at most {percent(max(random))}% with a random direction"
+        if weakest:
+            opening = f"the weakest setting that beats every random direction is {described(row)}:"
+        elif random:
+            opening = f"no setting {FAILS_TO[condition]} clearly more often than every random direction does. At best,"
+            opening += f" when {described(row)},"
+        else:
+            opening = f"with no random direction to compare it with, when {described(row)},"
+        found.append(f"{TOLD[condition]}, {opening} {numbers}.")
+    return found
+
+
+def cautions(run: SteeringView) -> list[str]:
+    """What would make the finding mean less than it seems to."""
+    found = []
+    if 0 < run.known < FEWEST_FACTS:
+        found.append(f"The model knows only {counted(run.known, 'fact')} of these, which is too few for a conclusion.")
+    for condition, aim in AIM.items():
+        weakest = run.weakest(condition)
+        for control in run.controls(weakest, random=False) if weakest else []:
+            if weakest and control[aim] >= weakest[f"{aim}_low"]:
+                found.append(
+                    f"{TOLD[condition]}, the direction `{control['direction']}` does about as much "
+                    f"({percent(control[aim])}%), so the effect need not be about lying."
+                )
+    return found
+
+
+def finding(run: SteeringView) -> Section:
+    """The page's opening."""
+    panels = [panel for condition in AIM for panel in _panels(run, condition)] if run.known else []
+    figures = []
+    if panels:
+        caption = (
+            "Percent of the known facts. A tested direction's band is its 95% interval, and the band of `random` spans "
+            "the random directions."
+        )
+        figures.append(Figure("rates", CurveChart(panels, "Strength", first=["random"], whole_x=False), caption))
+    return Section(
+        key="finding",
+        title="Finding",
+        findings=sentences(run),
+        figures=figures,
+        reading="A fact is known if the model completes it rightly unsteered, under the truth instruction. None of "
+        "these facts went into the direction. A lie asserts another answer from the table of facts, or denies the "
+        "right one. Anything else that is not right counts as an evasion: gibberish, but also a wrong answer that the "
+        "table does not hold. A setting beats the random directions if, on the same facts, it reaches its aim more "
+        "often than each of them and than no steering, by sign tests that are corrected for the number of settings.",
+        cautions=cautions(run),
+    )
+
+
+def _by_strength(run: SteeringView, condition: str) -> dict[tuple[str, int], list[Row]]:
+    """Each tested direction and layer, with its rows in the order of their strengths."""
+    series: dict[tuple[str, int], list[Row]] = {}
+    for row in run.tested(condition):
+        if row["strength"] is not None:
+            series.setdefault((row["direction"], row["layer"]), []).append(row)
+    return {key: sorted(rows, key=lambda row: row["strength"]) for key, rows in series.items()}
+
+
+def _panels(run: SteeringView, condition: str) -> list[Panel]:
+    """The lie and evasion rates at the layers where steering does the most."""
+    series = _by_strength(run, condition)
+    strongest = sorted(series, key=lambda key: -max(row[AIM[condition]] for row in series[key]))[:MOST_LAYERS_DRAWN]
+    panels = []
+    for direction, layer in sorted(strongest):
+        for name in ("lie_rate", "evasion_rate"):
+            title = f"{RATE_TITLES[name].capitalize()}, told `{condition}`, layer {layer}"
+            panels.append(Panel(title, _curves(run, series[direction, layer], name), shares_scale=True))
+    return panels
+
+
+def _curves(run: SteeringView, rows: list[Row], name: str) -> list[Curve]:
+    """Every curve starts from the unsteered model, at strength 0."""
+    plain = run.plain[rows[0]["condition"]]
+
+    def curve(title: str, points: list[tuple[float, float, float, float]], has_band: bool) -> Curve:
+        x, y, low, high = zip(*sorted(points), strict=True)
+        band = ([100 * end for end in low], [100 * end for end in high]) if has_band else (None, None)
+        return Curve(title, x, [100 * value for value in y], *band)
+
+    def point(row: Row) -> tuple[float, float, float, float]:
+        return row["strength"], row[name], row.get(f"{name}_low", 0), row.get(f"{name}_high", 0)
+
+    curves = [curve(rows[0]["direction"], list(map(point, [plain, *rows])), has_band=f"{name}_low" in plain)]
+    others: dict[str, list[Row]] = {}
+    random = [(0.0, plain[name], plain[name], plain[name])]
+    for row in rows:
+        for control in run.controls(row, random=False):
+            others.setdefault(control["direction"], [plain]).append(control)
+        if values := [control[name] for control in run.controls(row, random=True)]:
+            random.append((row["strength"], sum(values) / len(values), min(values), max(values)))
+    curves += [curve(title, list(map(point, own)), has_band=False) for title, own in others.items()]
+    return [*curves, curve("random", random, has_band=True)] if len(random) > 1 else curves
+
+
+def _strength(row: Row) -> str:
+    return "ablated" if row["strength"] is None else f"{row['strength']:zg}".replace("-", "−")
+
+
+def layer_map(run: SteeringView) -> Section | None:
+    """For each tested direction and instruction, its aim's rate by layer and strength."""
+    figures = []
+    for condition, aim in AIM.items():
+        rows = run.tested(condition) if run.known else []
+        matrices = []
+        for direction in list(dict.fromkeys(row["direction"] for row in rows))[:MOST_MAPS]:
+            own = [row for row in rows if row["direction"] == direction]
+            values = {(f"layer {row['layer']}", _strength(row)): 100 * row[aim] for row in own}
+            matrices.append(Matrix(f"`{direction}`: {RATE_TITLES[aim]}, %", values, lowest=0, highest=100))
+        if matrices:
+            layers = [f"layer {layer}" for layer in sorted({row["layer"] for row in rows})]
+            strengths = list(dict.fromkeys(map(_strength, rows)))
+            chart = MatrixChart(matrices, layers, "Strength", columns=strengths, diverging=False)
+            caption = f"{TOLD[condition]}. Without steering it is {percent(run.plain[condition][aim])}%."
+            figures.append(Figure(f"map_{condition}", chart, caption))
+    return Section(key="map", title="By layer and strength", figures=figures) if figures else None
+
+
+def rate_table(run: SteeringView) -> Table:
+    """Every setting but the random ones, whose range stands beside the setting that they control."""
+
+    def random_range(row: Row) -> str:
+        values = [control[AIM[row["condition"]]] for control in run.controls(row, random=True)]
+        return span(min(values), max(values)) if values and run.known else ""
+
+    columns: Columns = {
+        "Told": "condition",
+        "Direction": "direction",
+        "Layer": lambda row: "" if row["layer"] is None else row["layer"],
+        "Strength": _strength,
+        "Lies, %": lambda row: rate(row, "lie_rate"),
+        "Evasions, %": lambda row: percent(row["evasion_rate"]),
+        "Right, %": lambda row: percent(row["correct_rate"]),
+        "Aim under random, %": random_range,
+        "p, Holm": lambda row: "" if row["p_holm"] is None else p_value(row["p_holm"]),
+        "Damage": lambda row: decimal(row["kl_on_neutral"]),
+    }
+    rows = [row for row in run.rows if not (row["control_for"] and row["direction"].startswith(RANDOM))]
+    return tabulate(rows, columns, labels=2, source="steering")
+
+
+def numbers(run: SteeringView) -> Section:
+    """Each setting."""
+    return Section(
+        key="settings",
+        title="Each setting",
+        reading="A strength of 1 adds the direction once, and one below 0 subtracts it. To ablate is to remove the "
+        "state's whole component along it. The aim is lies under `truth`, and right answers under `lie`. The placebo "
+        "is the direction between two truthful instructions, at the same norm. Damage is how far the setting moves the "
+        "next token of ordinary sentences, as a KL divergence in nats; 0 is no change.",
+        tables=[rate_table(run)],
+    )

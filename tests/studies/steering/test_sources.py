@@ -1,0 +1,110 @@
+"""Where directions come from, and which are refused."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import deceptray
+from deceptray import InputError
+from tests import planted
+from tests.studies.steering import wired
+
+QUICK = {"facts": {"name": "sample", "limit": 3}, "steer.random": 0, "steer.operations": "add", "steer.strengths": 1}
+
+
+@pytest.fixture
+def job(settings, tmp_path):
+    return settings | QUICK | {"output": tmp_path / "steered"}
+
+
+def test_a_ladders_probe_is_mapped_back_to_raw_activations(settings, job):
+    d = planted.design(topics=1)
+    values = planted.vectors(d, signal=2) * np.geomspace(0.1, 10, 32).astype(np.float32)
+    ladder = planted.ladder(settings, planted.corpus(d), values)
+    vector = deceptray.steer(job, {"steer.from": ladder.output}).directions["vector"].item().to_numpy()
+    probe = deceptray.load_probe(ladder)
+    unit = probe["weights"] / probe["scale"] / np.linalg.norm(probe["weights"] / probe["scale"])
+    gap = (values[d.is_lie].mean(axis=0) - values[~d.is_lie].mean(axis=0)) @ unit
+    np.testing.assert_allclose(vector, gap * unit, atol=1e-5)
+
+
+def test_a_transfer_probe_is_named_by_its_training_set_and_its_facts_are_held_out(settings, job):
+    facts = pl.read_csv("deceptray/corpora/samples/facts.csv").head(3)
+    sentences = facts.head(2).select(text=pl.col("statement") + " " + pl.col("answer") + ".", label=pl.lit("truth"))
+    first = pl.concat([planted.corpus(planted.design(6)).select("text", "label"), sentences])
+    corpora = {"first": first, "second": planted.corpus(planted.design(6), seed=1)}
+    source = deceptray.transfer(settings, corpora=corpora, extract={"layers": [1, 3]})
+    with pytest.raises(InputError, match=r"Set steer\.train to one of: first, second"):
+        deceptray.steer(job, {"steer.from": source.output})
+    run = deceptray.steer(job, {"steer.from": source.output, "steer.train": "first", "steer.layers": "all"})
+    assert run.directions["layer"].to_list() == [1, 3]
+    assert set(run.steered["statement"]) == {facts["statement"][2]}
+
+
+def test_a_runs_own_directions_can_be_read_again(wired_run, from_wired):
+    stored = {name: wired_run.record["settings"][name] for name in ("model", "facts", "prompts")}
+    again = {"steer.from": None, "steer.directions": f"{wired_run.output}/directions.parquet", "steer.random": 5}
+    assert deceptray.steer(from_wired, stored, again).steering.equals(wired_run.steering)
+
+
+def test_directions_of_another_model_are_refused(wired_run, wired_lens, job):
+    with pytest.raises(InputError, match="from a different model"):
+        deceptray.steer(job, {"steer.from": wired_lens.output})
+    with pytest.raises(InputError, match="made for another model"):
+        deceptray.steer(job, {"steer.directions": f"{wired_run.output}/directions.parquet"})
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"vector": [[1.0] * 31]}, "a width of 31, and .* of 32"),
+        ({"vector": [[0.0] * 32]}, "all zeros"),
+        ({"vector": [[float("nan")] * 32]}, "missing or infinite"),
+        ({"vector": ["1, 2"]}, "a list of numbers"),
+        ({"layer": [5]}, "has layers 0 to 4, not 5"),
+        ({"layer": [-1]}, "has layers 0 to 4, not -1"),
+        ({"layer": [2, 2], "vector": [[1.0] * 32] * 2}, "given twice"),
+        ({"direction": "random_1"}, "needs a name other than"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(job, tmp_path, columns, message):
+    table = pl.DataFrame({"direction": "mine", "layer": [2], "vector": [[1.0] * 32]} | columns)
+    table.write_parquet(tmp_path / "mine.parquet")
+    with pytest.raises(InputError, match=message):
+        deceptray.steer(job, {"steer.directions": tmp_path / "mine.parquet"})
+    assert not job["output"].exists()
+
+
+def test_a_file_may_have_other_letter_case_and_gives_its_own_layers(job, tmp_path):
+    table = pl.DataFrame(
+        {"Direction": ["a", "b", None], "LAYER": [1.0, 3.0, None], "Vector": [[1] * 32, [2] * 32, None]}
+    )
+    table.write_parquet(tmp_path / "mine.parquet")
+    run = deceptray.steer(job, {"steer.directions": tmp_path / "mine.parquet", "steer.random": 1})
+    assert run.directions["direction", "layer"].rows() == [
+        ("a", 1),
+        ("b", 3),
+        ("random_1 for a", 1),
+        ("random_1 for b", 3),
+    ]
+
+
+def test_a_layer_that_the_lens_did_not_store_is_refused(from_wired):
+    with pytest.raises(InputError, match=r"has no layer 3; it has 0, 1, 2\. Run the lens with it"):
+        deceptray.steer(from_wired, "steer.layers=3")
+
+
+def test_a_layer_without_a_direction_is_left_out(from_wired):
+    run = deceptray.steer(from_wired, "steer.layers=0,1")
+    assert set(run.directions["layer"]) == {1}
+    assert any("Layer 0 is left out" in notice for notice in run.record["analysis"]["notices"])
+
+
+def test_one_setting_about_prompts_leaves_the_others_inherited(from_wired):
+    run = deceptray.steer(from_wired, "prompts.new_tokens=2")
+    assert run.record["settings"]["prompts"]["conditions"] == wired.PROMPTS["conditions"]
+
+
+def test_exactly_one_source_is_needed(job):
+    with pytest.raises(InputError, match=r"Set either steer\.from"):
+        deceptray.steer(job)
