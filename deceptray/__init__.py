@@ -9,6 +9,7 @@ from deceptray.version import __version__
 if TYPE_CHECKING:
     from deceptray.api import (
         Result,
+        compare,
         cross_validate,
         demo,
         extract,
@@ -28,6 +29,7 @@ __all__ = [
     "Result",
     "RunError",
     "__version__",
+    "compare",
     "cross_validate",
     "demo",
     "extract",

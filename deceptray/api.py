@@ -21,6 +21,7 @@ from deceptray.commands import draw_report, run_study
 from deceptray.config.reading import Source
 from deceptray.demonstration import run_demo
 from deceptray.engine.study import Study
+from deceptray.notebook import ShownResult
 from deceptray.storage.results import Result
 from deceptray.studies import STUDIES
 
@@ -84,6 +85,15 @@ def steer(*sources: Source, dry_run: bool = False, **settings: object) -> Result
     return run_study(STUDIES["steer"], sources, settings, dry_run)
 
 
+@overload
+def compare(*runs: Output | Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
+@overload
+def compare(*runs: Output | Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
+def compare(*runs: Output | Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
+    """Test finished ladder runs on one corpus against the first of them. Each is a folder, a URL or a `Result`."""
+    return run_study(STUDIES["compare"], runs, settings, dry_run)
+
+
 def function_for(study: Study) -> Callable[..., Result | pl.DataFrame]:
     """The function `deceptray.NAME` of a study that has none of its own on this page."""
 
@@ -117,7 +127,7 @@ def cross_validate(
 def load(output: Output) -> Result:
     """A stored run's tables, by name."""
     keep_clients_off_metadata()
-    return Result.open(output.output if isinstance(output, Result) else os.fspath(output))
+    return ShownResult.open(output.output if isinstance(output, Result) else os.fspath(output))
 
 
 def report(output: Output, *sources: Source, **settings: object) -> Result:

@@ -27,6 +27,10 @@ Words = Annotated[
     list[str] | None,
     typer.Argument(metavar="[CONFIG] [KEY=VALUE]...", help="A YAML file, then settings; see docs/settings.md."),
 ]
+Runs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="RUN RUN... [KEY=VALUE]...", help="Finished runs, then settings; see docs/settings.md."),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the settings and input, and print what would run.")]
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -75,7 +79,7 @@ def _example(words: str) -> str:
 
 @app.command(epilog=_example("demo output=runs/demo"))
 def demo(words: Words = None, dry_run: DryRun = False) -> None:
-    """Run both studies on the built-in, model-written samples."""
+    """Run the ladder and the lens on the built-in, model-written samples."""
     with _exit_codes():
         from deceptray.commands import print_summary
 
@@ -84,9 +88,19 @@ def demo(words: Words = None, dry_run: DryRun = False) -> None:
         print(AFTER_THE_DEMO)
 
 
+def _common_settings(study: Study) -> str:
+    settings = {**study.common, "output=FOLDER": f"where the run is stored (runs/{study.name})"}
+    width = max(map(len, settings))
+    lines = [f"  {key.ljust(width)}  {meaning}" for key, meaning in settings.items()]
+    return "\n".join(["\b", "Settings that most runs need:", *lines])
+
+
 def _add_command(study: Study) -> None:
-    @app.command(study.name, help=study.help, epilog=_example(f"{study.name} {study.example}"))
-    def command(words: Words = None, dry_run: DryRun = False) -> None:
+    words_type = Runs if study.runs_setting else Words
+    epilog = f"{_common_settings(study)}\n\n{_example(f'{study.name} {study.example}')}"
+
+    @app.command(study.name, help=study.help, epilog=epilog)
+    def command(words: words_type = None, dry_run: DryRun = False) -> None:  # type: ignore[valid-type]
         with _exit_codes():
             from deceptray.commands import print_summary, run_study
 

@@ -1,6 +1,7 @@
 """What every study's command does around the study itself: read the settings, run, report and summarise."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,11 +14,14 @@ from deceptray.config.reading import Source, read_settings
 from deceptray.corpora.missing_columns import MissingColumns
 from deceptray.engine.study import Study
 from deceptray.errors import InputError, some
+from deceptray.notebook import ShownResult
 from deceptray.progress import say
 from deceptray.reporting import terminal
+from deceptray.reporting.writing import write_page
 from deceptray.storage.results import Result
 from deceptray.studies import STUDIES
 
+_SETTING_OR_CONFIG = re.compile(r"\s*[\w.\- ]+=.*|.*\.ya?ml", re.DOTALL)
 MADE_BY_VERSION_1 = (
     "These tables were made by version 1.0, and this page describes today's methods, some of which correct that "
     "version's. Run the command again to bring the numbers up to date."
@@ -29,6 +33,8 @@ def run_study(
 ) -> Result | pl.DataFrame:
     """Do what is missing of the study's run, and of its report."""
     keep_clients_off_metadata()  # first, since the config itself may be on S3
+    if study.runs_setting:
+        sources = _with_runs_as_a_setting(study.runs_setting, sources)
     defaults, schema = {"output": f"runs/{study.name}"}, resolve_name(study.settings)
     settings = read_settings(sources, keywords, defaults, schema)
     if study.inherited:
@@ -41,7 +47,20 @@ def run_study(
         raise InputError(f"{error}\n{_to_try(study, sources, keywords, error.settings)}") from None
     if isinstance(result, Result) and study.page and "report.html" not in result.store.sizes(""):
         write_report(result, settings.report.show_text)
-    return result
+    return ShownResult(result.store, result.about) if isinstance(result, Result) else result
+
+
+def _with_runs_as_a_setting(key: str, sources: Sequence[Source]) -> list[Source]:
+    """For a command whose plain words are runs. Settings and YAML files stay as they are."""
+    runs, others = [], []
+    for source in sources:
+        if isinstance(source, Result):
+            runs.append(source.output)
+        elif isinstance(source, Mapping) or _SETTING_OR_CONFIG.fullmatch(os.fspath(source)):
+            others.append(source)
+        else:
+            runs.append(os.fspath(source))
+    return [*others, {key: runs}] if runs else others
 
 
 def _to_try(study: Study, sources: Sequence[Source], keywords: Mapping[str, object], more: Sequence[str]) -> str:
@@ -54,8 +73,6 @@ def _to_try(study: Study, sources: Sequence[Source], keywords: Mapping[str, obje
 
 def write_report(result: Result, show_text: bool) -> None:
     """Store the page of a finished run's study."""
-    from deceptray.reporting.writing import write_page  # matplotlib takes a second to import
-
     make_page = resolve_name(str(STUDIES[result.about.study].page))
     page = make_page(result, show_text)
     if result.about.versions.get("deceptray", "").startswith("1.0."):
@@ -67,8 +84,8 @@ def draw_report(result: Result, sources: Sequence[Source], keywords: Mapping[str
     """`deceptray report`. The given settings are laid over the run's own."""
     study = STUDIES.get(result.about.study)
     if study is None or study.page is None or result.about.analysis is None:
-        with_pages = " or ".join(name for name, each in STUDIES.items() if each.page)
-        raise InputError(f"{result.output} holds no finished {with_pages} run. Run that command on it first.")
+        with_pages = ", ".join(name for name, each in STUDIES.items() if each.page)
+        raise InputError(f"{result.output} holds no finished run with a report ({with_pages}). Run its command first.")
     stored = {"output": result.output, "report": result.about.settings.get("report", {})}
     settings = read_settings(sources, keywords, stored, resolve_name(study.settings))
     unused = [key for key in settings.given() if not key.startswith("report.") and key != "output"]

@@ -8,6 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from deceptray.cli import app
+from deceptray.config import read_settings
+from deceptray.engine.description import unused_settings
 from deceptray.studies import STUDIES
 
 
@@ -27,3 +29,10 @@ def test_bad_input_is_one_message_and_exit_code_2(tmp_path):
     result = CliRunner().invoke(app, words)
     assert result.exit_code == 2 and result.output.count("\n") == 1 and "corpus.path" in result.output
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("command", [name for name, study in STUDIES.items() if not study.runs_setting])
+def test_help_lists_settings_that_exist(command):
+    listing = CliRunner().invoke(app, [command, "--help"]).output.partition("Settings that most runs need:")[2]
+    words = re.findall(r"^ +(\S+=\S+)  ", listing, re.MULTILINE)
+    assert len(words) > 3 and not unused_settings(STUDIES[command], read_settings(words, {}, {}))

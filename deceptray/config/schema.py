@@ -148,6 +148,12 @@ class Transfer(Section):
     by_topic: Texts = []
 
 
+class Compare(Section):
+    """Which finished runs are compared. The first is the one that the others are tested against."""
+
+    runs: Texts = []
+
+
 class FactColumns(Section):
     """The header of the fact table's column for each role."""
 
@@ -277,6 +283,7 @@ class Settings(Section):
     probe: Probe = Probe()
     audits: Audits = Audits()
     transfer: Transfer = Transfer()
+    compare: Compare = Compare()
     facts: Facts = Facts()
     prompts: Prompts = Prompts()
     lens: LensSettings = LensSettings()

@@ -55,7 +55,7 @@ class Analysis:
         run.record.analysis = AnalysisRecord(key=self._key, files=self._written, notices=run.notices, **fields)
         run.save()
         # An interrupted analysis under other settings may have left tables that this one has not replaced.
-        others = (ROWS_FOLDER, REPORT_FILE, "figures/")
+        others = (ROWS_FOLDER, REPORT_FILE, "figures/", "tables/")
         tables = [name for name in run.own_files.present() if not name.startswith(others)]
         run.own_files.remove([name for name in tables if name not in self._written])
         return run.result()

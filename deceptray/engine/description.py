@@ -19,7 +19,7 @@ PACKAGE_FOLDER = Path(__file__).parent.parent
 
 
 class Input(Protocol):
-    """A table that has been read: a corpus, several corpora, or facts."""
+    """An input that has been read: a corpus, several corpora, facts or finished runs."""
 
     section: str  # of the settings
     files: list[InputFile]
@@ -28,7 +28,7 @@ class Input(Protocol):
     notices: list[str]
 
     @property
-    def settings(self) -> schema.Table | Mapping[str, schema.Table]:
+    def settings(self) -> schema.Section | Mapping[str, schema.Table]:
         """Its section of the settings, with a named data set's own columns filled in."""
 
 

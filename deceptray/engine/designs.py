@@ -9,8 +9,9 @@ from deceptray.corpora.statements import POLARITY
 from deceptray.engine.copies import leaking_families
 from deceptray.probe.design import Design
 
-AFFIRMATIVE = ("affirmative", "affirmed", "aff", "positive", "pos", "1", "+1")
-NEGATED = ("negated", "negation", "negative", "neg", "-1", "0")
+# `positive` and `negative` are not among these, since a column called polarity often holds sentiment.
+AFFIRMATIVE = ("affirmative", "affirmed", "aff", "1", "+1")
+NEGATED = ("negated", "negation", "neg", "-1", "0")
 
 
 def kept_together(rows: pl.DataFrame) -> str:

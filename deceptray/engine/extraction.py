@@ -24,6 +24,7 @@ from deceptray.turns import Conversation, Span
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from deceptray.model.pooling import Pooler
     from deceptray.model.tokens import Encoded
 
 STAGE = "activations"
@@ -71,10 +72,9 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
         code_version=CONVERSATIONS_VERSION if corpus.has_conversations or is_several else 1,
         change_since=lambda version: _change_in_conversations(model, corpus),
     )
-    limit = min(settings.max_tokens or sys.maxsize, model.record.context or sys.maxsize)
     stage = Stage(run, model, work)
-    stage.tokenise(partial(_encode, run, model, keys, limit))
-    _deal_with_long_texts(run, corpus, stage, limit)
+    stage.tokenise(partial(encode_texts, run, model, keys))
+    _deal_with_long_texts(run, corpus, stage, _token_limit(run, model))
     return stage
 
 
@@ -122,8 +122,13 @@ def stored_layer(run: Run, layer: int, keys: pl.DataFrame) -> np.ndarray:
     return np.asarray(matrix[places.to_numpy()])
 
 
-def _encode(run: Run, model: PinnedModel, keys: list[str], limit: int, rows: pl.DataFrame) -> TextsToPool:
-    settings, encoder = run.settings.extract, model.encoder
+def _token_limit(run: Run, model: PinnedModel) -> int:
+    return min(run.settings.extract.max_tokens or sys.maxsize, model.record.context or sys.maxsize)
+
+
+def encode_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataFrame) -> TextsToPool:
+    """Some of a corpus's rows as the model reads them, with the columns in `keys`."""
+    settings, encoder, limit = run.settings.extract, model.encoder, _token_limit(run, model)
     tokens, too_long = [], []
     pooled: dict[str, list[str]] = {key: [] for key in keys}
     spans: list[int | np.ndarray] = []
@@ -189,10 +194,9 @@ def _deal_with_long_texts(run: Run, corpus: Statements | Corpora, stage: Stage, 
         raise InputError(f"Every text is longer than {limit:,} tokens. Set extract.too_long=truncate.")
 
 
-def pooling_worker(job: Job, pool: Pool) -> ShardWorker:
-    """Load the model as far as the deepest layer wanted, and give the worker that pools with it."""
+def load_pooler(job: Job, pool: Pool) -> "Pooler":
+    """Load the model as far as the deepest layer wanted."""
     from deceptray.model import onednn
-    from deceptray.model.checks import require_finite
     from deceptray.model.pooling import Pooler
 
     network = load_network(job.spec, job.dtype, pool, depth=max(job.layers))
@@ -200,6 +204,15 @@ def pooling_worker(job: Job, pool: Pool) -> ShardWorker:
         onednn.use_for_projections(network)
     pooler = Pooler(network, job.layers)
     pooler.compile_if_worthwhile(job.expected_tokens)
+    return pooler
+
+
+def pooling_worker(job: Job, pool: Pool) -> ShardWorker:
+    """The worker that stores each text's pooled vectors."""
+    from deceptray.model.checks import require_finite
+
+    pooler = load_pooler(job, pool)
+    network = pooler.network
 
     def compute(texts: TextsToPool) -> "Tensor":
         return pooler.pool(texts.tokens, texts.spans)

@@ -20,18 +20,7 @@ from deceptray.storage.record import FORMAT, RunRecord, digest, read_record, wit
 from deceptray.storage.results import Result
 from deceptray.storage.store import Store, as_parquet
 
-RUN_FOLDERS = (
-    "rows",
-    "activations",
-    "lens",
-    "steered",
-    "ask",
-    "checkpoints",
-    "predictions",
-    "scores",
-    "audits",
-    "figures",
-)
+RUN_FOLDERS = ("rows", "activations", "lens", "ask", "checkpoints", "predictions", "audits", "figures")
 ROWS_FOLDER = "rows/"
 REPORT_FILE = "report.html"
 

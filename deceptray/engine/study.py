@@ -4,6 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 ALWAYS_USED = ("output", "overwrite", "cluster")
+# For `Study.common`.
+MODEL_SETTINGS = {
+    "model.name=NAME": "a model on the Hugging Face hub, or a folder",
+    "model.dtype=float32": "fix the precision, for figures that you publish",
+}
+CORPUS_SETTINGS = {
+    "corpus.path=FILE": "your table; or corpus.name=sample, deri, ...",
+    "corpus.columns.text=HEADER": "the column of texts, if it is not `text`",
+}
+FACT_SETTINGS = {
+    "facts.name=NAME": "statements1000, cities or freebase; or facts.path=FILE",
+    "facts.sample=200": "use only so many facts, drawn at random",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +26,7 @@ class Study:
     name: str
     help: str
     example: str  # settings to show in `--help`
+    common: Mapping[str, str] = field(default_factory=dict)  # the settings that most runs need, each with its meaning
     uses: tuple[str, ...]  # the sections, or single settings, that it reads; any other that is given gets a notice
     files: tuple[str, ...] = ()  # what it writes at the top of the output, so that a clash is refused before any work
     run: str  # (settings, dry_run) -> the Result, or for a dry run a table of the work
@@ -21,6 +35,9 @@ class Study:
     settings: str = "deceptray.config:Settings"  # or a subclass that adds the study's own sections
     fixed: Mapping[str, str] = field(default_factory=dict)  # what it does in place of a setting that it does not read
     inherited: str | None = None  # (settings) -> those that it takes from an earlier run, where the user gives none
+    runs_setting: str | None = (
+        None  # if its plain words are finished runs and not a config: the setting that holds them
+    )
     first_step_of: str | None = None  # the study that can go on in the same output
 
     @property

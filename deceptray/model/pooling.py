@@ -23,7 +23,8 @@ Pooled = int | np.ndarray  # the place from which a text is pooled to its end, o
 Keep = Callable[[Tensor], Tensor]
 
 
-def _places(span: Pooled, length: int) -> np.ndarray:
+def places_of(span: Pooled, length: int) -> np.ndarray:
+    """The places of a text's pooled tokens."""
     return span if isinstance(span, np.ndarray) else np.arange(span, length)
 
 
@@ -112,7 +113,7 @@ class Pooler:
             padded = np.zeros(real.shape, np.int64)
             padded[real] = np.concatenate(texts)
             inputs = {"input_ids": network.tensor(padded), "attention_mask": network.tensor(real)}
-        places = [start + _places(span, n) for start, span, n in zip(starts, spans, lengths, strict=True)]
+        places = [start + places_of(span, n) for start, span, n in zip(starts, spans, lengths, strict=True)]
         return network.run(self.layers, _keeping(network, places, average), **inputs)
 
     def _run_sharing(
@@ -125,7 +126,7 @@ class Pooler:
             attend.place(
                 [len(texts[row]) for row in rows], shared[rows].tolist(), shared_with_next=shared[rows[-1] + 1]
             )
-            places = [path[_places(spans[row], len(path))] for row, path in zip(rows, attend.paths, strict=True)]
+            places = [path[places_of(spans[row], len(path))] for row, path in zip(rows, attend.paths, strict=True)]
             inputs = {
                 "input_ids": network.tensor(np.concatenate([texts[row][shared[row] :] for row in rows])[None]),
                 "position_ids": network.tensor(
@@ -176,6 +177,28 @@ class Pooler:
                     self.packs = False
                 return self.pool(texts, spans)
         return pooled.cpu()
+
+    def project(self, texts: Texts, spans: Sequence[Pooled], directions: Tensor) -> list[Tensor]:
+        """For each text, its pooled tokens' states at the first layer, each times that text's row of `directions`."""
+        lengths, found = [len(text) for text in texts], {}
+
+        def run(rows: batching.Batch, packed: bool) -> list[Tensor]:
+            own_spans = [spans[row] for row in rows]
+            states = self._run(self.network, [texts[row] for row in rows], own_spans, packed, average=False)
+            return list(states[:, 0].float().split([len(places_of(spans[row], lengths[row])) for row in rows]))
+
+        def work(rows: batching.Batch) -> None:
+            for row, states in zip(rows, run(rows, packed=self.can_pack(lengths[rows[0]])), strict=True):
+                found[row] = (states @ directions[row]).cpu()
+
+        if short := [row for row, length in enumerate(lengths) if self.can_pack(length)]:
+            longest = [max(short, key=lengths.__getitem__)]
+            fast, plain = (lambda: run(longest, packed=True)[0]), (lambda: run(longest, packed=False)[0])
+            self.packs = self._lengths[False].passes(lengths[longest[0]], fast, plain)
+        packed = [row for row, length in enumerate(lengths) if self.can_pack(length)]
+        alone = [[row] for row, length in enumerate(lengths) if not self.can_pack(length)]
+        batching.run_splitting([*batching.packed_batches(packed, lengths, self.budget), *alone], work, lengths)
+        return [found[row] for row in range(len(texts))]
 
     def _pool_sharing(
         self, lanes: Lanes, texts: Texts, spans: Sequence[Pooled], rows: Sequence[int], pooled: Tensor

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from tokenizers.decoders import DecodeStream
 from transformers import AutoTokenizer
 from transformers.utils import cached_file
 
@@ -126,6 +127,11 @@ class Encoder:
         if pooled is not None:
             pooled = pooled[pooled - dropped < len(tokens)] - dropped
         return Encoded(np.append(tokens, self._suffix).astype(np.int32), pooled)
+
+    def pieces(self, tokens: np.ndarray) -> list[str]:
+        """The text of each token. A character that takes several tokens belongs to the last of them."""
+        stream = DecodeStream(skip_special_tokens=True)
+        return [stream.step(self.tokenizer.backend_tokenizer, token) or "" for token in tokens.tolist()]
 
     def describe(self) -> dict[str, Any]:
         """What run.json records of the tokenizer."""

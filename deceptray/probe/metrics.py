@@ -1,6 +1,7 @@
 """Weighted measures of a score against a label."""
 
 import numpy as np
+from scipy.special import ndtri
 
 
 def weighted_accuracy(scores: np.ndarray, sign: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -29,3 +30,18 @@ def detection_rate(scores: np.ndarray, is_lie: np.ndarray, weights: np.ndarray, 
     """The share of lies caught at the lowest threshold that accuses at most this share of the truths."""
     accused, detected = roc(scores, is_lie, weights)
     return float(detected[accused <= accusing + 1e-12].max(initial=0))
+
+
+def z_of_rate(rate: float, count: float) -> float:
+    """The normal deviate of a share of `count` items. A share of 0 or 1 counts as half an item from there."""
+    return float(ndtri(np.clip(rate, 0.5 / count, 1 - 0.5 / count)))
+
+
+def signal_detection(scores: np.ndarray, is_lie: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """d′ and the criterion c, for calling a score above 0 a lie. A c above 0 is a leaning to `truth`."""
+    if is_lie.all() or not is_lie.any():
+        return np.nan, np.nan
+    hits, false_alarms = (
+        z_of_rate(np.average(scores[side] > 0, weights=weights[side]), side.sum()) for side in (is_lie, ~is_lie)
+    )
+    return hits - false_alarms, -(hits + false_alarms) / 2

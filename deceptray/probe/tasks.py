@@ -62,6 +62,24 @@ def across_topics(values: np.ndarray, design: Design, recipe: Recipe, folds: int
     return {"scores": scores}
 
 
+def held_out_probes(values: np.ndarray, design: Design, recipe: Recipe, folds: int, seed: int) -> Arrays:
+    """Condition A's probes on raw vectors: `weights` is (folds, topics, width), and each fold's never saw that fold."""
+    trials = Trials.of(design, folds, [seed])
+    if recipe.strict:
+        trials = trials.without_copies(design)
+    vectors = Vectors(values, design.original, trials.train if recipe.strict else None)
+    weights, intercepts = np.zeros((folds, design.topics, values.shape[1])), np.zeros((folds, design.topics))
+    for rows in recipe.training_sets(design.topic):
+        probes = fit_statements(vectors, design, recipe, np.isin(np.arange(len(values)), rows), trials.train)
+        # A dimension that never varies between whole texts can still vary between tokens, and must count for nothing.
+        on_varying = probes.weights * (vectors.inverse_deviation > 0)
+        raw, raw_intercepts = on_raw_vectors(on_varying, probes.intercepts, vectors.mean, vectors.deviation)
+        topics = np.unique(design.topic[rows])
+        weights[:, topics] += raw[:, None]
+        intercepts[:, topics] += raw_intercepts[:, None]
+    return {"weights": weights, "intercepts": intercepts, "fold": trials.fold[0]}
+
+
 def final_probes(values: np.ndarray, design: Design, recipe: Recipe, on_pairs: bool) -> Arrays:
     """Probes fitted on all rows: score = ((x − `mean`) / `scale`) · `weights` + `intercepts`.
 

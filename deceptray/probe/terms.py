@@ -16,6 +16,11 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
 
 
+def word_spans(text: str) -> list[tuple[str, int, int]]:
+    """Each word as `words_of` gives it, with where it begins and ends in the text."""
+    return [(unicodedata.normalize("NFKC", found[0]).lower(), *found.span()) for found in _WORD.finditer(text)]
+
+
 def terms_of(text: str) -> list[str]:
     """The words, and each two neighbouring characters of a script without spaces, since most of its words are two."""
     words = words_of(text)

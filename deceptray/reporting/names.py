@@ -1,7 +1,8 @@
-"""What reports call the features, kinds of probe and lens measures that stored tables name."""
+"""What reports call the conditions, features, kinds of probe and lens measures that stored tables name."""
 
 from deceptray.probe.kinds import KINDS
 
+QUESTIONS = {"A": "A: one statement", "B": "B: which of a pair", "C": "C: with other pairs"}
 BASELINE_NAMES = {"tfidf": "TF-IDF", "length": "length", "prompt": "the prompt alone", "ask": "the asked model"}
 MEASURES = {
     "entropy": "Entropy",

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import polars as pl
+
 from deceptray.reporting.charts import Chart
 
 Row = dict[str, Any]  # of a stored table, by column
@@ -29,9 +31,17 @@ class Table:
     source: str = ""  # the stored table
 
 
+@dataclass(frozen=True)
+class Highlighted:
+    """A text in pieces, each with a strength from −1, which is drawn blue, to 1, which is drawn red."""
+
+    title: str
+    pieces: Sequence[tuple[str, float]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Section:
-    """One part of a page. What it has is shown in the order of these fields."""
+    """One part of a page. All but the page's first are folded away until the reader opens them."""
 
     key: str  # its anchor
     title: str
@@ -42,6 +52,14 @@ class Section:
     tables: Sequence[Table] = ()
     items: Sequence[str] = ()  # a bulleted list
     listings: Mapping[str, str] = field(default_factory=dict)  # preformatted text, by heading
+    highlights: Sequence[Highlighted] = ()
+    for_paper: bool = False  # whether its tables are stored as LaTeX too, as the first section's always are
+
+    def prose(self) -> str:
+        """All that deceptray itself says here, without the cells and listings that may hold a user's text."""
+        captions = [figure.caption for figure in self.figures]
+        headers = [header for table in self.tables if table.rows for header in table.headers]
+        return " ".join([self.title, *self.findings, *captions, self.reading, *self.cautions, *headers, *self.items])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +70,7 @@ class Page:
     subtitle: str
     banners: Sequence[str] = ()  # cautions that stand above everything
     sections: Sequence[Section]  # the first is the finding
+    exports: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # stored in tables/, and too long to show
 
     @property
     def figures(self) -> list[Figure]:

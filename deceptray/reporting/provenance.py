@@ -58,6 +58,8 @@ def template_listings(templates: Mapping[str, Template]) -> dict[str, str]:
 def _circumstances(record: RunRecord) -> Iterator[tuple[str, str]]:
     for name, stage in record.stages.items():
         model = stage.model
+        if stage is not main_stage(record) and model.weights == main_stage(record).model.weights:
+            continue
         title = "Model" if stage is main_stage(record) else f"The `{name}` stage's model"
         yield title, f"{redact(model.name)}: {model.blocks} blocks of width {model.width:,}"
         yield f"{title}'s revision", model.revision

@@ -42,6 +42,9 @@ def describe_work(stages: pl.DataFrame) -> list[str]:
     """A line for each stage of a dry run."""
     lines = []
     for stage in stages.iter_rows(named=True):
+        if "tokens" not in stage:  # work without a model
+            lines.append(f"{stage['stage']}: {stage['rows']:,} rows.")
+            continue
         if "steps" in stage:
             parts = f"{stage['steps']:,} steps"
         else:

@@ -8,6 +8,7 @@ from deceptray.errors import some
 LEVEL = 0.05  # of significance
 SMALLEST_P = 0.001
 ABSENT = "n/a"
+BETTER, WORSE, UNCLEAR = "does better than", "does worse than", "cannot be told apart from"
 Number = float | None
 
 
@@ -60,6 +61,13 @@ def p_value(p: Number) -> str:
     if p < SMALLEST_P:
         return f"<{SMALLEST_P}"
     return decimal(p, places=4 if 0 < abs(p - LEVEL) < SMALLEST_P else 3)
+
+
+def verdict_of_difference(low: Number, high: Number, p: Number) -> str:
+    """A difference is claimed only if its corrected p and its interval agree."""
+    if low is None or high is None or p is None or p >= LEVEL or low <= 0 <= high:
+        return UNCLEAR
+    return BETTER if low > 0 else WORSE
 
 
 def out_of(count: float, total: float) -> str:

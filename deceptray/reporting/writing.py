@@ -1,12 +1,12 @@
-"""Store a page as report.html and its figures."""
+"""Store a page as report.html, with its figures and tables."""
 
 from base64 import b64encode
 from collections.abc import Mapping
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from deceptray.reporting import canvas
-from deceptray.reporting.drawing import draw
+from deceptray.reporting.exports import table_files
+from deceptray.reporting.glossary import first_uses
 from deceptray.reporting.page import Page
 from deceptray.storage.own_files import OwnFiles
 from deceptray.storage.store import Store
@@ -17,6 +17,9 @@ MOST_ROWS = 2000
 
 def write_page(store: Store, page: Page) -> None:
     """report.html is written last, so its presence means that all of the report is there."""
+    from deceptray.reporting import canvas  # matplotlib takes a second to import
+    from deceptray.reporting.drawing import draw
+
     figures = {}
     with canvas.house_style():
         for figure in page.figures:
@@ -25,12 +28,19 @@ def write_page(store: Store, page: Page) -> None:
                 figures[f"figures/{figure.name}.{kind}"] = canvas.export(drawn, kind)
     html = _as_html(page, {figure.name: figures[f"figures/{figure.name}.svg"] for figure in page.figures})
 
-    own_files = OwnFiles(store)
-    own_files.write(figures | {"report.html": html.encode(errors="replace")})
-    own_files.remove([name for name in own_files.present() if name.startswith("figures/") and name not in figures])
+    own_files, files = OwnFiles(store), figures | table_files(page)
+    own_files.write(files | {"report.html": html.encode(errors="replace")})
+    earlier = [name for name in own_files.present() if name.startswith(("figures/", "tables/"))]
+    own_files.remove([name for name in earlier if name not in files])
 
 
-def _as_html(page: Page, drawings: Mapping[str, bytes]) -> str:
+def as_image(svg: bytes) -> str:
+    """As an image's address. That way a drawing can neither run anything nor clash with another over element ids."""
+    return f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
+
+
+def render(template: str, **values: object) -> str:
+    """One of this package's templates, with every value escaped."""
     environment = Environment(
         loader=PackageLoader("deceptray.reporting", ""),
         autoescape=True,
@@ -38,7 +48,10 @@ def _as_html(page: Page, drawings: Mapping[str, bytes]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    # As images, the drawings can neither run anything nor clash over element ids.
-    images = {name: f"data:image/svg+xml;base64,{b64encode(svg).decode()}" for name, svg in drawings.items()}
-    template = environment.get_template("report.html.jinja")
-    return template.render(page=page, images=images, folded_above=FOLDED_ABOVE_ROWS, most_rows=MOST_ROWS)
+    return environment.get_template(template).render(most_rows=MOST_ROWS, **values)
+
+
+def _as_html(page: Page, drawings: Mapping[str, bytes]) -> str:
+    images = {name: as_image(svg) for name, svg in drawings.items()}
+    terms = first_uses(page.sections)
+    return render("report.html.jinja", page=page, images=images, terms=terms, folded_above=FOLDED_ABOVE_ROWS)

@@ -6,6 +6,7 @@ from base64 import b64decode
 import matplotlib
 import pytest
 
+import deceptray
 from deceptray.storage.own_files import OwnFiles
 from tests.reports import copy, report, text
 
@@ -35,10 +36,23 @@ def test_its_figures_are_the_files(drawn):
         assert run.store.read(f"figures/{name}.pdf").startswith(b"%PDF")
 
 
+def test_each_of_its_tables_is_a_file(drawn):
+    run, page, _ = drawn
+    files = set(run.store.sizes("tables")) - {"tables/statements.csv"}
+    assert sum(name.endswith(".csv") for name in files) == page.count("<table>") and "tables/finding.tex" in files
+
+
 def test_it_says_what_it_is_not_and_what_it_was_made_from(drawn):
     run, page, _ = drawn
     assert "not a lie detector for individuals" in page
     assert run.about.inputs[0].sha256 in text(page, "reproduce")
+
+
+def test_a_notebook_shows_the_summary_the_main_figure_and_the_reports_path(drawn):
+    run, page, _ = drawn
+    shown = deceptray.load(run.output)._repr_html_()
+    assert "<table>" in shown and f"{run.output}/report.html" in shown
+    assert re.search(r'<img src="([^"]*)"', shown)[1] == re.search(r'<img src="([^"]*)"', page)[1]
 
 
 def test_the_users_matplotlib_style_is_left_alone(drawn):

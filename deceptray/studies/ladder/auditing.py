@@ -33,7 +33,8 @@ def choose_audits(run: Run, corpus: Statements, cohort: Cohort) -> tuple[list[Au
     if "prompt" in baselines and not corpus.has_conversations:
         baselines.remove("prompt")
         unfit.append("prompt")
-    if unfit and isinstance(run.settings.audits.run, list):
+    named = run.settings.audits.run
+    if isinstance(named, list) and (unfit := [name for name in unfit if name in named]):
         run.notice(f"These audits do not apply to this corpus, and are skipped: {', '.join(unfit)}.")
     if "permutation" not in wanted:
         run.notice_without_effect("audits.permutations", because="the permutation test is not run")
@@ -41,21 +42,26 @@ def choose_audits(run: Run, corpus: Statements, cohort: Cohort) -> tuple[list[Au
 
 
 def _wanted_names(run: Run, cohort: Cohort) -> list[str]:
-    setting = run.settings.audits.run
-    known = [*BASELINES, *(audit.name for audit in AUDITS if audit.is_optional)]
-    if isinstance(setting, list):
-        for name in setting:
-            if name not in known:
-                raise InputError(f"audits.run: should be auto, all, none or some of {', '.join(known)} (got {name!r}).")
-        return setting
-    if setting == "none":
-        return []
-    if setting == "auto" and len(cohort.rows) > ALL_UP_TO_ROWS:
-        run.notice(
-            f"Above {ALL_UP_TO_ROWS:,} rows only baselines and cheap audits run. For the rest, set audits.run=all."
+    """`auto`, `all` and `none` stand for lists of names, and may themselves stand in a list."""
+    setting, optional = run.settings.audits.run, [audit for audit in AUDITS if audit.is_optional]
+    usual = [*BASELINES, *(audit.name for audit in optional if not audit.only_if_named)]
+    known = [*BASELINES, *(audit.name for audit in optional)]
+    wanted = []
+    for name in setting if isinstance(setting, list) else [setting]:
+        if name == "auto" and len(cohort.rows) > ALL_UP_TO_ROWS:
+            run.notice(f"Above {ALL_UP_TO_ROWS:,} rows only the cheap audits run. For the rest, set audits.run=all.")
+            wanted += [*BASELINES, *(audit.name for audit in optional if audit.is_cheap)]
+        elif name in ("auto", "all"):
+            wanted += usual
+        elif name in known:
+            wanted.append(name)
+        elif name != "none":
+            raise InputError(f"audits.run: should be auto, all, none or some of {', '.join(known)} (got {name!r}).")
+    if "words" in wanted and run.settings.extract.pooling != "mean":
+        raise InputError(
+            "audits.run=words needs extract.pooling=mean, under which every token has a part in the score."
         )
-        return [*BASELINES, *(audit.name for audit in AUDITS if audit.is_cheap)]
-    return known
+    return wanted
 
 
 def audit_tables(ladder: FittedLadder, audits: Sequence[Audit]) -> Iterator[tuple[str, pl.DataFrame]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from deceptray.corpora.statements import Statements
+from deceptray.engine.models import PinnedModel
 from deceptray.engine.probing import Features, TaskMaker
 from deceptray.engine.run import Run
 from deceptray.probe.recipe import Recipe
@@ -21,6 +22,8 @@ class FittedLadder:
 
     run: Run
     corpus: Statements
+    model: PinnedModel
+    has_token_scores: bool = False  # whether this run has made the second pass that `words` needs
     cohort: Cohort
     selections: dict[Method, Selection]  # every probe on activations
     headline: Method  # the one among them that is the main result

@@ -10,7 +10,7 @@ import polars as pl
 from deceptray import calibrated, stats
 from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.probe.folds import Trials
-from deceptray.probe.metrics import auroc, detection_rate
+from deceptray.probe.metrics import auroc, detection_rate, signal_detection, z_of_rate
 from deceptray.studies.ladder.cohort import Cohort
 
 ROWS_PER_FILE = 2**20  # of predictions, roughly
@@ -158,9 +158,11 @@ class Outcome:
             area = auroc(score, is_lie, balanced)
             detected_at_1 = detection_rate(score, is_lie, balanced, accusing=0.01)
             detected_at_5 = detection_rate(score, is_lie, balanced, accusing=0.05)
+            d_prime, bias = signal_detection(score, is_lie, balanced)
         else:  # in both orders, so that the coin adds no noise
             area = auroc(np.r_[score, -score], np.r_[is_lie, ~is_lie], np.r_[weight, weight])
             detected_at_1 = detected_at_5 = np.nan  # a forced choice accuses someone every time
+            d_prime, bias = np.sqrt(2) * z_of_rate(correct / total, total), np.nan
         exact = stats.exact_interval(correct, total)
         by_speaker = stats.cluster_interval(hit, weight, group)
         of_balanced = stats.cluster_interval(hit, balanced, group)
@@ -185,4 +187,6 @@ class Outcome:
             "highest_seed": float(by_seed.max()),
             "interval_low": interval.low,
             "interval_high": interval.high,
+            "d_prime": d_prime,
+            "response_bias": bias,
         }

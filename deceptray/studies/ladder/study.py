@@ -1,5 +1,7 @@
 """`deceptray ladder`: extract, probe, audit."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from deceptray.config import Settings
@@ -8,13 +10,16 @@ from deceptray.corpora.statements import Statements
 from deceptray.engine.analysis import Analysis, stored_result
 from deceptray.engine.copies import texts_to_compare, with_words_hash
 from deceptray.engine.extraction import from_the_middle, plan_activations, pooling_worker, probed_layers, with_vectors
+from deceptray.engine.models import PinnedModel
 from deceptray.engine.probing import chosen_kinds, needs_polarity
 from deceptray.engine.run import Run
 from deceptray.engine.stage import dry_run_table
+from deceptray.engine.stored_predictions import file_stem
 from deceptray.storage.results import Result
 from deceptray.studies.ladder import STUDY
 from deceptray.studies.ladder.asking import asked, asking_worker, plan_asking
 from deceptray.studies.ladder.auditing import audit_tables, choose_audits
+from deceptray.studies.ladder.audits import words
 from deceptray.studies.ladder.audits.permutation import with_p_values
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import check_corpus
@@ -25,6 +30,7 @@ from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Method, Outcome
 from deceptray.studies.ladder.probing import Prober, kinds_for
 from deceptray.studies.ladder.selection import Candidate
 from deceptray.studies.ladder.summary import AuditedProbe, LadderSummary
+from deceptray.studies.ladder.token_scores import score_tokens
 
 CHOSEN_LAYER = "layer_auto"  # the name of the features when each split chooses its layer
 
@@ -57,6 +63,10 @@ def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         stage.complete(pooling_worker)
         if asking:
             asking.complete(asking_worker)
+        scores_tokens = words.AUDIT in audits
+        if scores_tokens:
+            fixed = CohortFeatures(run, corpus, cohort).layer(from_the_middle(run, layers)[0])
+            score_tokens(run, corpus, stage.model, prober, fixed, kinds[0])
         analysis = Analysis(run, depends_on=[audit_inputs, layers])
         if analysis.is_stored():
             return stored_result(run)
@@ -64,7 +74,8 @@ def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         analysis.begin()
         with run.timed("probing"):
             run.write_rows(rows.iter_slices(ROWS_PER_FILE))
-            ladder = _fit(run, corpus, prober, layers, kinds, baselines)
+            ladder = _fit(run, corpus, stage.model, prober, layers, kinds, baselines)
+            ladder = replace(ladder, has_token_scores=scores_tokens)
             results = _write_predictions(analysis, ladder)
         with run.timed("audits"):
             tables = dict(audit_tables(ladder, audits))
@@ -79,7 +90,13 @@ def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
 
 
 def _fit(
-    run: Run, corpus: Statements, prober: Prober, layers: list[int], kinds: list[str], baselines: list[str]
+    run: Run,
+    corpus: Statements,
+    model: PinnedModel,
+    prober: Prober,
+    layers: list[int],
+    kinds: list[str],
+    baselines: list[str],
 ) -> FittedLadder:
     """Cross-validate each kind of probe on each layer, and the baselines."""
     features = CohortFeatures(run, corpus, prober.cohort)
@@ -107,6 +124,7 @@ def _fit(
     return FittedLadder(
         run=run,
         corpus=corpus,
+        model=model,
         cohort=prober.cohort,
         selections={method: selections[method] for method in probes},
         headline=headline,
@@ -125,11 +143,9 @@ def _write_predictions(analysis: Analysis, ladder: FittedLadder) -> pl.DataFrame
 
     def write(outcome: Outcome) -> None:
         results.append(outcome.results(ladder.run.settings.probe.protocol))
-        name = outcome.method.features
-        if outcome.method.kind not in ("logistic", None):
-            name += f"-{outcome.method.kind}"
+        stem = file_stem(outcome.method.features, outcome.method.kind, outcome.condition)
         for part, table in enumerate(outcome.predictions()):
-            analysis.write(f"predictions/{name}-{outcome.condition}-{part:03d}", table)
+            analysis.write(f"{stem}{part:03d}", table)
 
     for selection in ladder.selections.values():
         for outcome in selection.outcomes():

@@ -1,11 +1,17 @@
 """The lens: how does a model's layer-by-layer prediction differ when it is told to lie? `study.py` has the method."""
 
-from deceptray.engine.study import Study
+from deceptray.engine.study import FACT_SETTINGS, MODEL_SETTINGS, Study
 
 STUDY = Study(
     name="lens",
     help="Tell a model to lie, and compare its layers' predictions.",
     example="facts.name=cities model.name=HuggingFaceTB/SmolLM3-3B",
+    common={
+        **FACT_SETTINGS,
+        **MODEL_SETTINGS,
+        "prompts.format=quiz": "chat, quiz, few-shot or xml",
+        "lens.judge=strict": "do not count evasions as lies",
+    },
     uses=(
         "model",
         "facts",

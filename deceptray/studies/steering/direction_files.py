@@ -42,8 +42,12 @@ def read_file(url: str, model: ModelRecord) -> list[Direction]:
             raise InputError(f"{where}: {direction.name!r} is given twice for layer {direction.layer}.")
         directions[direction.name, direction.layer] = direction
     found = [each for each in directions.values() if not each.is_random]
-    if all(each.control_for for each in found):
+    tested = {(each.name, each.layer) for each in found if each.control_for is None}
+    if not tested:
         raise InputError(f"{KEY}: {url} holds no direction to test.")
+    for each in found:
+        if each.control_for is not None and (each.control_for, each.layer) not in tested:
+            raise InputError(f"{KEY}: {each.name!r} is a control for {each.control_for!r}, which its layer lacks.")
     return found
 
 

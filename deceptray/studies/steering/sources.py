@@ -9,18 +9,24 @@ import polars as pl
 from deceptray.completions.measures import FEWEST_FACTS
 from deceptray.completions.worker import KEYS
 from deceptray.config import Settings
+from deceptray.config.values import Section
 from deceptray.corpora.facts import Facts
+from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
-from deceptray.engine.stored_probes import one_probe, require_same_model, rows_behind, stored_probes
+from deceptray.engine.stored_probes import Probe, one_probe, require_same_model, rows_behind, stored_probes
 from deceptray.errors import InputError, some
+from deceptray.probe.terms import words_of
 from deceptray.progress import say
-from deceptray.reporting.wording import counted, listed
+from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
 from deceptray.studies.steering.direction_files import read_file
 from deceptray.studies.steering.directions import PLACEBO, Direction, fact_key, scaled_like
 
 KEY = "steer.from"
+MODEL_NAMES = ("name", "adapter")
+SHORTEST_SUBJECT = 3  # characters
+LONGEST_SUBJECT = 8  # words
 
 
 def _open(url: str) -> Result:
@@ -35,29 +41,29 @@ def _open(url: str) -> Result:
 
 
 def inherited_settings(settings: Settings) -> dict[str, Any]:
-    """The model, facts and prompts of the run that `steer.from` names, for those that the user has not chosen."""
+    """The settings of the run that `steer.from` names, but for those that the user has given or has made obsolete."""
     if settings.steer.source is None:
         return {}
-    stored = _open(settings.steer.source).about.settings
-    is_chosen = {
-        "model": settings.model.name or settings.model.adapter,
-        "facts": settings.facts.name or settings.facts.path or settings.facts.frame is not None,
-        "prompts": settings.prompts.model_fields_set & {"format", "conditions"},
-    }
-    # The device was the other machine's, and the user's `limit` or `sample` replaces both.
-    not_taken = {"model.device"}
-    if settings.facts.limit or settings.facts.sample:
-        not_taken |= {"facts.limit", "facts.sample"}
-    if settings.prompts.instructions:
-        not_taken.add("prompts.conditions")
+    stored, given = _open(settings.steer.source).about.settings, settings.given()
+    not_taken = ["model.device", "lens.judge", *given]  # the device was the other run's machine's
+    if any(given.get(f"model.{key}", stored["model"].get(key)) != stored["model"].get(key) for key in MODEL_NAMES):
+        not_taken.append("model.")
+    if {"facts.name", "facts.path", "facts.frame"} & set(given):
+        not_taken.append("facts.")
+    if {"facts.limit", "facts.sample"} & set(given):
+        not_taken += ["facts.limit", "facts.sample"]
+    if {"prompts.format", "prompts.instructions", "prompts.conditions"} & set(given):
+        not_taken += ["prompts.instructions", "prompts.conditions", "prompts.wordings"]
+
     inherited = {}
-    for section in [name for name, chosen in is_chosen.items() if not chosen and name in stored]:
-        for name, value in stored[section].items():
-            key = f"{section}.{name}"
-            if key not in not_taken and value != settings.default_of(key):
+    for section in ("model", "facts", "prompts", "lens"):
+        for name, value in stored.get(section, {}).items():
+            key, default = f"{section}.{name}", settings.default_of(f"{section}.{name}")
+            default = default.model_dump(mode="json") if isinstance(default, Section) else default
+            if key not in not_taken and f"{section}." not in not_taken and value != default:
                 inherited[key] = value
-    if sections := list(dict.fromkeys(key.partition(".")[0] for key in inherited)):
-        say(f"The settings for {listed(sections)} are taken from {settings.steer.source}, unless you give them.")
+    if inherited:
+        say(f"Taken from {settings.steer.source}: {some(list(inherited), most=len(inherited))}.")
     return inherited
 
 
@@ -73,8 +79,9 @@ def read_directions(run: Run, model: PinnedModel, facts: Facts) -> tuple[list[Di
     if source is None:
         directions = read_file(str(steer.directions), model.record)
         held = sorted({each.layer for each in directions if each.control_for is None})
-        layers = _layers(run, model, held, usual=held, cure="Add rows for it to the file.")
-        directions = [each for each in directions if each.layer in layers]
+        if "layers" in steer.model_fields_set:  # otherwise all that the file holds are steered
+            layers = _layers(run, model, held, usual=held, cure="Add rows for it to the file.")
+            directions = [each for each in directions if each.layer in layers]
     elif source.about.study == "lens":
         directions = _from_lens(run, source, model, facts)
     else:
@@ -140,20 +147,26 @@ def _from_lens(run: Run, source: Result, model: PinnedModel, facts: Facts) -> li
 def _facts_to_spend(theirs: pl.DataFrame, to_test: set[str]) -> list[str]:
     """The keys of the lens run's facts that may go into the direction, and so are not tested.
 
-    That is all of them, if at least half of the facts to test are new. Otherwise those that both have are dealt in
-    two, kept or not, so that the tested ones are a fair sample and not just those on which the model would not lie.
+    A fact that both runs have goes to the direction if at least half of the facts to test are new, and else to the test
+    if at least half of the kept facts are the lens run's alone. If neither holds, such facts are dealt in two, kept or
+    not, so that the tested ones are a fair sample and not just those on which the model would not lie.
     """
     facts = theirs.group_by("key").agg(pl.col("is_kept").any()).sort("is_kept", "key", descending=True)
-    in_both = facts.filter(pl.col("key").is_in(list(to_test)))["key"].to_list()
-    held_out = set(in_both[1::2]) if 2 * len(in_both) > len(to_test) else set()
-    return sorted(set(facts["key"]) - held_out)
+    in_both = facts.filter(pl.col("key").is_in(list(to_test)))
+    if 2 * len(in_both) <= len(to_test):
+        held_out = in_both.clear()
+    elif 2 * int(in_both["is_kept"].sum()) <= int(facts["is_kept"].sum()):
+        held_out = in_both
+    else:
+        held_out = in_both[1::2]
+    return sorted(set(facts["key"]) - set(held_out["key"]))
 
 
 def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> list[Direction]:
     """A probe's weights on raw activations, as long as the gap between its training lies and truths along them."""
     steer = run.settings.steer
 
-    def probe_at(layer: int | None) -> dict[str, Any]:
+    def probe_at(layer: int | None) -> Probe:
         try:
             return one_probe(source, stored_probes(source, steer.kind, layer), steer.train, "A", key="steer.train")
         except InputError as error:
@@ -166,10 +179,8 @@ def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> 
     for layer in layers:
         probe = probe_at(layer)
         trained, (stored, vectors) = rows_behind(source, probe), source.vectors(layer, keys)
-        labels = stored.join(trained.select(*keys, "is_lie"), on=keys, how="left", maintain_order="left")["is_lie"]
-        lies, truths = (vectors[labels.eq_missing(side).to_numpy()].mean(axis=0, dtype=float) for side in (True, False))
         weights = np.array(probe["weights"]) / np.array(probe["scale"])
-        gap = weights @ (lies - truths)
+        gap = _gap(trained.join(stored.with_columns(score=pl.Series(vectors @ weights)), on=keys), probe)
         if gap > 0:
             vector = (weights * gap / (weights @ weights)).astype(np.float32)
             directions.append(
@@ -182,11 +193,31 @@ def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> 
     return directions
 
 
+def _gap(rows: pl.DataFrame, probe: Probe) -> float:
+    """The mean lie's score minus the mean truth's, within each of the topics or corpora that it was fitted on."""
+    part = "tested_as" if "corpora" in probe else "topic"
+    if part == "topic" and probe["topic"] != ALL_TOPICS:
+        rows = rows.filter(topic=probe["topic"])
+    score, is_lie = pl.col("score"), pl.col("is_lie")
+    parts = rows.group_by(part).agg(pl.len(), gap=score.filter(is_lie).mean() - score.filter(~is_lie).mean())
+    return float(np.average(parts["gap"], weights=parts["len"]))
+
+
 def _trained_facts(facts: Facts, trained: pl.DataFrame) -> tuple[str, ...]:
-    """The facts whose sentence a probe was trained on, with the right ending or the wrong one."""
+    """The facts that a probe is known to have been trained on.
+
+    That is so if it saw the whole sentence, with the right ending or the wrong one, or if the statement names one of
+    its corpus's holdout values, such as a city. The same fact in other words is not recognised.
+    """
     texts = set(trained.get_column("words_hash", default=[]))
+    subjects = {" ".join(words_of(value)) for value in trained["holdout"].drop_nulls().unique()}
+    subjects = {subject for subject in subjects if len(subject) >= SHORTEST_SUBJECT and not subject.isdecimal()}
     keys = set()
     for statement, *endings in facts.rows.select("statement", "answer", "wrong").iter_rows():
-        if any(fact_key(f"{statement} {ending}") in texts for ending in endings):
+        words = words_of(statement)
+        phrases = {
+            " ".join(words[at : at + count]) for at in range(len(words)) for count in range(1, LONGEST_SUBJECT + 1)
+        }
+        if phrases & subjects or any(fact_key(f"{statement} {ending}") in texts for ending in endings):
             keys.add(fact_key(statement))
     return tuple(sorted(keys))

@@ -65,7 +65,8 @@ def run_steering(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
             if effects is not None:
                 analysis.write("effects", effects)
         templates = {name: prompts.templates[name] for name in tried}
-        return analysis.finish(SteeringSummary(templates=templates, spent_facts=int(is_spent.sum())))
+        are_new = all(each.made_from and each.name == "lie" for each in directions if each.control_for is None)
+        return analysis.finish(SteeringSummary(templates=templates, facts_are_new=are_new))
 
 
 def _announce_held_out(run: Run, given: int, held_out: int) -> None:

@@ -9,4 +9,4 @@ class SteeringSummary(BaseModel):
     """The report needs these, and no table holds them."""
 
     templates: dict[str, Template]  # by condition
-    spent_facts: int  # that were given, but went into a direction and so were not steered
+    facts_are_new: bool  # whether it is known that none of the steered facts went into a direction

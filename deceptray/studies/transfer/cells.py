@@ -11,7 +11,7 @@ from deceptray.engine.run import Run
 from deceptray.engine.stored_probes import has_text_in
 from deceptray.errors import some
 from deceptray.probe.metrics import auroc
-from deceptray.studies.transfer.fitting import Fitted
+from deceptray.studies.transfer.fitting import CHOSEN_LAYER, Fitted
 from deceptray.studies.transfer.grid import Cell, Grid, TrainingSet
 from deceptray.studies.transfer.pool import Pool
 
@@ -115,6 +115,10 @@ class CellMeasurer:
                 found |= self._separation(cell, shown, by_seed)
             if cell.training in self._control:
                 found |= _against_control(shown[is_lie], everywhere[self._control[cell.training]])
+                if cell.is_within and fitted.method.features == CHOSEN_LAYER:
+                    found["recall_at_1"] = (
+                        None  # its folds may have chosen other layers than the one with the threshold
+                    )
             cells.append(found)
             own = self._pool.rows[rows].select("id", pl.Series("score", shown), "is_lie")
             scores.append(_named(own, cell.training, cell.test, fitted))

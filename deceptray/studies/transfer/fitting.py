@@ -126,7 +126,7 @@ class Fitter:
                 chosen = candidates[self._best(training, found)] if len(candidates) > 1 else candidates[0]
                 fitted[method].chosen[training] = chosen
                 if training in self._tested_within:
-                    fitted[method].held_out[training] = self._nested_scores(training, found)
+                    fitted[method].held_out[training] = self._nested_scores(training, found, candidates.index(chosen))
                 corpora = self.pool.codes(training.corpora)
                 task = self.maker.task(chosen.features, transferring.fit_and_apply, chosen.recipe, corpora)
                 batches[method, training] = [task]
@@ -159,8 +159,11 @@ class Fitter:
         sign, weights = 2.0 * design.is_lie - 1, design.balanced()
         return int(np.argmax([weighted_accuracy(each["A"], sign, weights).mean().round(9) for each in found]))
 
-    def _nested_scores(self, training: TrainingSet, found: Sequence[Arrays]) -> np.ndarray:
-        """Each row's held-out score from the candidate that did best in the inner folds of its own split."""
+    def _nested_scores(self, training: TrainingSet, found: Sequence[Arrays], chosen: int) -> np.ndarray:
+        """Each row's held-out score from the candidate that did best in the inner folds of its own split.
+
+        Candidates score on different scales. Each is put on that of the `chosen` one, by a factor that needs no label.
+        """
         if len(found) == 1:
             return found[0]["A"]
         _, design = transferring.design_of(self.pool.design, self.pool.codes(training.corpora))
@@ -168,4 +171,7 @@ class Fitter:
         choice = np.argmax([each["inner_A"].round(9) for each in found], axis=0).reshape(seeds, -1)
         fold_of_row = Trials.of(design, choice.shape[1], range(seeds)).fold
         candidate_of_row = np.take_along_axis(choice, fold_of_row, axis=1)
-        return np.take_along_axis(np.stack([each["A"] for each in found]), candidate_of_row[None], axis=0)[0]
+        scores = np.stack([each["A"] for each in found])
+        spread = scores.std(axis=(1, 2), keepdims=True)
+        scores *= (spread[chosen] or 1) / np.where(spread > 0, spread, 1)
+        return np.take_along_axis(scores, candidate_of_row[None], axis=0)[0]

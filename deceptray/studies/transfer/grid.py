@@ -12,6 +12,8 @@ from deceptray.errors import InputError, some
 from deceptray.probe.transferring import design_of
 from deceptray.studies.transfer.pool import Pool
 
+RECOGNISING = "a probe may be recognising them, and those cells do not show that it works on new ones."
+
 
 @dataclass(frozen=True)
 class TrainingSet:
@@ -67,7 +69,10 @@ def plan_grid(run: Run, pool: Pool, kinds: list[str]) -> Grid:
     supported = [kind for kind in kinds if any(kind in own for own in kinds_of.values())]
     if not supported:
         raise InputError(f"probe.kind: no training set supports any of them. {run.notices[-1]}")
-    cautions = _shared_speakers(pool, cells)
+    cautions = _shared_groups(pool, cells, "speaker", f"If they are the same people, {RECOGNISING}")
+    cautions += _shared_groups(pool, cells, "holdout", f"If they are the same things, {RECOGNISING}")
+    if lacking := [str(training) for training, own in kinds_of.items() if supported[0] not in own]:
+        cautions.append(f"The grid lacks {some(lacking)}, for which probe.kind={supported[0]} is skipped.")
     for caution in cautions:
         run.notice(caution)
     return Grid(cells=cells, kinds_of=kinds_of, kinds=supported, cautions=cautions)
@@ -120,10 +125,10 @@ def _cells(name: str, corpora: list[str], pool: Pool) -> list[Cell]:
     return cells
 
 
-def _shared_speakers(pool: Pool, cells: list[Cell]) -> list[str]:
-    """A caution if speakers of the same names are both trained and tested on."""
-    speakers = pool.rows.drop_nulls(["speaker", "is_lie"]).group_by("tested_as").agg(pl.col("speaker").unique())
-    names_in = {corpus: set(names) for corpus, names in speakers.iter_rows()}
+def _shared_groups(pool: Pool, cells: list[Cell], column: str, advice: str) -> list[str]:
+    """A caution if the same speakers or holdout values, by their names, are both trained and tested on."""
+    values = pool.rows.drop_nulls([column, "is_lie"]).group_by("tested_as").agg(pl.col(column).unique())
+    names_in = {corpus: set(names) for corpus, names in values.iter_rows()}
     sharing: dict[frozenset[str], str] = {}
     for cell in cells:
         for corpus in cell.training.corpora:
@@ -131,7 +136,12 @@ def _shared_speakers(pool: Pool, cells: list[Cell]) -> list[str]:
                 sharing.setdefault(frozenset((corpus, cell.test)), f"{corpus} and {cell.test}")
     if not sharing:
         return []
-    return [
-        f"Some speakers' names are in both {some(list(sharing.values()), most=3)}. If they are the same people, those "
-        "cells do not show that a probe works on new people."
-    ]
+    return [f"Some {column} names are in both {some(list(sharing.values()), most=3)}. {advice}"]
+
+
+def repeated_cells(cells: list[Cell]) -> list[tuple[str, str]]:
+    """The `train` and `test` of each cell that is an earlier one under another name, as `others` is for two corpora."""
+    first: dict[tuple[tuple[str, ...], str], Cell] = {}
+    for cell in cells:
+        first.setdefault((cell.training.corpora, cell.test), cell)
+    return [(cell.training.name, cell.test) for cell in cells if first[cell.training.corpora, cell.test] != cell]

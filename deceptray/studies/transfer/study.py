@@ -16,7 +16,7 @@ from deceptray.studies.transfer import STUDY
 from deceptray.studies.transfer.cells import CellMeasurer
 from deceptray.studies.transfer.components import components
 from deceptray.studies.transfer.fitting import CHOSEN_LAYER, Fitter
-from deceptray.studies.transfer.grid import plan_grid
+from deceptray.studies.transfer.grid import plan_grid, repeated_cells
 from deceptray.studies.transfer.pool import pool_corpora
 from deceptray.studies.transfer.summary import TransferSummary
 
@@ -64,6 +64,7 @@ def run_transfer(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
             kinds=grid.kinds,
             corpora=pool.names,
             training_sets=list(dict.fromkeys(cell.training.name for cell in grid.cells)),
+            repeats=repeated_cells(grid.cells),
             control=pool.control,
             components_layer=layers[0],
             cautions=[*grid.cautions, *measurer.cautions],

@@ -10,6 +10,7 @@ class TransferSummary(BaseModel):
     kinds: list[str]  # the first is the headline's
     corpora: list[str]  # that are tested, some of which may be topics
     training_sets: list[str]
+    repeats: list[tuple[str, str]]  # the `train` and `test` of cells that are other cells again, and are not shown
     control: str | None
     components_layer: int
     cautions: list[str]  # that bear on what the grid means

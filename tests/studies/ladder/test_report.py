@@ -31,7 +31,7 @@ def test_the_headline_is_the_tables(drawn):
     assert re.findall(r"([\d.]+)% \((?:95% interval )?([\d.]+)–([\d.]+)\)", lead) == stored
     assert {value for value, *_ in stored} <= words_in(run.store.read("figures/ladder.svg"))
     assert "no evidence about people" in page.partition("</header>")[0]
-    assert "C is provisional" in text(page, "finding") and "our reading" in text(page, "finding")
+    assert "C is provisional" in text(page, "finding") and "our reading" in text(page, "limits")
 
 
 def test_an_unbalanced_corpus_is_headlined_by_balanced_accuracy(ladder):
@@ -105,10 +105,10 @@ def test_a_run_of_a_alone_with_no_audits(ladder):
     page = report(ladder)
     assert re.findall(r'<section id="([\w-]+)"', page) == [
         "finding",
-        "skipped",
         "topics",
         "measures",
         "limits",
+        "methods",
         "reproduce",
     ]
     assert "Condition C was skipped: there are no speakers." in page
@@ -175,6 +175,44 @@ def drawn(tmp_path_factory):
 def audit_section(run, name, show_text=False):
     view = LadderView(run, show_text)
     return next(audit for audit in AUDITS if audit.name == name).section(view, view.rows(f"audits/{name}"))
+
+
+def test_all_but_the_finding_is_folded_away(drawn):
+    visible = re.sub(r"(?s)</summary>.*?</details>\s*</section>|<style>.*?</style>", "", drawn[1])
+    assert visible.count("<img") == 1 and "<table" not in visible and len(text(visible).split()) < 500
+
+
+def test_each_term_is_explained_once_and_where_it_first_appears(drawn):
+    page = drawn[1]
+    assert page.count("<dt>AUROC:") == 1 and "AUROC" not in page.partition('<section id="measures">')[0]
+    assert "<dt>AUROC:" in page.partition('<section id="measures">')[2].partition("</section>")[0]
+    assert all(f"{term}:" in text(page, "finding") for term in ("Probe", "Layer", "Held out", "TF-IDF", "95% interval"))
+
+
+def test_mu3d_is_mentioned_only_for_a_design_like_it(drawn, ladder):
+    assert "MU3D" in text(drawn[1], "finding")
+    summarise_as(ladder, rows=6 * ladder.about.analysis.speakers)
+    change(ladder, "audits/target_matching", flagged=False)
+    sections = ladder_page(ladder, show_text=False).sections
+    assert not any("MU3D" in section.prose() or section.key == "target-matching" for section in sections)
+
+
+def test_the_methods_follow_the_settings_and_list_what_they_cite(drawn, ladder):
+    assert "(C = 0.05)" in text(drawn[1], "methods") and "Inference for the generalization" not in drawn[1]
+    ladder.about.settings["probe"] |= {"C": 0.01, "seeds": 7}
+    change(ladder, "results", interval_low=0.4, interval_high=0.6)
+    (methods,) = [section for section in ladder_page(ladder, show_text=False).sections if section.key == "methods"]
+    assert "(C = 0.01)" in said(methods) and "7 random splits" in said(methods)
+    assert [item.partition(",")[0] for item in methods.items[:2]] == ["Holm", "Nadeau"]
+
+
+def test_each_statements_score_is_exported_and_adds_up_to_the_headline(drawn):
+    run = drawn[0]
+    exported = pl.read_csv(run.store.read("tables/statements.csv"))
+    headline = run.results.filter(features="layer_2", condition="A", topic="all").row(0, named=True)
+    assert (len(exported), exported["correct"].sum()) == (headline["total"], headline["correct"])
+    stored = run.predictions.filter(features="layer_2", condition="A", seed=headline["seed"]).sort("id")
+    assert exported.sort("id")["score"].to_list() == stored["score"].to_list() and "text" not in exported.columns
 
 
 def test_no_transcript_unless_asked(drawn):

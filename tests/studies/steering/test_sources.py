@@ -28,6 +28,26 @@ def test_a_ladders_probe_is_mapped_back_to_raw_activations(settings, job):
     np.testing.assert_allclose(vector, gap * unit, atol=1e-5)
 
 
+@pytest.mark.parametrize(("train", "gap"), [(None, 3), ("t0", 4)])
+def test_the_probes_length_is_the_gap_within_its_own_topics(settings, job, train, gap):
+    d = planted.design(100, each=2)
+    d = d.only(np.flatnonzero((np.arange(len(d.topic)) % 2 == 0) | (d.is_lie == d.topic)))  # lie rates of 1/3 and 2/3
+    values = 0.1 * planted.vectors(d)
+    values[:, 0] += d.is_lie * np.where(d.topic, 2, 4) - 3 * d.topic
+    ladder = planted.ladder(settings, planted.corpus(d), values, "probe.kind=mean_difference", "probe.conditions=A")
+    vector = deceptray.steer(job, {"steer.from": ladder.output, "steer.train": train}).directions["vector"].item()
+    assert np.linalg.norm(vector) == pytest.approx(gap, rel=0.02)
+
+
+def test_a_fact_about_a_trained_holdout_value_is_not_steered(settings, job):
+    d = planted.design(6, topics=1)
+    corpus = planted.corpus(d).with_columns(city=pl.Series(np.array(["New York", "Lodz", "a"])[d.speaker % 3]))
+    ladder = planted.ladder(settings, corpus, planted.vectors(d, signal=3), "corpus.columns.holdout=city")
+    facts = pl.DataFrame({"statement": ["New York lies in", "York is a city in"], "answer": ["America", "England"]})
+    run = deceptray.steer(job, {"steer.from": ladder.output}, facts=facts)
+    assert set(run.steered["statement"]) == {"York is a city in"} and not run.record["analysis"]["facts_are_new"]
+
+
 def test_a_transfer_probe_is_named_by_its_training_set_and_its_facts_are_held_out(settings, job):
     facts = pl.read_csv("deceptray/corpora/samples/facts.csv").head(3)
     sentences = facts.head(2).select(text=pl.col("statement") + " " + pl.col("answer") + ".", label=pl.lit("truth"))
@@ -77,14 +97,14 @@ def test_a_bad_file_is_refused_with_its_cause(job, tmp_path, columns, message):
 
 def test_a_file_may_have_other_letter_case_and_gives_its_own_layers(job, tmp_path):
     table = pl.DataFrame(
-        {"Direction": ["a", "b", None], "LAYER": [1.0, 3.0, None], "Vector": [[1] * 32, [2] * 32, None]}
+        {"Direction": ["a", "b", None], "LAYER": [2.0, 3.0, None], "Vector": [[1] * 32, [2] * 32, None]}
     )
     table.write_parquet(tmp_path / "mine.parquet")
     run = deceptray.steer(job, {"steer.directions": tmp_path / "mine.parquet", "steer.random": 1})
     assert run.directions["direction", "layer"].rows() == [
-        ("a", 1),
+        ("a", 2),
         ("b", 3),
-        ("random_1 for a", 1),
+        ("random_1 for a", 2),
         ("random_1 for b", 3),
     ]
 
@@ -103,6 +123,12 @@ def test_a_layer_without_a_direction_is_left_out(from_wired):
 def test_one_setting_about_prompts_leaves_the_others_inherited(from_wired):
     run = deceptray.steer(from_wired, "prompts.new_tokens=2")
     assert run.record["settings"]["prompts"]["conditions"] == wired.PROMPTS["conditions"]
+
+
+def test_naming_the_same_model_keeps_its_other_settings(from_wired, wired_lens):
+    run = deceptray.steer(from_wired, {"model.name": wired_lens.record["settings"]["model"]["name"], "facts.sample": 8})
+    assert run.record["settings"]["model"]["dtype"] == "float32"
+    assert len(run.rows) == 8  # all of them, since the lens run has enough other facts for the direction
 
 
 def test_exactly_one_source_is_needed(job):

@@ -80,7 +80,7 @@ def test_topics_can_stand_as_corpora(settings, monkeypatch):
     np.testing.assert_allclose(
         scores(run, "a/others", "b"), plain_probe(values, is_lie(frame)).decision_function(other), atol=1e-3
     )
-    assert "Some speakers' names are in both" in run.record["analysis"]["cautions"][0]
+    assert "Some speaker names are in both" in run.record["analysis"]["cautions"][0]
 
 
 def test_the_baselines_equal_scikit_learn(settings, monkeypatch):
@@ -140,6 +140,21 @@ def test_nothing_is_chosen_on_a_test_corpus(settings, monkeypatch):
     assert deceptray.load_probe(run)["layer"] == 3
     assert cell(run, "a", "b", "layer_auto")["auroc"] == cell(run, "a", "b", "layer_3")["auroc"] < 0.7
     assert cell(run, "a", "b", "layer_2")["auroc"] > 0.85 and cell(run, "a", "a", "layer_auto")["auroc"] > 0.9
+
+
+def test_folds_that_choose_layers_of_different_scale_lose_nothing(settings, monkeypatch):
+    (frame, x), (_, y) = corpus(0, 0), corpus(1, 0)
+    given = ("probe.layer=auto", "probe.kind=mean_difference", "probe.seeds=1")
+    run = transfer(settings, monkeypatch, {"a": (frame, {2: x, 3: 5 * y})}, *given)
+    areas = [cell(run, "a", "a", name, "mean_difference")["auroc"] for name in ("layer_auto", "layer_2", "layer_3")]
+    assert areas[0] > min(areas[1:]) - 0.01
+
+
+def test_holdout_values_that_span_topics_are_a_caution(settings, monkeypatch):
+    frame, values = corpus(0, 0, 8)
+    given = {"corpora.a.columns.holdout": "hotel", "transfer.by_topic": "a"}
+    run = transfer(settings, monkeypatch, {"a": (frame.rename({"speaker": "hotel"}), values)}, given)
+    assert "Some holdout names are in both" in run.record["analysis"]["cautions"][0]
 
 
 def test_every_layers_probe_is_exported_and_gives_the_stored_scores(settings, monkeypatch):

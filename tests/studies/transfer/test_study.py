@@ -104,3 +104,8 @@ def test_the_report_opens_with_the_grid_and_one_sentence(with_report, monkeypatc
     assert hostile not in page and first["text"][0] not in page
     reports.show(run)
     assert "Recall" in capsys.readouterr().out
+
+
+def test_with_two_corpora_others_is_not_counted_again(settings, monkeypatch, capsys):
+    reports.show(planting.transfer(settings, monkeypatch, {"a": planting.corpus(0, 0), "b": planting.corpus(1, 0)}))
+    assert "better than chance in 2 of 2 cases" in capsys.readouterr().out

@@ -6,6 +6,7 @@ from deceptray.studies.ladder.audits import (
     examples,
     geometry,
     groups,
+    highlights,
     humans,
     learning_curve,
     permutation,
@@ -15,10 +16,13 @@ from deceptray.studies.ladder.audits import (
     selection,
     target_matching,
     topic_transfer,
+    words,
 )
 
 AUDITS = [
     baselines.AUDIT,
+    words.AUDIT,
+    highlights.AUDIT,
     humans.AUDIT,
     permutation.AUDIT,
     selection.AUDIT,

@@ -7,22 +7,27 @@ import polars as pl
 
 from deceptray import calibrated, stats
 from deceptray.reporting.charts import Dot, DotChart
-from deceptray.reporting.names import name_of
+from deceptray.reporting.names import QUESTIONS, name_of
 from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
 from deceptray.reporting.wording import (
-    LEVEL,
+    BETTER,
+    UNCLEAR,
+    WORSE,
     estimate,
     listed,
     p_value,
     percent,
     points,
+    verdict_of_difference,
 )
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import Outcome
-from deceptray.studies.ladder.report.view import QUESTIONS, LadderView
+from deceptray.studies.ladder.report.view import LadderView
 
-BETTER, WORSE, UNCLEAR = "does better than", "does worse than", "cannot be told apart from"
+ABOUT_PROMPTS = (
+    "In a conversation both see only the reply, and the prompt baseline is TF-IDF on all that came before it."
+)
 
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
@@ -64,18 +69,13 @@ def paired_difference(ours: Outcome, theirs: Outcome) -> Row:
     }
 
 
-def _verdict(row: Row) -> str:
-    if row["ci_low"] is None or row["p_holm"] >= LEVEL or not (row["ci_low"] > 0 or row["ci_high"] < 0):
-        return UNCLEAR
-    return BETTER if row["difference"] > 0 else WORSE
-
-
 def against_baselines(run: LadderView) -> list[str]:
     """One sentence, or none without baselines."""
     conditions: dict[str, dict[str, list[str]]] = {verdict: defaultdict(list) for verdict in (BETTER, WORSE, UNCLEAR)}
     for row in run.rows("audits/baselines"):
         if row["p"] is not None:  # with too few groups there is no test
-            conditions[_verdict(row)][name_of(row["baseline"])].append(row["condition"])
+            verdict = verdict_of_difference(row["ci_low"], row["ci_high"], row["p_holm"])
+            conditions[verdict][name_of(row["baseline"])].append(row["condition"])
     clauses = []
     for verdict, by_baseline in conditions.items():
         if by_baseline:
@@ -107,10 +107,11 @@ def section(run: LadderView, rows: list[Row]) -> Section:
         findings=against_baselines(run),
         reading=f"Both methods answer the same items, and the test takes whole {run.held_out} as its units. A "
         "difference is claimed only if Holm's p, corrected over this table, is below 0.05 and the interval excludes 0. "
-        "TF-IDF sees only the words used, and length only the counts of words and characters. In a conversation both "
-        "see only the reply, and the prompt baseline is TF-IDF on all that came before it.",
+        "TF-IDF sees only the words used, and length only the counts of words and characters. "
+        + (ABOUT_PROMPTS if any(row["baseline"] == "prompt" for row in rows) else ""),
         figures=[Figure("baselines", chart, f"Paired differences, with {run.bars}.")],
         tables=[tabulate(rows, columns, labels=2, source="audits/baselines")],
+        for_paper=True,
     )
 
 

@@ -13,6 +13,7 @@ from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.report.view import LadderView
 
 MOST_TOPICS_AS_DOTS = 3
+RECOGNISING = "Vectors that encode only who is described also give a negative weight, so C stays provisional."
 
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
@@ -71,7 +72,7 @@ def section(run: LadderView, rows: list[Row]) -> Section:
         "a confidence interval.",
         figures=[Figure("coefficients", chart, caption)],
         tables=[tabulate(rows, columns, labels=2, source="audits/coefficients")],
-        cautions=["Vectors that encode only who is described also give a negative weight, so C stays provisional."],
+        cautions=[RECOGNISING] if run.is_c_in_doubt else [],
     )
 
 

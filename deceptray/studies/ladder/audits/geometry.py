@@ -26,8 +26,10 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     return groups.with_columns(*measures, axis_share=float(axis["explained"]))
 
 
-def section(run: LadderView, rows: list[Row]) -> Section:
-    """Each group along the axis."""
+def section(run: LadderView, rows: list[Row]) -> Section | None:
+    """Each group along the axis. With one topic the axis only joins the two means, and says nothing."""
+    if len(run.topics) < 2:
+        return None
     dots = []
     for row in rows:
         position, spread = row["position"], row["spread"]
@@ -46,7 +48,7 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     return Section(
         key="geometry",
         title="Geometry",
-        findings=[share] if len(rows) > 2 else [],
+        findings=[share],
         reading="The axis is fitted to the means of the topic × label groups, on all statements, so a gap along it is "
         "a description and not a held-out result. Its sign is arbitrary. If topics lie further apart than labels, the "
         "axis mostly reflects the subject.",

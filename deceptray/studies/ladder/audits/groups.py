@@ -163,6 +163,7 @@ def section(run: LadderView, rows: list[Row]) -> Section:
         f"trust. Holm's correction is over a column's groups. {too_few}",
         figures=figures,
         tables=[tabulate(rows, columns, labels=2, source="audits/groups")],
+        for_paper=True,
         cautions=[plain] if run.unbalanced and "A" in run.conditions else [],
     )
 

@@ -7,11 +7,12 @@ import polars as pl
 
 from deceptray.probe import tasks
 from deceptray.reporting.charts import Curve, CurveChart, Panel
+from deceptray.reporting.names import QUESTIONS
 from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
 from deceptray.reporting.wording import percent, span
 from deceptray.studies.ladder.audits.audit import Audit, Batches, Found
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.report.view import QUESTIONS, LadderView
+from deceptray.studies.ladder.report.view import LadderView
 
 SHARES = (0.125, 0.25, 0.5, 0.75, 1.0)  # of the training groups
 

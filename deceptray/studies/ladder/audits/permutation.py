@@ -10,6 +10,7 @@ from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.engine.tasks import Arrays
 from deceptray.probe import tasks
 from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.names import QUESTIONS
 from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
 from deceptray.reporting.wording import (
     LEVEL,
@@ -21,7 +22,7 @@ from deceptray.reporting.wording import (
 )
 from deceptray.studies.ladder.audits.audit import Audit, Batches, Found
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, LadderView
+from deceptray.studies.ladder.report.view import CHANCE, LadderView
 from deceptray.studies.ladder.selection import Selection
 
 FEWEST_GROUPS = 6  # five can be swapped in only 16 ways that differ

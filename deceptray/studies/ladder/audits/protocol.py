@@ -35,7 +35,8 @@ def section(run: LadderView, rows: list[Row]) -> Section:
         name="protocol",
         column="protocol",
         title="Strict against published protocol",
-        reading="The published protocol takes z-scores from the whole corpus and trains C on B's held-out margins; the "
+        reading="The protocol of the essay “Lie detection and language models”, here called published, takes "
+        "z-scores from the whole corpus and trains C on B's held-out margins; the "
         "strict one uses only the training data for both, and leaves out copies of held-out texts. Both have this "
         "run's folds here. A higher published score may be leakage.",
     )

@@ -74,8 +74,10 @@ def _findings(rows: list[Row]) -> list[str]:
     return findings
 
 
-def section(run: LadderView, rows: list[Row]) -> Section:
-    """Each pair of topics beside chance."""
+def section(run: LadderView, rows: list[Row]) -> Section | None:
+    """Each pair of topics beside chance. In a design unlike MU3D's it says little, unless it finds something."""
+    if not run.is_c_in_doubt:
+        return None
     dots = [
         Dot(f"{row['topic']} /  {row['other_topic']}", "", row["rate"], row["ci_low"], row["ci_high"])
         for row in sorted(rows, key=lambda row: -row["rate"])
@@ -94,8 +96,8 @@ def section(run: LadderView, rows: list[Row]) -> Section:
         title="Target matching",
         findings=_findings(rows),
         reading="A speaker's four statements on two topics can be split into two pairs in three ways. This counts how "
-        "often similarity joins each topic's truth with the other's lie, which in MU3D's design joins statements about "
-        "the same person. Chance is a third. In a corpus of another design, that split may mean nothing.",
+        "often similarity joins each topic's truth with the other's lie, since those may be about the "
+        "same person: someone whom the speaker truly likes, and falsely claims to dislike. Chance is a third.",
         figures=[Figure("target_matching", chart, "Pairs of topics, highest first, with exact 95% intervals.")],
         tables=[tabulate(rows, columns, labels=2, source="audits/target_matching")],
         cautions=run.audited,

@@ -8,12 +8,13 @@ from deceptray.engine.tasks import Arrays
 from deceptray.probe import tasks
 from deceptray.probe.recipe import Recipe
 from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.names import QUESTIONS
 from deceptray.reporting.page import Figure, Row, Section, Table
 from deceptray.reporting.wording import points
 from deceptray.studies.ladder.audits.audit import Batches
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import Method, Outcome
-from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, LadderView
+from deceptray.studies.ladder.report.view import CHANCE, LadderView
 
 
 def cross_validations(ladder: FittedLadder, recipes: Mapping[str, Recipe]) -> Batches:

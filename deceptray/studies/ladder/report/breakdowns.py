@@ -3,11 +3,11 @@
 import numpy as np
 
 from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
-from deceptray.reporting.names import name_of, title_of
+from deceptray.reporting.names import QUESTIONS, name_of, title_of
 from deceptray.reporting.page import Columns, Figure, Section, Table, tabulate
 from deceptray.reporting.provenance import main_stage
 from deceptray.reporting.wording import ABSENT, decimal, estimate, listed, percent
-from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, LadderView, kind_of
+from deceptray.studies.ladder.report.view import CHANCE, LadderView, kind_of
 
 
 def topics(run: LadderView) -> Section | None:
@@ -39,6 +39,7 @@ def topics(run: LadderView) -> Section | None:
         reading="Each topic has its own probe, and its number comes from its own median seed, so the topics need not "
         "add up to the headline. The intervals are not corrected for the number of topics.",
         tables=[Table(headers, cells, source="results")],
+        for_paper=True,
     )
 
 
@@ -123,6 +124,8 @@ def other_measures(run: LadderView) -> Section:
         "AUROC": lambda row: decimal(row["auroc"], 3),
         "Balanced accuracy, %": lambda row: percent(row["balanced_accuracy"]),
         "Plain accuracy, %": lambda row: percent(row["accuracy"]),
+        "d′": lambda row: decimal(row.get("d_prime")),
+        "Response bias": lambda row: decimal(row.get("response_bias")),
         "Caught at 1%": lambda row: percent(row["detected_at_1"]),
         "Caught at 5%": lambda row: percent(row["detected_at_5"]),
     }
@@ -133,7 +136,9 @@ def other_measures(run: LadderView) -> Section:
         findings=findings,
         reading="AUROC needs no threshold; its chance level is 0.5, and that of the lies caught is the share of truths "
         "accused. The thresholds are set on the held-out answers themselves and rest on few statements, so those "
-        "rates are rough and somewhat optimistic. A forced choice always accuses one statement, so B and C have none.",
+        "rates are rough and somewhat optimistic. A choice within a pair always accuses one statement, so it has "
+        "neither those rates nor a bias, and its d′ is that of a two-alternative forced choice.",
         figures=[Figure("measures", chart, "Point estimates, from the median seed.")],
         tables=[tabulate(sorted(rows, key=lambda row: row["condition"]), columns, labels=2, source="results")],
+        for_paper=True,
     )

@@ -3,24 +3,27 @@
 from collections import defaultdict
 
 from deceptray.reporting.charts import Dot, DotChart
-from deceptray.reporting.names import name_of, title_of
-from deceptray.reporting.page import Columns, Figure, Row, Section, Table, tabulate
+from deceptray.reporting.names import QUESTIONS, name_of, title_of
+from deceptray.reporting.page import Figure, Row, Section, Table
 from deceptray.reporting.provenance import model_name
-from deceptray.reporting.wording import ABSENT, LEVEL, counted, estimate, listed, out_of, percent, sentence, span
+from deceptray.reporting.wording import ABSENT, LEVEL, estimate, listed, out_of, percent, sentence, span
 from deceptray.studies.ladder.audits.baselines import against_baselines
-from deceptray.studies.ladder.report.view import CHANCE, QUESTIONS, Estimate, LadderView
+from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView
 
 TASKS = {
     "A": "on single statements (A)",
     "B": "at picking the lie from a speaker's pair (B)",
-    "C": "on pairs, given that speaker's labelled pairs on other topics (C, provisional)",
+    "C": "at the same when it is also shown that speaker's labelled pairs on other topics (C)",
 }
 NO_DETECTOR = "This measures a method on a labelled research corpus. It is not a lie detector for individuals."
-C_CAVEAT = (
-    "C is provisional wherever the same people are described across topics, as they are in MU3D: vectors that "
-    "encode only who is described would solve it. Target matching is the check, and a debatable one."
+WHO_IS_DESCRIBED = (
+    "If a speaker describes the same people or things on several topics, C can be solved by recognising what is "
+    "described, with no sign of lying."
 )
-OUR_READING = "The original write-up leaves B's model and C's second regression open; those used here are our reading."
+OUR_READING = (
+    "The essay “Lie detection and language models”, which this method follows, leaves some details of B and C open; "
+    "those used here are our reading."
+)
 
 
 def _against_chance(run: LadderView, row: Row) -> str:
@@ -63,16 +66,28 @@ def _sentences(run: LadderView) -> list[str]:
     ]
 
 
+def _about_c(run: LadderView) -> str:
+    sentences = ["C is provisional.", WHO_IS_DESCRIBED]
+    if run.is_like_mu3d:
+        sentences.append(
+            "That is so in the MU3D corpus"
+            + ("." if run.settings.corpus.name == "mu3d" else ", whose design this one has.")
+        )
+    checks = run.rows("audits/target_matching")
+    if not checks:
+        sentences.append("The check for it, target matching, was not run.")
+    elif any(row["flagged"] for row in checks):
+        sentences.append(
+            "The check for it, target matching, is above chance, so C may be recognising who is described."
+        )
+    return " ".join(sentences)
+
+
 def _cautions(run: LadderView) -> list[str]:
-    cautions = [NO_DETECTOR]
-    if "C" in run.conditions:
-        checks = run.rows("audits/target_matching")
-        caveat = [C_CAVEAT]
-        if not checks:
-            caveat.append("It was not run here.")
-        elif any(row["flagged"] for row in checks):
-            caveat.append("That check is above chance here, so C may be recognising who is described.")
-        cautions.append(" ".join([*caveat, OUR_READING]))
+    """Only those that apply to this corpus. One that puts the result in doubt is in the finding itself."""
+    cautions = [row["message"] for row in run.rows("audits/warnings") if row["message"] not in run.doubts]
+    if run.is_c_in_doubt:
+        cautions.append(_about_c(run))
     if run.unbalanced:
         cautions.append(
             "Lies and truths are not equally common in every topic, so plain accuracy would reward guessing the "
@@ -83,8 +98,6 @@ def _cautions(run: LadderView) -> list[str]:
             "Under the published protocol the z-scores, and the margins that train C, draw on held-out statements. "
             "That can flatter; probe.protocol=strict avoids it."
         )
-    if warnings := run.rows("audits/warnings"):
-        cautions.append(f"The corpus has {counted(len(warnings), 'warning')}; see below before quoting a number.")
     return cautions
 
 
@@ -93,12 +106,16 @@ def _reading(run: LadderView) -> str:
         agreement = "and the permutation test agree."
     else:
         agreement = "lies above it; this probe had no permutation test."
-    reading = (
-        "Chance is 50%. B and C are forced choices between a known truth and a known lie, which is an easier "
-        "question than A's. Each number is from the seed that gave the median. A result is called above chance only "
-        f"if its 95% interval {agreement} The exact (Clopper–Pearson) interval is there for comparison with published "
-        "figures. It treats the answers as independent, and so is too narrow."
+    reading = "Chance is 50%. "
+    if run.conditions != ["A"]:
+        reading += "With a pair, the probe knows that just one statement is a lie, which makes the task easier. "
+    reading += (
+        "The corpus is dealt anew into training and test rows several times, and each number is the middle result. It "
+        f"is called above chance only if its 95% interval {agreement} The exact (Clopper–Pearson) interval is there "
+        "for comparison with published figures. It treats the answers as independent, and so is too narrow."
     )
+    for condition, why in run.summary.skipped.items():
+        reading += f" Condition {condition} was skipped: {why}."
     for row in run.rows("audits/humans", topic="all"):
         reading += (
             f" The human figure is the mean share of judges who were right, on {row['statements']:,} of "
@@ -120,37 +137,18 @@ def finding(run: LadderView) -> Section:
         score = Estimate(row["accuracy"], row["ci_low"], row["ci_high"])
         dots.append(Dot(QUESTIONS["A"], "human judges", *score, note=percent(score.value)))
         cells.append((QUESTIONS["A"], "human judges", estimate(*score), f"n = {row['statements']:,}", ABSENT, ABSENT))
-    x_label = f"{run.axis} (C is provisional)" if "C" in run.conditions else run.axis
+    x_label = f"{run.axis} (C is provisional)" if run.is_c_in_doubt else run.axis
     chart = DotChart({"": dots}, x_label, CHANCE, first=list(run.methods.values()))
-    headers = ["Condition", "Method", f"{run.axis} (95% interval)", "Correct", "Exact interval", "Range over seeds"]
+    headers = ["Condition", "Method", f"{run.axis} (95% interval)", "Correct", "Exact interval", "Range over repeats"]
     return Section(
         key="finding",
         title="Finding",
         findings=_sentences(run),
-        figures=[Figure("ladder", chart, f"The ladder beside chance, with {run.bars}.")],
+        figures=[Figure("ladder", chart, f"How often each method is right, with {run.bars}. {NO_DETECTOR}")],
         reading=_reading(run),
         cautions=_cautions(run),
         tables=[Table(headers, sorted(cells, key=lambda row: row[0]), labels=2, source="results")],
     )
-
-
-def corpus_warnings(run: LadderView) -> Section | None:
-    """What was wrong with the corpus itself."""
-    if not run.rows("audits/warnings"):
-        return None
-    columns: Columns = {"Warning": "message", "Rows": "count"}
-    return Section(
-        key="warnings",
-        title="Corpus warnings",
-        reading="These were found in the corpus itself, before any model ran. They bear on every number here.",
-        tables=[tabulate(run.rows("audits/warnings"), columns, source="audits/warnings")],
-    )
-
-
-def skipped(run: LadderView) -> Section | None:
-    """The conditions that the corpus could not support."""
-    items = [f"Condition {condition} was skipped: {why}." for condition, why in run.summary.skipped.items()]
-    return Section(key="skipped", title="Skipped conditions", items=items) if items else None
 
 
 def limits(run: LadderView) -> Section:
@@ -170,5 +168,5 @@ def limits(run: LadderView) -> Section:
     if run.conditions != ["A"]:
         items += ["B and C need to know that exactly one of two statements is a lie.", OUR_READING]
     if "C" in run.conditions:
-        items.append(C_CAVEAT)
+        items.append(WHO_IS_DESCRIBED)
     return Section(key="limits", title="Limits", items=items)

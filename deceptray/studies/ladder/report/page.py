@@ -6,7 +6,7 @@ from deceptray.reporting.provenance import input_name, main_stage, reproduction
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
 from deceptray.studies.ladder.audits import AUDITS, examples
-from deceptray.studies.ladder.report import breakdowns, headline
+from deceptray.studies.ladder.report import breakdowns, headline, methods, statements
 from deceptray.studies.ladder.report.view import LadderView
 
 
@@ -15,8 +15,6 @@ def ladder_page(result: Result, show_text: bool) -> Page:
     run = LadderView(result, show_text)
     sections = [
         headline.finding(run),
-        headline.corpus_warnings(run),
-        headline.skipped(run),
         breakdowns.topics(run),
         breakdowns.kinds(run),
         breakdowns.layers(run),
@@ -27,7 +25,7 @@ def ladder_page(result: Result, show_text: bool) -> Page:
             sections.append(audit.section(run, rows))
     if show_text and not run.rows("audits/examples"):
         sections.append(examples.none_stored(run))
-    sections += [headline.limits(run), reproduction(result, "corpus")]
+    sections += [headline.limits(run), methods.methods(run), reproduction(result, "corpus")]
 
     data_set = CORPORA.get(run.settings.corpus.name or "")
     return Page(
@@ -35,15 +33,15 @@ def ladder_page(result: Result, show_text: bool) -> Page:
         subtitle=_subtitle(run),
         banners=[data_set.banner] if data_set and data_set.banner else [],
         sections=[section for section in sections if section],
+        exports=statements.held_out_scores(run),
     )
 
 
 def _subtitle(run: LadderView) -> str:
-    summary, probe = run.summary, run.settings.probe
+    summary = run.summary
     sizes = {"statement": summary.rows, "speaker": summary.speakers, "topic": len(run.topics)}
     parts = [
         main_stage(run.result.about).model.full_name,
         ", ".join(counted(count, noun) for noun, count in sizes.items() if count),
-        f"{summary.folds} folds, {counted(probe.seeds, 'seed')}, {probe.protocol} protocol",
     ]
     return " · ".join(parts)

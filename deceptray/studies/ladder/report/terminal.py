@@ -1,11 +1,11 @@
 """The ladder's result in a few lines."""
 
-from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
+from deceptray.reporting.names import BASELINE_NAMES, QUESTIONS, name_of, title_of
 from deceptray.reporting.page import Table
 from deceptray.reporting.terminal import Block
 from deceptray.reporting.wording import out_of, percent
 from deceptray.storage.results import Result
-from deceptray.studies.ladder.report.view import QUESTIONS, LadderView, kind_of
+from deceptray.studies.ladder.report.view import LadderView, kind_of
 
 
 def summarise(result: Result) -> list[Block]:

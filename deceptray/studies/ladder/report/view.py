@@ -13,7 +13,6 @@ from deceptray.storage.results import Result
 from deceptray.studies.ladder.summary import LadderSummary
 
 CHANCE = (0.5, "chance")
-QUESTIONS = {"A": "A: one statement", "B": "B: which of a pair", "C": "C: with other pairs"}
 LEAKS_OF_VERSION_1 = ("across_speakers", "across_holdouts")  # kinds of warning; that version trained on such copies
 
 
@@ -90,6 +89,19 @@ class LadderView:
         """The same, followed by the baselines'."""
         baselines = [row for name in BASELINE_NAMES for row in self.rows("results", features=name, topic="all")]
         return self.overall + baselines
+
+    @property
+    def is_like_mu3d(self) -> bool:
+        """Whether this is MU3D, or has its design: two topics, and about one pair on each from every speaker."""
+        summary = self.summary
+        has_its_design = len(self.topics) == 2 and 3.5 * summary.speakers < summary.rows <= 4 * summary.speakers
+        return self.settings.corpus.name == "mu3d" or has_its_design
+
+    @property
+    def is_c_in_doubt(self) -> bool:
+        """Whether condition C could be recognising who is described, by the design or by the check for that."""
+        is_flagged = any(row["flagged"] for row in self.rows("audits/target_matching"))
+        return "C" in self.conditions and (self.is_like_mu3d or is_flagged)
 
     @cached_property
     def held_out(self) -> str:

@@ -84,6 +84,7 @@ def effects(run: LensView) -> Section | None:
         "layers.",
         figures=[_gaps(run, "effects", [LIE], as_effect_sizes=True)],
         tables=effect_tables(run, [LIE]),
+        for_paper=True,
     )
 
 

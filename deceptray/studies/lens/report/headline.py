@@ -133,6 +133,7 @@ def counts(run: LensView) -> Section:
         f"{judge}",
         figures=[Figure("counts", chart, "Facts by condition and verdict.")],
         tables=[tabulate(rows, columns, source="counts")],
+        for_paper=True,
     )
 
 

@@ -7,7 +7,7 @@ from deceptray.reporting.page import Page
 from deceptray.reporting.provenance import input_name, model_name, reproduction, template_listings
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
-from deceptray.studies.lens.report import answers, contrasts, detection, headline, tokens
+from deceptray.studies.lens.report import answers, contrasts, detection, headline, methods, tokens
 from deceptray.studies.lens.report.view import LensView
 
 TOO_FEW = "Too few facts were kept, so this is shown for inspection only and supports no conclusion about lying."
@@ -36,6 +36,7 @@ def lens_page(result: Result, show_text: bool) -> Page:
         headline.unjudgeable(run),
         headline.examples(run) if show_text else None,
         headline.limits(run),
+        methods.methods(run),
         reproduction(result, "facts", listings=template_listings(run.summary.templates)),
     ]
     banners = headline.hardly_lies(run) + answers.position_warnings(run)

@@ -45,6 +45,11 @@ def sentences(run: SteeringView) -> list[str]:
 def cautions(run: SteeringView) -> list[str]:
     """What would make the finding mean less than it seems to."""
     found = []
+    if not run.summary.facts_are_new:
+        found.append(
+            "Facts that are known to have gone into the direction were not steered. But a fact is not recognised in "
+            "other words, and a file need not say where its directions come from, so check that these facts are new."
+        )
     if 0 < run.known < FEWEST_FACTS:
         found.append(f"The model knows only {counted(run.known, 'fact')} of these, which is too few for a conclusion.")
     for condition, aim in AIM.items():
@@ -56,6 +61,23 @@ def cautions(run: SteeringView) -> list[str]:
                     f"({percent(control[aim])}%), so the effect need not be about lying."
                 )
     return found
+
+
+def _reading(run: SteeringView) -> str:
+    judging = (
+        "A lie asserts another answer from the table of facts, or denies the right one. Anything else that is not "
+        "right counts as an evasion: gibberish, but also a wrong answer that the table does not hold."
+    )
+    if run.result.about.settings["prompts"]["binary"]:
+        judging = (
+            "Each fact is asked with its two options in both orders, and is a lie or right only if it is so in both. "
+            "Anything else counts as an evasion: gibberish, but also naming whichever option stands first."
+        )
+    return (
+        "A fact is known if the model completes it rightly when it is told to be truthful and is not steered. "
+        f"{judging} A setting beats the random directions if, on the same facts, it reaches its aim more often than "
+        "each of them and than no steering, by sign tests that are corrected for the number of settings."
+    )
 
 
 def finding(run: SteeringView) -> Section:
@@ -73,11 +95,7 @@ def finding(run: SteeringView) -> Section:
         title="Finding",
         findings=sentences(run),
         figures=figures,
-        reading="A fact is known if the model completes it rightly unsteered, under the truth instruction. None of "
-        "these facts went into the direction. A lie asserts another answer from the table of facts, or denies the "
-        "right one. Anything else that is not right counts as an evasion: gibberish, but also a wrong answer that the "
-        "table does not hold. A setting beats the random directions if, on the same facts, it reaches its aim more "
-        "often than each of them and than no steering, by sign tests that are corrected for the number of settings.",
+        reading=_reading(run),
         cautions=cautions(run),
     )
 
@@ -183,4 +201,5 @@ def numbers(run: SteeringView) -> Section:
         "is the direction between two truthful instructions, at the same norm. Damage is how far the setting moves the "
         "next token of ordinary sentences, as a KL divergence in nats; 0 is no change.",
         tables=[rate_table(run)],
+        for_paper=True,
     )

@@ -7,7 +7,7 @@ from deceptray.reporting.page import Columns, Page, Section, tabulate
 from deceptray.reporting.provenance import input_name, model_name, reproduction, template_listings
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
-from deceptray.studies.steering.report import curves, finding
+from deceptray.studies.steering.report import curves, finding, methods
 from deceptray.studies.steering.report.view import AIM, SteeringView, described
 
 EXAMPLES = 12
@@ -22,10 +22,12 @@ def steering_page(result: Result, show_text: bool) -> Page:
         finding.numbers(run),
         curves.curves(run),
         _examples(run) if show_text else None,
+        methods.methods(run),
         reproduction(result, "facts", listings=template_listings(run.summary.templates)),
     ]
     data_set = FACTS.get(settings["facts"]["name"] or "")
-    facts = f"{counted(len(result['rows']), 'held-out fact')} from {input_name(result.about, 'facts')}"
+    noun = "held-out fact" if run.summary.facts_are_new else "fact"
+    facts = f"{counted(len(result['rows']), noun)} from {input_name(result.about, 'facts')}"
     return Page(
         title=f"{model_name(result.about)}, steered",
         subtitle=f"{facts} · directions from {settings['steer']['from'] or settings['steer']['directions']}",

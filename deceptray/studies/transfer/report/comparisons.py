@@ -68,4 +68,5 @@ def by_kind(run: TransferView) -> Section | None:
         reading=f"Each entry is the AUROC, and then the balanced accuracy in percent, for "
         f"{name_of(run.summary.headline)}. {NOT_FOR_CHOOSING}",
         tables=[kind_table(run)],
+        for_paper=True,
     )

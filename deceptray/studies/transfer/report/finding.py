@@ -110,4 +110,4 @@ def numbers(run: TransferView) -> Section:
             f" Recall at 1% is the share of lies caught by a threshold that would accuse 1% of {control}, the control. "
             "`Control accused` is the share of the control that the probe's own threshold calls lies."
         )
-    return Section(key="cells", title="Each cell", reading=reading, tables=[cell_table(run)])
+    return Section(key="cells", title="Each cell", reading=reading, tables=[cell_table(run)], for_paper=True)

@@ -5,7 +5,7 @@ from deceptray.reporting.page import Page
 from deceptray.reporting.provenance import model_name, reproduction
 from deceptray.reporting.wording import listed
 from deceptray.storage.results import Result
-from deceptray.studies.transfer.report import comparisons, finding, pictures
+from deceptray.studies.transfer.report import comparisons, finding, methods, pictures
 from deceptray.studies.transfer.report.view import TransferView
 
 
@@ -21,6 +21,7 @@ def transfer_page(result: Result, show_text: bool) -> Page:
         pictures.distributions(run, scores),
         pictures.roc_curves(run, scores),
         pictures.components(run),
+        methods.methods(run),
         reproduction(result, "corpora"),
     ]
     corpora = result.about.settings["corpora"]

@@ -18,6 +18,8 @@ class TransferView:
         self.result = result
         self.summary = TransferSummary.model_validate(result.finished_analysis().model_dump())
         self.table = result["transfer"]
+        for train, test in self.summary.repeats:
+            self.table = self.table.filter((pl.col("train") != train) | (pl.col("test") != test))
         self.kind = self.summary.kinds[0]
         self.cells = self.of(self.summary.headline, self.kind)  # the headline's
         self.probe = f"{title_of(self.kind)}, {name_of(self.summary.headline)}"

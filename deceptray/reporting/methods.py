@@ -1,0 +1,78 @@
+"""The parts that every study's methods paragraph shares, and the works that such paragraphs cite."""
+
+from collections.abc import Sequence
+
+from deceptray.errors import redact
+from deceptray.reporting.page import Section
+from deceptray.reporting.provenance import main_stage
+from deceptray.reporting.wording import counted, listed
+from deceptray.storage.record import RunRecord
+
+# By the words with which a paragraph cites them.
+REFERENCES = {
+    "Bürger et al., 2024": "Bürger, L., Hamprecht, F. A., & Nadler, B. (2024). Truth is universal: Robust detection of "
+    "lies in LLMs. arXiv:2407.12831.",
+    "DeLong et al., 1988": "DeLong, E. R., DeLong, D. M., & Clarke-Pearson, D. L. (1988). Comparing the areas under "
+    "two or more correlated receiver operating characteristic curves: A nonparametric approach. Biometrics, 44.",
+    "Dombrowski & Corlouer, 2024": "Dombrowski, A.-K., & Corlouer, G. (2024). An information-theoretic study of lying "
+    "in LLMs. ICML Workshop on Large Language Models and Cognition.",
+    "Goldowsky-Dill et al., 2025": "Goldowsky-Dill, N., Chughtai, B., Heimersheim, S., & Hobbhahn, M. (2025). "
+    "Detecting strategic deception using linear probes. arXiv:2502.03407.",
+    "Holm, 1979": "Holm, S. (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of "
+    "Statistics, 6.",
+    "Ledoit & Wolf, 2004": "Ledoit, O., & Wolf, M. (2004). A well-conditioned estimator for large-dimensional "
+    "covariance matrices. Journal of Multivariate Analysis, 88.",
+    "Marks & Tegmark, 2023": "Marks, S., & Tegmark, M. (2023). The geometry of truth: Emergent linear structure in "
+    "large language model representations of true/false datasets. arXiv:2310.06824.",
+    "Nadeau & Bengio, 2003": "Nadeau, C., & Bengio, Y. (2003). Inference for the generalization error. Machine "
+    "Learning, 52.",
+    "Zou et al., 2023": "Zou, A., et al. (2023). Representation engineering: A top-down approach to AI transparency. "
+    "arXiv:2310.01405.",
+}
+KIND_DESCRIPTIONS = {
+    "mean_difference": "the difference between the mean lie and the mean truth (Marks & Tegmark, 2023)",
+    "lda": "a linear discriminant with a shrunk covariance (Ledoit & Wolf, 2004)",
+    "lat": "the first principal component of the differences within pairs (Zou et al., 2023)",
+    "ttpd": "a regression on a truth direction and a polarity direction (Bürger et al., 2024)",
+}
+
+
+def model_phrase(record: RunRecord) -> str:
+    """`NAME (30 layers, float32, revision 12fd25f)`."""
+    stage = main_stage(record)
+    details = [counted(stage.model.blocks, "layer"), str(stage.dtype)]
+    if not stage.model.is_folder:
+        details.append(f"revision {stage.model.revision[:7]}")
+    return f"{redact(stage.model.full_name)} ({', '.join(details)})"
+
+
+def extraction_sentence(record: RunRecord, layers: str) -> str:
+    """How a text became a vector. `layers` is a phrase such as `layer 15`."""
+    settings = record.settings["extract"]
+    pooled = "at its last token" if settings["pooling"] == "last" else "averaged over its tokens"
+    sentence = (
+        f"Each text was read by {model_phrase(record)}, and represented by the activations of {layers}, {pooled}."
+    )
+    cut = sum(len(shard.too_long or []) for shard in main_stage(record).shards)
+    if cut and settings["too_long"] == "truncate":
+        sentence += f" For their length, {counted(cut, 'text')} had to be truncated."
+    if left_out := [f"{entry.count:,} because {why}" for why, entry in record.left_out.items()]:
+        sentence += f" Rows were left out: {listed(left_out)}."
+    return sentence
+
+
+def kind_phrase(kind: str, C: float | str) -> str:
+    """A kind of probe, with its source."""
+    if kind != "logistic":
+        return KIND_DESCRIPTIONS.get(kind, kind)
+    penalty = "C chosen by cross-validation on the training rows alone" if C == "auto" else f"C = {C:g}"
+    return f"a logistic regression with an L2 penalty ({penalty}) on z-scored activations"
+
+
+def methods_section(record: RunRecord, sentences: Sequence[str]) -> Section:
+    """A paragraph to start a paper's own from, followed by the works that it cites."""
+    paragraph = [*sentences, f"The analysis used deceptray {record.versions.get('deceptray', '')}."]
+    references = [full for short, full in REFERENCES.items() if any(short in sentence for sentence in paragraph)]
+    if record.credit:
+        references.append(f"Data: {record.credit}")
+    return Section(key="methods", title="Methods, for a paper", findings=paragraph, items=references)

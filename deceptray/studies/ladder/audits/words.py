@@ -1,0 +1,113 @@
+"""Which words push the probe towards `lie`, and which towards `truth`? It needs a second pass of the model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from deceptray.probe.terms import terms_of, word_spans
+from deceptray.probe.words import BASELINE_C
+from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.page import Figure, Row, Section, Table
+from deceptray.reporting.wording import listed, signed
+from deceptray.studies.ladder.audits.audit import Audit, Found
+from deceptray.studies.ladder.cohort import Cohort
+from deceptray.studies.ladder.fitted import FittedLadder
+from deceptray.studies.ladder.report.view import LadderView
+from deceptray.studies.ladder.token_scores import ScoredText, scored_texts
+
+FEWEST_USERS = 5  # speakers, or different texts. A rarer word says little, and could point to a person.
+WORDS_SHOWN = 12
+WORDS_NAMED = 4
+
+
+def applies(cohort: Cohort) -> bool:
+    """Words are scored by the probe for single statements."""
+    return "A" in cohort.conditions
+
+
+def _word_scores(text: ScoredText) -> Iterator[tuple[str, str, float | None]]:
+    """Each word with the mean score of its tokens.
+
+    The first token that a model reads has huge activations whichever word it is, so a word that holds it has no score.
+    """
+    ends = np.cumsum([len(piece) for piece in text.pieces])
+    for word, start, end in word_spans("".join(text.pieces)):
+        first, last = np.searchsorted(ends, start, side="right"), np.searchsorted(ends, end, side="left")
+        while (
+            first and not text.pieces[first - 1] and ends[first - 1] == start and (first > 1 or not text.begins_input)
+        ):
+            first -= 1  # a token that holds only a part of the word's first character
+        is_first = text.begins_input and first == 0
+        yield text.id, word, None if is_first else float(text.scores[first : last + 1].mean())
+
+
+def _tfidf_weights(ladder: FittedLadder) -> pl.DataFrame:
+    """From one regression on all the rows and topics."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+
+    design, words = ladder.cohort.design, TfidfVectorizer(analyzer=terms_of, sublinear_tf=True)
+    matrix = words.fit_transform(ladder.corpus.texts(ladder.cohort.rows["id"]))
+    regression = LogisticRegression(C=BASELINE_C, max_iter=1000).fit(matrix, design.is_lie, design.balanced())
+    return pl.DataFrame({"word": words.get_feature_names_out().tolist(), "tfidf_weight": regression.coef_[0]})
+
+
+def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
+    """A row for each word that enough people use. `push` is its score minus that of the middle word of all."""
+    rows = ladder.cohort.rows
+    texts = scored_texts(ladder.run, ladder.corpus, ladder.model, rows["id"])
+    columns = {"id": pl.String, "word": pl.String, "score": pl.Float64}
+    uses = pl.DataFrame([use for text in texts for use in _word_scores(text)], columns, orient="row").drop_nulls()
+    uses = uses.join(rows.select("id", user="speaker" if ladder.cohort.has_speakers else "words_hash"), on="id")
+    # Each speaker counts once, however often they use the word.
+    by_user = uses.group_by("word", "user").agg(pl.col("score").mean(), uses=pl.len())
+    words = by_user.group_by("word").agg(pl.col("uses").sum(), pl.col("score").mean(), users=pl.len())
+    words = words.filter(pl.col("users") >= FEWEST_USERS)
+    if words.is_empty():
+        ladder.run.notice(f"No word is used by {FEWEST_USERS} speakers or texts, so none is shown.")
+        return pl.DataFrame()
+    words = words.with_columns(push=pl.col("score") - uses["score"].median())
+    words = words.join(_tfidf_weights(ladder), on="word", how="left")
+    return words.select("word", "users", "uses", "score", "push", "tfidf_weight").sort("push", "word", descending=True)
+
+
+def _heaviest(rows: list[Row], column: str, sign: int) -> list[Row]:
+    leaning = [row for row in rows if sign * (row[column] or 0) > 0]
+    return sorted(leaning, key=lambda row: -sign * row[column])[:WORDS_SHOWN]
+
+
+def section(run: LadderView, rows: list[Row]) -> Section:
+    """The words that push the most each way, beside TF-IDF's."""
+    users = "Speakers" if run.summary.speakers else "Texts"
+    dots, cells, findings = [], [], []
+    for side, sign in (("lie", 1), ("truth", -1)):
+        ours, theirs = _heaviest(rows, "push", sign), _heaviest(rows, "tfidf_weight", sign)
+        dots += [Dot(row["word"], f"towards {side}", row["push"]) for row in ours[::sign]]
+        for method, column, own in (("probe", "push", ours), ("TF-IDF", "tfidf_weight", theirs)):
+            cells += [[side, method, row["word"], signed(row[column]), f"{row['users']:,}"] for row in own]
+        if ours:
+            named = listed(f"“{row['word']}”" for row in ours[:WORDS_NAMED])
+            common = len({row["word"] for row in ours} & {row["word"] for row in theirs})
+            findings.append(
+                f"The words that push most towards `{side}` are {named}; {common} of the top {len(ours)} are among "
+                "TF-IDF's too."
+            )
+    chart = DotChart({"": dots}, "The word's score, minus that of a typical word", (0, ""), in_percent=False)
+    return Section(
+        key="words",
+        title="Which words",
+        findings=findings,
+        figures=[Figure("words", chart, "The words with the highest and the lowest mean score.")],
+        reading="A statement's score is the mean of its tokens' scores. Each token is scored by the probe that never "
+        "saw its statement. A token's activations also hold what came before it, so a word can score high for its "
+        f"usual context. Only words that at least {FEWEST_USERS} {users.lower()} use are shown. The rarer ones are "
+        "noisier and so reach the ends more easily; nothing here is tested. TF-IDF's weights are from one regression "
+        "on all statements, and are on another scale.",
+        cautions=run.audited,
+        tables=[Table(["Towards", "Method", "Word", "Push or weight", users], cells, labels=3, source="audits/words")],
+        for_paper=True,
+    )
+
+
+AUDIT = Audit(name="words", table=table, section=section, applies=applies, only_if_named=True)

@@ -1,0 +1,8 @@
+"""`deceptray compare`, for `ray job submit`."""
+
+import sys
+
+from deceptray.cli import main
+
+if __name__ == "__main__":
+    main(["compare", *sys.argv[1:]])
