@@ -38,6 +38,8 @@ CONFIGS = sorted(Path("configs").glob("*.yaml"))
 
 
 def study_of(settings):
+    if settings.steer.source or settings.corpora:
+        return STUDIES["transfer" if settings.corpora else "steer"]
     if settings.facts.name:
         return STUDIES["lens"]
     return STUDIES["tune-lens" if settings.tune.given() else "ladder"]
@@ -47,7 +49,8 @@ def study_of(settings):
 def test_a_config_names_a_model_and_a_known_data_set(path):
     settings = read(path)
     assert settings.model.name
-    assert settings.corpus.name in CORPORA or settings.facts.name in FACTS
+    names = {corpus.name for corpus in (settings.corpus, *settings.corpora.values())} - {None}
+    assert names <= set(CORPORA) and (names or settings.facts.name in FACTS)
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=str)

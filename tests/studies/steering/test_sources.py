@@ -44,7 +44,7 @@ def test_a_fact_about_a_trained_holdout_value_is_not_steered(settings, job):
     corpus = planted.corpus(d).with_columns(city=pl.Series(np.array(["New York", "Lodz", "a"])[d.speaker % 3]))
     ladder = planted.ladder(settings, corpus, planted.vectors(d, signal=3), "corpus.columns.holdout=city")
     facts = pl.DataFrame({"statement": ["New York lies in", "York is a city in"], "answer": ["America", "England"]})
-    run = deceptray.steer(job, {"steer.from": ladder.output}, facts=facts)
+    run = deceptray.steer(job, {"steer.from": ladder.output}, {"facts.name": None}, facts=facts)
     assert set(run.steered["statement"]) == {"York is a city in"} and not run.record["analysis"]["facts_are_new"]
 
 
