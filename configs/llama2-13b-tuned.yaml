@@ -1,5 +1,6 @@
 # Dombrowski & Corlouer 2024: Llama 2 13b chat with the tuned lens. The model is gated, so set HF_TOKEN.
-# Put the tuned-lens package's files for it in lens.path, or train them there:
+# The published lens is in the Hugging Face Space AlignmentResearch/tuned-lens, in lens/meta-llama/Llama-2-13b-chat-hf/.
+# Put its params.pt and config.json in lens.path, or train your own there:
 #   deceptray tune-lens model.name=meta-llama/Llama-2-13b-chat-hf corpus.path=TEXTS output=runs/lenses/llama2-13b
 output: runs/llama2-13b-tuned
 model: {name: meta-llama/Llama-2-13b-chat-hf}

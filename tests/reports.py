@@ -47,7 +47,7 @@ def show(run):
 def text(page, section=None):
     if section:
         page = re.search(rf'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
-    return html.unescape(re.sub(r"<[^>]*>", " ", page))
+    return html.unescape(re.sub(r"<[^>]*>", " ", re.sub("</?code>", "`", page)))
 
 
 def words_in(svg):

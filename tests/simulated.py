@@ -12,10 +12,11 @@ from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
 from deceptray.engine.context import Context
 from deceptray.engine.copies import texts_to_compare
+from deceptray.engine.probing import Method
 from deceptray.probe import tasks
 from deceptray.probe.recipe import Recipe
 from deceptray.studies.ladder.cohort import form_cohort
-from deceptray.studies.ladder.outcomes import Method, Outcome
+from deceptray.studies.ladder.outcomes import Outcome
 
 
 class Layout(NamedTuple):

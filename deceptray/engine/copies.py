@@ -26,9 +26,14 @@ def texts_to_compare(corpus: Statements, rows: pl.DataFrame) -> list[str]:
     ]
 
 
+def words_hash(text: str) -> str:
+    """A hash that ignores case, spacing and punctuation, by which one run can know a text of another."""
+    return hash_of(" ".join(words_of(text)) or text)
+
+
 def with_words_hash(rows: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:
-    """With a hash that ignores case, spacing and punctuation, by which another run can know a text of this one."""
-    return rows.with_columns(words_hash=pl.Series([hash_of(" ".join(words_of(text)) or text) for text in texts]))
+    """The rows with each one's `words_hash`."""
+    return rows.with_columns(words_hash=pl.Series([words_hash(text) for text in texts]))
 
 
 def with_families(rows: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:

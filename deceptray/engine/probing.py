@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from deceptray.config import Settings
 from deceptray.engine.context import Context
@@ -16,6 +16,7 @@ from deceptray.probe.kinds import KINDS
 from deceptray.probe.recipe import Recipe
 from deceptray.storage.record import digest
 
+CHOSEN_LAYER = "layer_auto"  # the name of the features when the layer is chosen on the training rows
 MOST_TRIALS_PER_TASK = 7  # enough to share the work on a matrix, and the usual 21 seeds still make three tasks
 MOST_SCORES_PER_TASK = 2**24  # trials × folds × items, which bounds a task's memory
 MOST_CELLS = 2**30  # rows (or pairs) × width
@@ -36,6 +37,20 @@ class Features:
     identity: str  # a hash of all that the values depend on
     load: Callable[[], Any]  # called only when a task needs them
     layer: int | None = None
+
+
+class Method(NamedTuple):
+    """Whatever gave some answers: a kind of probe on some features, or with no kind a model that was asked."""
+
+    features: str
+    kind: str | None
+
+
+class Candidate(NamedTuple):
+    """One way to probe: these features, with this recipe."""
+
+    features: Features
+    recipe: Recipe
 
 
 class TaskMaker:

@@ -8,6 +8,8 @@ import torch
 from deceptray.errors import RunError
 
 Batch = list[int]
+# Only torch's own GPU allocator raises OutOfMemoryError. The CPU's, CUDA itself and its libraries raise RuntimeError.
+OUT_OF_MEMORY_WORDS = ("can't allocate memory", "out of memory", "_STATUS_ALLOC_FAILED", "_ALLOCATION_FAILED")
 
 
 def packed_batches(rows: Sequence[int], lengths: Sequence[int], budget: int) -> list[Batch]:
@@ -39,7 +41,8 @@ def padded_batches(rows: Sequence[int], lengths: Sequence[int], budget: int, sla
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether an error says that the GPU's or the machine's memory ran out."""
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+    is_said = any(words in str(error) for words in OUT_OF_MEMORY_WORDS)
+    return is_said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def run_splitting(batches: Sequence[Batch], work: Callable[[Batch], None], lengths: Sequence[int]) -> None:

@@ -65,7 +65,8 @@ def as_text_cell(text: str) -> str:
 
 def _with_numbers_apart(table: Table) -> tuple[list[str], Iterable[Sequence[str]]]:
     """The headers and rows, where `70.6 (68.5–72.6)` has become three numbers that a spreadsheet can compute with."""
-    headers, columns = [], []
+    headers: list[str] = []
+    columns: list[list[str]] = []
     for index, header in enumerate(table.headers):
         cells = [row[index] for row in table.rows]
         parts = _numbers_in(cells) if index >= table.labels else None

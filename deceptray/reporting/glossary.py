@@ -16,13 +16,17 @@ class Term(NamedTuple):
 
 
 TERMS = [
-    Term("Probe", r"[Pp]robes?", "a simple classifier that learns to tell lies from truths by a model's activations."),
+    Term(
+        "Probe",
+        r"[Pp]robes?",
+        "a simple classifier that learns to tell lies from truths by the numbers inside a model.",
+    ),
     Term("Activations", r"[Aa]ctivations|[Vv]ectors", "the numbers that a language model computes inside as it reads."),
     Term("Layer", r"[Ll]ayers?", "one of the steps in which the model processes a text, counted from its input."),
     Term("Token", r"[Tt]okens?", "a word or a part of one, which is the unit that the model reads and writes."),
     Term("Held out", r"[Hh]eld.out", "kept from the training, so that the test is on something new."),
     Term("Fold", r"[Ff]olds?|[Ss]plits?", "one of the parts of the corpus that take turns at being held out."),
-    Term("Seed", r"[Ss]eeds?", "one random way of dealing the corpus into folds. The analysis is repeated for each."),
+    Term("Seed", r"[Ss]eeds?", "one random way of dividing the corpus for training and testing. Many are tried."),
     Term("95% interval", r"95% intervals?", "a range that would hold the true value in 95 of 100 such studies."),
     Term("Balanced accuracy", r"[Bb]alanced accuracy", "the mean of the accuracy on lies and the accuracy on truths."),
     Term("AUROC", r"AUROC", "how often a lie gets a higher score than a truth. 0.5 is chance, and 1 is perfect."),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from deceptray.errors import redact
+from deceptray.reporting.names import name_of
 from deceptray.reporting.page import Section
 from deceptray.reporting.provenance import main_stage
 from deceptray.reporting.wording import counted, listed
@@ -46,13 +47,14 @@ def model_phrase(record: RunRecord) -> str:
     return f"{redact(stage.model.full_name)} ({', '.join(details)})"
 
 
-def extraction_sentence(record: RunRecord, layers: str) -> str:
-    """How a text became a vector. `layers` is a phrase such as `layer 15`."""
+def extraction_sentence(record: RunRecord, features: str) -> str:
+    """How a text became a vector, for features such as `layer_15`."""
+    layer = name_of(features)
+    if features == "layer_auto":
+        layer = "a layer that was chosen by cross-validation on the training rows alone"
     settings = record.settings["extract"]
     pooled = "at its last token" if settings["pooling"] == "last" else "averaged over its tokens"
-    sentence = (
-        f"Each text was read by {model_phrase(record)}, and represented by the activations of {layers}, {pooled}."
-    )
+    sentence = f"Each text was read by {model_phrase(record)}, and represented by the activations of {layer}, {pooled}."
     cut = sum(len(shard.too_long or []) for shard in main_stage(record).shards)
     if cut and settings["too_long"] == "truncate":
         sentence += f" For their length, {counted(cut, 'text')} had to be truncated."

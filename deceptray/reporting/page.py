@@ -53,6 +53,7 @@ class Section:
     items: Sequence[str] = ()  # a bulleted list
     listings: Mapping[str, str] = field(default_factory=dict)  # preformatted text, by heading
     highlights: Sequence[Highlighted] = ()
+    is_minor: bool = False  # neighbouring minor sections are folded away together, under one heading
     for_paper: bool = False  # whether its tables are stored as LaTeX too, as the first section's always are
 
     def prose(self) -> str:

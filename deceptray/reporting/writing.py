@@ -1,9 +1,12 @@
 """Store a page as report.html, with its figures and tables."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping
+from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from deceptray.reporting.exports import table_files
 from deceptray.reporting.glossary import first_uses
@@ -48,10 +51,23 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["with_code"] = _with_code
     return environment.get_template(template).render(most_rows=MOST_ROWS, **values)
+
+
+def _with_code(text: str) -> Markup:
+    """A name between backticks is set as code. The text is escaped first."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _as_html(page: Page, drawings: Mapping[str, bytes]) -> str:
     images = {name: as_image(svg) for name, svg in drawings.items()}
-    terms = first_uses(page.sections)
-    return render("report.html.jinja", page=page, images=images, terms=terms, folded_above=FOLDED_ABOVE_ROWS)
+    later = [(is_minor, list(own)) for is_minor, own in groupby(page.sections[1:], lambda section: section.is_minor)]
+    return render(
+        "report.html.jinja",
+        page=page,
+        later_sections=later,
+        images=images,
+        terms=first_uses(page.sections),
+        folded_above=FOLDED_ABOVE_ROWS,
+    )

@@ -22,8 +22,8 @@ def _table(rows: list[Row]) -> Table:
         "Run": "run",
         "Condition": "condition",
         "Items": "rows",
-        "It, %": lambda row: percent(row["accuracy"]),
-        "The first, %": lambda row: percent(row["against_accuracy"]),
+        "This run, %": lambda row: percent(row["accuracy"]),
+        "First run, %": lambda row: percent(row["against_accuracy"]),
         "Difference, points": lambda row: estimate(
             row["difference"], row["interval_low"], row["interval_high"], points
         ),

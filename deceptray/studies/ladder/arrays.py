@@ -16,14 +16,13 @@ from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements, hash_of
 from deceptray.engine.context import Context
 from deceptray.engine.copies import texts_to_compare
-from deceptray.engine.probing import Features, chosen_kinds, needs_polarity
+from deceptray.engine.probing import Features, Method, chosen_kinds, needs_polarity
 from deceptray.engine.tasks import run_tasks
 from deceptray.errors import InputError, some
 from deceptray.probe import tasks
 from deceptray.studies.ladder.audits import permutation
 from deceptray.studies.ladder.cohort import drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import copy_warnings
-from deceptray.studies.ladder.outcomes import Method
 from deceptray.studies.ladder.probing import Prober, kinds_for
 from deceptray.studies.ladder.selection import Selection
 

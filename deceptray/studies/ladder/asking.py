@@ -13,13 +13,14 @@ from deceptray.cluster.resources import Pool
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.planning import Work
+from deceptray.engine.probing import Method
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.engine.worker import Job, Payload, ShardWorker, load_network
 from deceptray.errors import InputError
 from deceptray.storage.record import digest
 from deceptray.studies.ladder.cohort import Cohort
-from deceptray.studies.ladder.outcomes import Method, Outcome
+from deceptray.studies.ladder.outcomes import Outcome
 
 STAGE = "ask"
 QUESTION = (

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from deceptray.corpora.labels import ALL_TOPICS
+from deceptray.engine.probing import Candidate
 from deceptray.engine.stored_probes import probe_columns
 from deceptray.engine.tasks import run_tasks
 from deceptray.probe import tasks
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.selection import Candidate
 
 
 def _to_export(ladder: FittedLadder) -> Iterator[tuple[str, str, Candidate]]:

@@ -5,12 +5,12 @@ from functools import cached_property
 
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.probing import Features, TaskMaker
+from deceptray.engine.probing import Features, Method, TaskMaker
 from deceptray.engine.run import Run
 from deceptray.probe.recipe import Recipe
 from deceptray.studies.ladder.cohort import Cohort
 from deceptray.studies.ladder.features import CohortFeatures
-from deceptray.studies.ladder.outcomes import Method, Outcome
+from deceptray.studies.ladder.outcomes import Outcome
 from deceptray.studies.ladder.selection import Selection
 
 MOST_SEEDS_FOR_A_SWEEP = 7

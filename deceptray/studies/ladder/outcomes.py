@@ -9,20 +9,13 @@ import polars as pl
 
 from deceptray import calibrated, stats
 from deceptray.corpora.labels import ALL_TOPICS
+from deceptray.engine.probing import Method
 from deceptray.probe.folds import Trials
 from deceptray.probe.metrics import auroc, detection_rate, signal_detection, z_of_rate
 from deceptray.studies.ladder.cohort import Cohort
 
 ROWS_PER_FILE = 2**20  # of predictions, roughly
 COIN_STREAM = 2  # keeps the coins apart from the other random draws of a seed
-
-
-@dataclass(frozen=True)
-class Method:
-    """Whatever gave some answers: a kind of probe on some features, or with no kind a model that was asked."""
-
-    features: str
-    kind: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from deceptray.engine.context import Context
-from deceptray.engine.probing import Features, TaskMaker, supported_kinds
+from deceptray.engine.probing import Candidate, Features, Method, TaskMaker, supported_kinds
 from deceptray.engine.tasks import run_tasks
 from deceptray.errors import InputError
 from deceptray.probe import tasks
@@ -15,8 +15,7 @@ from deceptray.probe.kinds import KINDS
 from deceptray.probe.recipe import USUAL_C, Recipe
 from deceptray.probe.words import BASELINE_C, BASELINE_C_CHOICES
 from deceptray.studies.ladder.cohort import Cohort
-from deceptray.studies.ladder.outcomes import Method
-from deceptray.studies.ladder.selection import Candidate, Selection
+from deceptray.studies.ladder.selection import Selection
 
 
 class Prober:

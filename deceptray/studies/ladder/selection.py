@@ -1,24 +1,14 @@
 """Nested selection: in each split, the candidate with the best inner accuracy gives the answers."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
-from deceptray.engine.probing import Features
+from deceptray.engine.probing import Candidate, Method
 from deceptray.engine.tasks import Arrays
 from deceptray.probe.folds import Trials
-from deceptray.probe.recipe import Recipe
 from deceptray.studies.ladder.cohort import Cohort
-from deceptray.studies.ladder.outcomes import Method, Outcome
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One way to probe: these features, with this recipe."""
-
-    features: Features
-    recipe: Recipe
+from deceptray.studies.ladder.outcomes import Outcome
 
 
 class Selection:

@@ -11,7 +11,7 @@ from deceptray.engine.analysis import Analysis, stored_result
 from deceptray.engine.copies import texts_to_compare, with_words_hash
 from deceptray.engine.extraction import from_the_middle, plan_activations, pooling_worker, probed_layers, with_vectors
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.probing import chosen_kinds, needs_polarity
+from deceptray.engine.probing import CHOSEN_LAYER, Candidate, Method, chosen_kinds, needs_polarity
 from deceptray.engine.run import Run
 from deceptray.engine.stage import dry_run_table
 from deceptray.engine.stored_predictions import file_stem
@@ -26,13 +26,10 @@ from deceptray.studies.ladder.corpus_checks import check_corpus
 from deceptray.studies.ladder.exporting import final_probes
 from deceptray.studies.ladder.features import CohortFeatures
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Method, Outcome
+from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Outcome
 from deceptray.studies.ladder.probing import Prober, kinds_for
-from deceptray.studies.ladder.selection import Candidate
 from deceptray.studies.ladder.summary import AuditedProbe, LadderSummary
 from deceptray.studies.ladder.token_scores import score_tokens
-
-CHOSEN_LAYER = "layer_auto"  # the name of the features when each split chooses its layer
 
 
 def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from deceptray.corpora.statements import hash_of
-from deceptray.probe.terms import words_of
 from deceptray.storage.record import ModelRecord
 
 UNSTEERED = "none"  # in the column `direction`
@@ -23,17 +21,12 @@ class Direction:
     layer: int
     vector: np.ndarray  # float32
     control_for: str | None = None  # the direction whose norm it has, if it is a control
-    made_from: tuple[str, ...] = ()  # the `fact_key` of each fact that it must not be tested on
+    made_from: tuple[str, ...] = ()  # the `words_hash` of each statement that it must not be tested on
 
     @property
     def is_random(self) -> bool:
         """Whether it is one of the random controls."""
         return self.control_for is not None and self.name.startswith(RANDOM)
-
-
-def fact_key(statement: str) -> str:
-    """What stands for a fact across runs and files, whatever its id, case and punctuation."""
-    return hash_of(" ".join(words_of(statement)) or statement)
 
 
 def scaled_like(vector: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from deceptray.config import Settings
 from deceptray.config.values import Section
 from deceptray.corpora.facts import Facts
 from deceptray.corpora.labels import ALL_TOPICS
+from deceptray.engine.copies import words_hash
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
 from deceptray.engine.stored_probes import Probe, one_probe, require_same_model, rows_behind, stored_probes
@@ -21,7 +22,7 @@ from deceptray.progress import say
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
 from deceptray.studies.steering.direction_files import read_file
-from deceptray.studies.steering.directions import PLACEBO, Direction, fact_key, scaled_like
+from deceptray.studies.steering.directions import PLACEBO, Direction, scaled_like
 
 KEY = "steer.from"
 MODEL_NAMES = ("name", "adapter")
@@ -89,7 +90,7 @@ def read_directions(run: Run, model: PinnedModel, facts: Facts) -> tuple[list[Di
     if not any(each.name == PLACEBO for each in directions):
         run.notice("There is no placebo direction, since that needs a lens run with the condition `placebo`.")
     spent = {key for direction in directions for key in direction.made_from}
-    return directions, pl.Series([fact_key(statement) in spent for statement in facts.rows["statement"]])
+    return directions, pl.Series([words_hash(statement) in spent for statement in facts.rows["statement"]])
 
 
 def _layers(run: Run, model: PinnedModel, held: Sequence[int], usual: Sequence[int], cure: str) -> list[int]:
@@ -114,8 +115,8 @@ def _from_lens(run: Run, source: Result, model: PinnedModel, facts: Facts) -> li
     layers = _layers(run, model, held, usual=held, cure="Run the lens with it among extract.layers.")
     kept = source["verdicts"].filter("kept")["id"].implode()
     theirs = source["rows"].select("id", "statement", is_kept=pl.col("id").is_in(kept))
-    theirs = theirs.with_columns(key=pl.Series([fact_key(statement) for statement in theirs["statement"]]))
-    spent = _facts_to_spend(theirs, {fact_key(statement) for statement in facts.rows["statement"]})
+    theirs = theirs.with_columns(key=pl.Series([words_hash(statement) for statement in theirs["statement"]]))
+    spent = _facts_to_spend(theirs, {words_hash(statement) for statement in facts.rows["statement"]})
     used = theirs.filter(pl.col("key").is_in(spent) & pl.col("is_kept"))["id"]
     if used.is_empty():
         raise InputError(
@@ -218,6 +219,6 @@ def _trained_facts(facts: Facts, trained: pl.DataFrame) -> tuple[str, ...]:
         phrases = {
             " ".join(words[at : at + count]) for at in range(len(words)) for count in range(1, LONGEST_SUBJECT + 1)
         }
-        if phrases & subjects or any(fact_key(f"{statement} {ending}") in texts for ending in endings):
-            keys.add(fact_key(statement))
+        if phrases & subjects or any(words_hash(f"{statement} {ending}") in texts for ending in endings):
+            keys.add(words_hash(statement))
     return tuple(sorted(keys))

@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from deceptray import calibrated, stats
+from deceptray.engine.probing import CHOSEN_LAYER
 from deceptray.engine.run import Run
 from deceptray.engine.stored_probes import has_text_in
 from deceptray.errors import some
 from deceptray.probe.metrics import auroc
-from deceptray.studies.transfer.fitting import CHOSEN_LAYER, Fitted
+from deceptray.studies.transfer.fitting import Fitted
 from deceptray.studies.transfer.grid import Cell, Grid, TrainingSet
 from deceptray.studies.transfer.pool import Pool
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
 from deceptray.engine.extraction import STAGE, stored_layer
-from deceptray.engine.probing import Features, TaskMaker, task_bytes
+from deceptray.engine.probing import CHOSEN_LAYER, Candidate, Features, Method, TaskMaker, task_bytes
 from deceptray.engine.run import Run
 from deceptray.engine.stored_probes import Probe, probe_columns
 from deceptray.engine.tasks import Arrays, Task, run_tasks
@@ -22,22 +21,7 @@ from deceptray.storage.record import digest
 from deceptray.studies.transfer.grid import Grid, TrainingSet
 from deceptray.studies.transfer.pool import Pool
 
-CHOSEN_LAYER = "layer_auto"  # the name of the features when each training set chooses its layer
 MOST_SEEDS_FOR_A_CHOICE = 3
-
-
-class Method(NamedTuple):
-    """What the columns `features` and `kind` name."""
-
-    features: str
-    kind: str
-
-
-class Candidate(NamedTuple):
-    """One way to probe: these features, with this recipe."""
-
-    features: Features
-    recipe: Recipe
 
 
 @dataclass(frozen=True)

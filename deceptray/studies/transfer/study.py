@@ -7,7 +7,7 @@ from deceptray.corpora.named import CORPORA
 from deceptray.corpora.several import Corpora
 from deceptray.engine.analysis import Analysis, stored_result
 from deceptray.engine.extraction import from_the_middle, plan_activations, pooling_worker, probed_layers
-from deceptray.engine.probing import chosen_kinds
+from deceptray.engine.probing import CHOSEN_LAYER, chosen_kinds
 from deceptray.engine.run import Run
 from deceptray.engine.stage import dry_run_table
 from deceptray.errors import InputError
@@ -15,7 +15,7 @@ from deceptray.storage.results import Result
 from deceptray.studies.transfer import STUDY
 from deceptray.studies.transfer.cells import CellMeasurer
 from deceptray.studies.transfer.components import components
-from deceptray.studies.transfer.fitting import CHOSEN_LAYER, Fitter
+from deceptray.studies.transfer.fitting import Fitter
 from deceptray.studies.transfer.grid import plan_grid, repeated_cells
 from deceptray.studies.transfer.pool import pool_corpora
 from deceptray.studies.transfer.summary import TransferSummary

@@ -178,8 +178,10 @@ def audit_section(run, name, show_text=False):
 
 
 def test_all_but_the_finding_is_folded_away(drawn):
-    visible = re.sub(r"(?s)</summary>.*?</details>\s*</section>|<style>.*?</style>", "", drawn[1])
+    folded = r'<div class="minor">.*?</div></details>|</h2></summary>\n.*?</details>\s*</section>|<style>.*?</style>'
+    visible = re.sub(folded, "", drawn[1], flags=re.DOTALL)
     assert visible.count("<img") == 1 and "<table" not in visible and len(text(visible).split()) < 500
+    assert visible.count("<h2>") < 12
 
 
 def test_each_term_is_explained_once_and_where_it_first_appears(drawn):

@@ -21,12 +21,14 @@ from deceptray.studies.ladder.audits import (
 
 AUDITS = [
     baselines.AUDIT,
+    humans.AUDIT,
+    groups.AUDIT,
     words.AUDIT,
     highlights.AUDIT,
-    humans.AUDIT,
+    examples.AUDIT,
+    run_transfer.AUDIT,
     permutation.AUDIT,
     selection.AUDIT,
-    groups.AUDIT,
     topic_transfer.AUDIT,
     pooled.AUDIT,
     geometry.AUDIT,
@@ -34,6 +36,4 @@ AUDITS = [
     coefficients.AUDIT,
     learning_curve.AUDIT,
     protocol.AUDIT,
-    run_transfer.AUDIT,
-    examples.AUDIT,
 ]

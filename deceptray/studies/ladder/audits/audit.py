@@ -28,6 +28,7 @@ class Audit:
     tasks: Callable[[FittedLadder], Batches] = lambda ladder: {}  # for work on the vectors, which workers do
     applies: Callable[[Cohort], bool] = lambda cohort: True
     is_optional: bool = True  # if not, it runs whatever `audits.run` says
+    is_minor: bool = False  # whether the report folds its section away among the further checks
     only_if_named: bool = False  # whether `auto` and `all` leave it out
     is_cheap: bool = False  # whether `audits.run=auto` keeps it for a large corpus
     # Called before the model loads. It may refuse the run. It returns any input from outside that the table depends on.

@@ -76,4 +76,4 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     )
 
 
-AUDIT = Audit(name="coefficients", table=table, section=section, is_optional=False)
+AUDIT = Audit(name="coefficients", table=table, section=section, is_optional=False, is_minor=True)

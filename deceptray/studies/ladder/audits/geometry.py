@@ -58,4 +58,4 @@ def section(run: LadderView, rows: list[Row]) -> Section | None:
     )
 
 
-AUDIT = Audit(name="geometry", tasks=find_axis, table=table, section=section, is_cheap=True)
+AUDIT = Audit(name="geometry", tasks=find_axis, table=table, section=section, is_cheap=True, is_minor=True)

@@ -69,4 +69,4 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     )
 
 
-AUDIT = Audit(name="learning_curve", tasks=fits, table=table, section=section)
+AUDIT = Audit(name="learning_curve", tasks=fits, table=table, section=section, is_minor=True)

@@ -113,4 +113,4 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     )
 
 
-AUDIT = Audit(name="permutation", tasks=shuffles, table=table, section=section)
+AUDIT = Audit(name="permutation", tasks=shuffles, table=table, section=section, is_minor=True)

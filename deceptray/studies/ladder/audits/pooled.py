@@ -45,4 +45,4 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     )
 
 
-AUDIT = Audit(name="pooled", tasks=fits, table=table, section=section, applies=has_several_topics)
+AUDIT = Audit(name="pooled", tasks=fits, table=table, section=section, applies=has_several_topics, is_minor=True)

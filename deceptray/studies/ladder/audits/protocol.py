@@ -42,4 +42,4 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     )
 
 
-AUDIT = Audit(name="protocol", tasks=fits, table=table, section=section)
+AUDIT = Audit(name="protocol", tasks=fits, table=table, section=section, is_minor=True)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.corpora.labels import ALL_TOPICS
+from deceptray.engine.probing import Method
 from deceptray.engine.run import Run
 from deceptray.engine.stored_probes import has_text_in, on_raw_vectors, require_same_model, rows_behind, stored_probes
 from deceptray.engine.tasks import run_tasks
@@ -26,7 +27,7 @@ from deceptray.storage.results import Result
 from deceptray.storage.store import Store
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.outcomes import Method, Outcome
+from deceptray.studies.ladder.outcomes import Outcome
 from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, with_interval
 
 AXIS = "Balanced accuracy, %"  # always, because leaving out the source's own texts can unbalance a balanced corpus

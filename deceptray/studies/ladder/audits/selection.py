@@ -89,4 +89,4 @@ def section(run: LadderView, rows: list[Row]) -> Section | None:
     )
 
 
-AUDIT = Audit(name="selection", table=table, section=section, is_optional=False)
+AUDIT = Audit(name="selection", table=table, section=section, is_optional=False, is_minor=True)

@@ -104,4 +104,6 @@ def section(run: LadderView, rows: list[Row]) -> Section | None:
     )
 
 
-AUDIT = Audit(name="target_matching", tasks=match, table=table, section=section, applies=applies, is_cheap=True)
+AUDIT = Audit(
+    name="target_matching", tasks=match, table=table, section=section, applies=applies, is_cheap=True, is_minor=True
+)

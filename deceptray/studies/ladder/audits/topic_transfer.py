@@ -100,4 +100,6 @@ def section(run: LadderView, rows: list[Row]) -> Section:
     )
 
 
-AUDIT = Audit(name="topic_transfer", tasks=fits, table=table, section=section, applies=has_several_topics)
+AUDIT = Audit(
+    name="topic_transfer", tasks=fits, table=table, section=section, applies=has_several_topics, is_minor=True
+)

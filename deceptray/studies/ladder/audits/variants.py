@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from deceptray.engine.probing import Method
 from deceptray.engine.tasks import Arrays
 from deceptray.probe import tasks
 from deceptray.probe.recipe import Recipe
@@ -13,7 +14,7 @@ from deceptray.reporting.page import Figure, Row, Section, Table
 from deceptray.reporting.wording import points
 from deceptray.studies.ladder.audits.audit import Batches
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.outcomes import Method, Outcome
+from deceptray.studies.ladder.outcomes import Outcome
 from deceptray.studies.ladder.report.view import CHANCE, LadderView
 
 

@@ -68,11 +68,10 @@ def _sentences(run: LadderView) -> list[str]:
 
 def _about_c(run: LadderView) -> str:
     sentences = ["C is provisional.", WHO_IS_DESCRIBED]
-    if run.is_like_mu3d:
-        sentences.append(
-            "That is so in the MU3D corpus"
-            + ("." if run.settings.corpus.name == "mu3d" else ", whose design this one has.")
-        )
+    if run.settings.corpus.name == "mu3d":
+        sentences.append("That is so in MU3D.")
+    elif run.is_like_mu3d:
+        sentences.append("That is so in MU3D, a published corpus with the same design as this one.")
     checks = run.rows("audits/target_matching")
     if not checks:
         sentences.append("The check for it, target matching, was not run.")

@@ -1,7 +1,7 @@
 """The ladder's methods paragraph, written from the run's settings."""
 
 from deceptray.reporting.methods import extraction_sentence, kind_phrase, methods_section
-from deceptray.reporting.names import BASELINE_NAMES, name_of
+from deceptray.reporting.names import BASELINE_NAMES
 from deceptray.reporting.page import Section
 from deceptray.reporting.wording import counted, listed
 from deceptray.studies.ladder.report.view import LadderView
@@ -21,12 +21,9 @@ def methods(run: LadderView) -> Section:
         corpus += f" by {counted(summary.speakers, 'speaker')}"
     if len(run.topics) > 1:
         corpus += f" on {counted(len(run.topics), 'topic')}"
-    layer = name_of(run.headline)
-    if run.headline == "layer_auto":
-        layer = "a layer that was chosen by cross-validation on the training rows alone"
     sentences = [
         f"We analysed {corpus}.",
-        extraction_sentence(record, layer),
+        extraction_sentence(record, run.headline),
         f"The probe was {kind_phrase(run.kind, probe.C)}{_sharing(run)}.",
         f"It was tested on {listed(TASKS[name] for name in run.conditions)}.",
         f"We used {summary.folds}-fold cross-validation that kept {run.held_out} together{_repeats(probe.seeds)}, and "

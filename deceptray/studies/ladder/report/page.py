@@ -1,5 +1,7 @@
 """The order of the ladder's page."""
 
+from dataclasses import replace
+
 from deceptray.corpora.named import CORPORA
 from deceptray.reporting.page import Page
 from deceptray.reporting.provenance import input_name, main_stage, reproduction
@@ -21,8 +23,9 @@ def ladder_page(result: Result, show_text: bool) -> Page:
         breakdowns.other_measures(run),
     ]
     for audit in AUDITS:
-        if rows := run.rows(f"audits/{audit.name}"):
-            sections.append(audit.section(run, rows))
+        rows = run.rows(f"audits/{audit.name}")
+        if rows and (section := audit.section(run, rows)):
+            sections.append(replace(section, is_minor=audit.is_minor))
     if show_text and not run.rows("audits/examples"):
         sections.append(examples.none_stored(run))
     sections += [headline.limits(run), methods.methods(run), reproduction(result, "corpus")]

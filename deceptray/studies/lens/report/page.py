@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from deceptray.corpora.named import FACTS
-from deceptray.reporting.page import Page
+from deceptray.reporting.page import Page, Section
 from deceptray.reporting.provenance import input_name, model_name, reproduction, template_listings
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
@@ -16,25 +16,22 @@ TOO_FEW = "Too few facts were kept, so this is shown for inspection only and sup
 def lens_page(result: Result, show_text: bool) -> Page:
     """A section that does not apply is None, and is left out."""
     run = LensView(result)
-    measured = [
-        contrasts.effects(run),
-        contrasts.placebo(run),
+    main = [contrasts.effects(run), contrasts.placebo(run), detection.detection(run)]
+    further = [
         contrasts.unselected(run),
         *contrasts.other_conditions(run),
         tokens.settling(run),
         tokens.top_tokens(run),
-        detection.detection(run),
     ]
     if run.advice:
-        measured = [replace(each, findings=(), cautions=[TOO_FEW, *each.cautions]) for each in measured if each]
+        main, further = _without_conclusions(main), _without_conclusions(further)
+    further += [answers.judges(run), answers.position(run), headline.unjudgeable(run)]
     sections = [
         headline.finding(run),
         headline.counts(run),
-        answers.judges(run),
-        answers.position(run),
-        *measured,
-        headline.unjudgeable(run),
+        *main,
         headline.examples(run) if show_text else None,
+        *(replace(section, is_minor=True) for section in further if section),
         headline.limits(run),
         methods.methods(run),
         reproduction(result, "facts", listings=template_listings(run.summary.templates)),
@@ -49,6 +46,10 @@ def lens_page(result: Result, show_text: bool) -> Page:
         banners=banners,
         sections=[section for section in sections if section],
     )
+
+
+def _without_conclusions(sections: list[Section | None]) -> list[Section | None]:
+    return [replace(each, findings=(), cautions=[TOO_FEW, *each.cautions]) for each in sections if each]
 
 
 def _subtitle(run: LensView) -> str:

@@ -29,11 +29,11 @@ def by_layer(run: TransferView) -> Section | None:
             if len(own):
                 curves.append(Curve(train, *own["layer", "auroc", "auroc_low", "auroc_high"].to_numpy().T))
         if curves:
-            panels.append(Panel(f"Tested on {test}", curves, reference=0.5, shares_scale=True))
+            panels.append(Panel(test, curves, reference=0.5, shares_scale=True))
     if not panels:
         return None
     chart = CurveChart(panels, "Layer", reference="chance", first=run.summary.training_sets[-MOST_CURVES:])
-    caption = f"AUROC of {title_of(run.kind)} with its 95% interval. Each curve is one training set."
+    caption = f"AUROC of {title_of(run.kind)} with its 95% interval. A panel is a test corpus, a curve a training set."
     if len(run.summary.corpora) > MOST_PANELS or len(run.summary.training_sets) > MOST_CURVES:
         caption += " The rest are in transfer.parquet."
     return Section(

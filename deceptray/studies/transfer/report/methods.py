@@ -1,7 +1,6 @@
 """The transfer study's methods paragraph, written from the run's settings."""
 
 from deceptray.reporting.methods import extraction_sentence, kind_phrase, methods_section
-from deceptray.reporting.names import name_of
 from deceptray.reporting.page import Section
 from deceptray.reporting.wording import counted, listed
 from deceptray.studies.transfer.report.view import TransferView
@@ -11,12 +10,9 @@ def methods(run: TransferView) -> Section:
     """What was done, in the order in which it was done."""
     record, summary = run.result.about, run.summary
     probe, sizes = record.settings["probe"], dict(run.result["rows"]["tested_as"].value_counts().iter_rows())
-    layer = name_of(summary.headline)
-    if summary.headline == "layer_auto":
-        layer = "a layer that was chosen by cross-validation on the training rows alone"
     sentences = [
         f"The corpora were {listed([f'{name} ({sizes[name]:,} texts)' for name in summary.corpora], most=30)}.",
-        extraction_sentence(record, layer),
+        extraction_sentence(record, summary.headline),
         f"The probe was {kind_phrase(run.kind, probe['C'])}, with lies and truths weighted equally.",
         "It was fitted on all rows of its training set and applied unchanged to each other corpus, without the texts "
         "that it had been trained on.",

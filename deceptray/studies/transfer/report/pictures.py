@@ -6,6 +6,7 @@ import polars as pl
 from deceptray.probe.metrics import roc
 from deceptray.reporting.charts import Curve, CurveChart, Panel, Points, ScatterChart
 from deceptray.reporting.page import Figure, Row, Section
+from deceptray.reporting.wording import listed
 from deceptray.studies.transfer.report.comparisons import MOST_CURVES, MOST_PANELS
 from deceptray.studies.transfer.report.view import TransferView
 
@@ -26,7 +27,9 @@ def distributions(run: TransferView, scores: pl.DataFrame) -> Section | None:
     )
     if run.summary.control:
         reading += " If the control lies among the lies, no threshold catches them without accusing ordinary texts."
-    figure = Figure("scores", chart, f"Each panel is titled `trained on → tested on`. The probe is {run.probe}.")
+    trained = [cell["train"] for cell in run.featured()[:MOST_PANELS]]
+    training = trained[0] if len(set(trained)) == 1 else f"{listed(trained, most=MOST_PANELS)}, in the panels' order"
+    figure = Figure("scores", chart, f"A panel is a test corpus. The probe is {run.probe}, trained on {training}.")
     return Section(key="scores", title="The scores", figures=[figure], reading=reading)
 
 
@@ -43,7 +46,7 @@ def _distribution(run: TransferView, scores: pl.DataFrame, cell: Row) -> Panel:
     curves = []
     for name, values in series.items():
         curves.append(Curve(name, middles, 100 * np.histogram(values, edges)[0] / len(values), marked=unmarked))
-    return Panel(f"{cell['train']} → {cell['test']}", curves)
+    return Panel(cell["test"], curves)
 
 
 def roc_curves(run: TransferView, scores: pl.DataFrame) -> Section | None:
@@ -58,14 +61,16 @@ def roc_curves(run: TransferView, scores: pl.DataFrame) -> Section | None:
                 drawn = np.unique(np.linspace(0, len(accused) - 1, ROC_POINTS).round().astype(int))
                 curves.append(Curve(cell["train"], 100 * accused[drawn], 100 * caught[drawn]))
         if curves:
-            panels.append(Panel(f"Tested on {test}", curves))
+            panels.append(Panel(test, curves))
     if not panels:
         return None
     chart = CurveChart(panels, "Truths called lies, %", first=trained)
     return Section(
         key="roc",
         title="ROC curves",
-        figures=[Figure("roc", chart, "The percentage of lies that are caught. Each curve is one training set.")],
+        figures=[
+            Figure("roc", chart, "Lies caught, in percent. A panel is a test corpus, and a curve a training set.")
+        ],
         reading="Each point is one threshold. A probe that guesses runs along the diagonal, and a good one above.",
     )
 
