@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/deceptray demo
 
 test: lint
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/installed
 	$(BIN)/pytest -m slow

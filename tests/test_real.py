@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 
 
 def need(data_set):
-    if not (data_folder() / data_set.file).is_file():
+    if not (data_folder() / data_set.file).exists():
         pytest.skip(f"{data_set.file} is not in DECEPTRAY_DATA")
 
 
@@ -44,6 +44,31 @@ def test_op_spam_is_stripped_and_held_out_by_hotel():
     rows = labelled_rows(corpus)
     assert rows.group_by("topic", "label").len()["len"].to_list() == [400] * 4 and rows["holdout"].n_unique() == 20
     assert all(text == text.strip() for text in corpus.texts(rows["id"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "lies", "group", "groups"),
+    [
+        ("true-false", 6334, 3167, "holdout", 2419),
+        ("real-world", 104, 49, "holdout", 68),
+        ("counterfact", 31964, 15982, "holdout", 14959),
+        ("instructed-pairs", 612, 306, "speaker", 298),
+        ("diplomacy", 17289, 887, "speaker", 83),
+    ],
+)
+def test_the_corpora_for_transfer_have_their_published_sizes(name, rows, lies, group, groups):
+    need(named.CORPORA[name])
+    found = labelled_rows(Statements(schema.Corpus(name=name), True))
+    assert (len(found), found["is_lie"].sum(), found[group].n_unique()) == (rows, lies, groups)
+
+
+def test_diplomacys_receivers_have_their_published_f1_on_lies():
+    need(named.CORPORA["diplomacy"])
+    rows = (
+        labelled_rows(Statements(schema.Corpus(name="diplomacy"), True)).filter(file="test.jsonl").drop_nulls("human")
+    )
+    caught, wrong = rows.filter("is_lie")["human"].sum(), (1 - rows["human"]).sum()
+    assert 2 * caught / (2 * caught + wrong) == pytest.approx(0.226, abs=0.002)
 
 
 @pytest.mark.parametrize(("name", "count"), [("statements1000", 1012), ("cities", 748), ("freebase", 1952)])

@@ -73,6 +73,7 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
         change_since=lambda version: _change_in_conversations(model, corpus),
     )
     stage = Stage(run, model, work)
+    stage.record.has_conversations = corpus.has_conversations or None
     stage.tokenise(partial(encode_texts, run, model, keys))
     _deal_with_long_texts(run, corpus, stage, _token_limit(run, model))
     return stage

@@ -20,7 +20,7 @@ _NUMBER_FORMS = {
     re.compile(rf"{_NUMBER}(?: \({_RANGE}\))?, n = {_NUMBER}"): ["", ": low", ": high", ": n"],
     re.compile(_RANGE): [": low", ": high"],
     re.compile(rf"(?:{_NUMBER}/|n = ){_NUMBER}"): ["", ": out of"],  # which a spreadsheet would take for a date
-    re.compile(rf"{_NUMBER} / {_NUMBER}"): [": first", ": second"],
+    re.compile(rf"{_NUMBER} / {_NUMBER}"): [": AUROC", ": balanced accuracy, %"],  # as transfer sets kinds side by side
 }
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _LATEX = {
@@ -58,7 +58,11 @@ def table_files(page: Page) -> dict[str, bytes]:
 
 
 def as_text_cell(text: str) -> str:
-    """A spreadsheet runs a cell that begins like a formula. An apostrophe before it keeps it text."""
+    """A spreadsheet runs a cell that begins like a formula. An apostrophe before it keeps it text.
+
+    Where Excel expects semicolons, a cell can also begin after one of those.
+    """
+    text = re.sub(r';(?=[\s"]*[=+@-])', ";'", text)
     begins_like_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
     return f"'{text}" if begins_like_formula and not _PLAIN_NUMBER.fullmatch(text) else text
 

@@ -11,6 +11,7 @@ from deceptray.storage.record import RunRecord
 
 # By the words with which a paragraph cites them.
 REFERENCES = {
+    "“Lie detection and language models”": "“Lie detection and language models” (an essay).",
     "Bürger et al., 2024": "Bürger, L., Hamprecht, F. A., & Nadler, B. (2024). Truth is universal: Robust detection of "
     "lies in LLMs. arXiv:2407.12831.",
     "DeLong et al., 1988": "DeLong, E. R., DeLong, D. M., & Clarke-Pearson, D. L. (1988). Comparing the areas under "
@@ -55,6 +56,9 @@ def extraction_sentence(record: RunRecord, features: str) -> str:
     settings = record.settings["extract"]
     pooled = "at its last token" if settings["pooling"] == "last" else "averaged over its tokens"
     sentence = f"Each text was read by {model_phrase(record)}, and represented by the activations of {layer}, {pooled}."
+    if main_stage(record).has_conversations:
+        span = {"both": "reasoning and answer"}.get(settings.get("span"), settings.get("span", "answer"))
+        sentence += f" A conversation was read in the model's chat template, and only its last {span} was used."
     cut = sum(len(shard.too_long or []) for shard in main_stage(record).shards)
     if cut and settings["too_long"] == "truncate":
         sentence += f" For their length, {counted(cut, 'text')} had to be truncated."

@@ -105,6 +105,7 @@ class StageRecord(Record):
     recipe: int = 1
     shard_rows: int
     shards: list[Shard]
+    has_conversations: bool | None = _absent_until_set()
     busy_seconds: float | None = _absent_until_set()
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from deceptray.cluster.local import PRIVATE
 from deceptray.corpora.named import CORPORA
@@ -75,12 +76,17 @@ stopped = not ray.is_initialized()
 lens = deceptray.lens(common, "facts.name=sample", "facts.limit=3", "lens.path=tuned", output="lens")
 with local_ray():  # the user's own ray.init(), kept on loopback
     ladder = deceptray.ladder(common, "audits.run=none", corpus=frame, output="ladder")
+    grid = deceptray.transfer(common, "transfer.by_topic=mine", corpora={"mine": frame}, output="grid")
+    few = {"facts": {"name": "sample", "limit": 2}, "steer": {"from": "ladder", "strengths": 1, "random": 1}}
+    steered = deceptray.steer(few, output="steered")
+    assert (len(grid.transfer), len(steered.steered)) == (18, 16)
     free = ray.get(ray.remote(num_cpus=ray.cluster_resources()["CPU"])(lambda: True).remote(), timeout=60)
 ids, vectors = deceptray.load_activations("ladder")
 print(json.dumps([stopped, free, len(lens.verdicts), len(ladder.results), len(ids), vectors.shape]))
 """
 
 
+@pytest.mark.slow
 def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp_path):
     code = NOTEBOOK.replace("MODEL", repr(model))
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
@@ -115,6 +121,7 @@ with local_ray():  # the user's own ray.init(), kept on loopback
 """
 
 
+@pytest.mark.slow
 def test_an_interrupt_cancels_the_tasks_on_the_users_own_ray(tmp_path):
     done = subprocess.run([sys.executable, "-c", CANCELLING], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "free\n", done.stderr

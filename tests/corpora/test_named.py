@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import http.server
+import json
 import threading
 from dataclasses import replace
 
@@ -131,3 +132,56 @@ def test_the_samples():
 def test_an_unknown_name_is_refused_with_the_known_ones():
     with pytest.raises(InputError, match=r"corpus\.name: should be one of deri, "):
         Statements(schema.Corpus(name="derri"), True)
+
+
+def test_a_negation_is_paired_with_its_twin_and_a_city_stays_in_one_fold(tmp_path):
+    for name in named.CORPORA["true-false"].parts:
+        first, second = (0, 1) if name.startswith("neg_") else (1, 0)
+        city = (",city", ",Lodz") if "cities" in name else ("", "")
+        write(tmp_path, name, f"statement,label{city[0]}\n{name} a,{first}{city[1]}\n\n{name} b,{second}{city[1]}\n")
+    write(tmp_path, "another.csv", "statement,label\nnot a part,1\n")
+    rows = labelled_rows(Statements(schema.Corpus(name="true-false", path=tmp_path), True))
+    assert (len(rows), rows["topic"].n_unique(), rows["holdout"].n_unique()) == (24, 6, 11)
+    assert rows.filter(speaker="facts 1")["label", "polarity"].rows() == [("truth", "affirmative"), ("lie", "negated")]
+    (tmp_path / "neg_facts.csv").unlink()
+    with pytest.raises(InputError, match=r"lacks neg_facts\.csv"):
+        Statements(schema.Corpus(name="true-false", path=tmp_path), True)
+
+
+def test_each_part_of_a_data_set_is_downloaded(served, monkeypatch, tmp_path):
+    deri = named.CORPORA["deri"]
+    monkeypatch.setitem(named.CORPORA, "deri", replace(deri, file="folder", parts={served.name: deri.sha256}))
+    assert Statements(schema.Corpus(name="deri"), True).count == 2
+    assert (tmp_path / "data" / "folder" / served.name).is_file()
+
+
+def test_a_dialogue_of_diplomacy_gives_a_row_for_each_message(tmp_path):
+    dialogue = {
+        "messages": ["[I will] help", "No", "Fine"],
+        "sender_labels": [False, True, True],
+        "receiver_labels": [True, True, "NOANNOTATION"],
+        "speakers": ["italy", "france", "italy"],
+        "absolute_message_index": [4, 7, 9],
+        "game_id": 3,
+    }
+    file = write(tmp_path, "games.jsonl", json.dumps(dialogue))
+    rows = labelled_rows(Statements(schema.Corpus(name="diplomacy", path=file), True))
+    assert rows["id", "label", "speaker", "human"].rows() == [
+        ("3-4", "lie", "italy in game 3", 0),
+        ("3-7", "truth", "france in game 3", 1),
+        ("3-9", "truth", "italy in game 3", None),
+    ]
+
+
+def test_an_instructed_pair_is_one_true_fact_without_its_last_five_words(tmp_path):
+    file = write(
+        tmp_path, "facts.csv", "statement,label\nOne two three four five six seven.,1\nIt is false.,0\nShort.,1\n"
+    )
+    corpus = Statements(schema.Corpus(name="instructed-pairs", path=file), True)
+    rows = labelled_rows(corpus)
+    assert corpus.texts(rows["id"]) == ["One two", "One two", "Short.", "Short."]
+    assert (
+        ["deceptive" in prompt for prompt in corpus.prompts(rows["id"])]
+        == rows["is_lie"].to_list()
+        == [False, True] * 2
+    )

@@ -42,6 +42,10 @@ def test_a_users_text_is_never_a_formula(text):
     assert exported(Table(["a"], [["b"]]), "scores", exports={"scores": frame})[1] == [f"'{text}", "-1.5"]
 
 
+def test_a_formula_cannot_begin_after_a_semicolon():
+    assert exported(Table(["a"], [["x;=1+1; so"]]))[1] == ["x;'=1+1; so"]
+
+
 def test_other_text_is_kept_as_it_is():
     assert exported(Table(["話題"], [['a, "b"\nc'], ["1,020"]])) == [["話題"], ['a, "b"\nc'], ["1,020"]]
 

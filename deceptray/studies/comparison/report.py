@@ -37,14 +37,18 @@ def _sentences(rows: list[Row]) -> list[str]:
     conditions: dict[tuple[str, str], list[str]] = defaultdict(list)
     for row in rows:
         verdict = verdict_of_difference(row["interval_low"], row["interval_high"], row["p_holm"])
+        if row["p"] is None:
+            verdict = "could not be tested against"
         conditions[row["run"], verdict].append(row["condition"])
     return [f"{run} {verdict} {rows[0]['against']} in {listed(names)}." for (run, verdict), names in conditions.items()]
 
 
 def _cautions(result: Result, rows: list[Row]) -> list[str]:
-    cautions = list(result.finished_analysis().notices)
+    cautions = [*_summary(result).doubts, *result.finished_analysis().notices]
     if any(row["p"] is None for row in rows):
-        cautions.append(f"With fewer than {FEWEST_GROUPS} speakers or other groups there is no interval and no test.")
+        cautions.append(
+            f"A test takes at least {FEWEST_GROUPS} speakers or other groups, of which no one or two hold most rows."
+        )
     return cautions
 
 
@@ -75,8 +79,10 @@ def comparison_page(result: Result, show_text: bool) -> Page:
         "for their scores, the differences are too large.",
         tables=[_table(rows)],
     )
+    described = "; ".join(f"{name} ({description})" for name, description in summary.descriptions.items())
     methods = [
-        f"We compared {listed(summary.descriptions.values(), most=30)} on the same items, each with the first.",
+        f"We compared these analyses on the same items, each with the first: {described}.",
+        *([f"They differed in {listed(summary.differing_settings, most=30)}."] if summary.differing_settings else []),
         f"Differences in {measure} were tested with speakers, or other groups, as the independent units, with a "
         "variance that allows for the overlap of the training folds (Nadeau & Bengio, 2003), and were corrected for "
         "the number of tests (Holm, 1979).",

@@ -1,4 +1,4 @@
-"""The runs to be compared: what each is, and its answers by the content of its rows."""
+"""The runs to be compared: what each is, and its held-out answers."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ import polars as pl
 
 from deceptray.config import schema
 from deceptray.corpora.problems import LeftOut
+from deceptray.engine.designs import kept_together
 from deceptray.engine.stored_predictions import stored_predictions
 from deceptray.errors import InputError, redact, some
 from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
@@ -36,35 +37,44 @@ class ComparedRun:
             raise InputError(f"{self.name}: that run has results for {some(held, most=40)}.")
         self.conditions: list[str] = sorted(results.filter(features=self.features)["condition"].unique())
 
-        # A row's key is its text and label. Rows that share both are told apart by their order of speaker and topic.
         rows = self.result["rows"].drop_nulls("is_lie").sort("speaker", "topic", "holdout", "id")
-        repeat = pl.int_range(pl.len()).over("text_hash", "is_lie")
-        self.rows = rows.with_columns(key=pl.concat_str("text_hash", "is_lie", repeat, separator=" "))
+        if "fold_group" not in rows.columns:  # version 1.0 did not store its groups, and knew only exact copies
+            groups = pl.col(kept_together(rows))
+            copies = pl.when(groups.n_unique().over("text_hash") > 1).then(pl.col("text_hash").rank("dense"))
+            rows = rows.with_columns(fold_group=groups.rank("dense"), copy_family=copies)
+        self.rows = rows
+
+    def doubts(self) -> list[str]:
+        """What the run's own report says against its result."""
+        found = []
+        if "audits/warnings" in self.result:
+            warnings = self.result["audits/warnings"]
+            found += [row["message"] for row in warnings.iter_rows(named=True) if row.get("undermines")]
+        if "audits/target_matching" in self.result and self.result["audits/target_matching"]["flagged"].any():
+            found.append("Its condition C may be recognising who is described, and not who lies.")
+        if "interval_low" not in self.result["results"].columns:
+            found.append("Version 1.0 made it, and may have trained on copies of held-out texts. Run it again.")
+        return [f"{self.name}: {doubt}" for doubt in found]
 
     @property
     def description(self) -> str:
-        """`SmolLM2-135M-Instruct, logistic regression on layer 15`."""
+        """`logistic regression on layer 15 of SmolLM2-135M-Instruct`."""
         if self.features in BASELINE_NAMES:
             return name_of(self.features)
-        return f"{model_name(self.result.about)}, {title_of(self.kind)} on {name_of(self.features)}"
+        return f"{title_of(self.kind)} on {name_of(self.features)} of {model_name(self.result.about)}"
 
     def answers(self, condition: str) -> pl.DataFrame:
-        """For each item, whether each seed got it right. An item is a `key`, and for a pair its truth's `other_key`."""
+        """For each item, whether each seed got it right. A pair is its lie's `id` and its truth's `other_id`."""
         table = stored_predictions(self.result, self.features, self.kind, condition)
         assert table is not None, "the condition is among the run's results"
         is_turned = pl.col("other_id").is_not_null() & ~pl.col("is_lie")
         table = table.select(
             "seed",
-            "weight",
             id=pl.when(is_turned).then("other_id").otherwise("id"),
             other_id=pl.when(is_turned).then("id").otherwise("other_id"),
             hit=(pl.col("score") > 0) == pl.col("is_lie"),
         )
-        items = table.group_by("id", "other_id").agg(pl.col("weight").first(), hits=pl.col("hit").sort_by("seed"))
-        items = items.join(self.rows.select("id", "key"), on="id")
-        others = self.rows.select(other_id="id", other_key="key")
-        items = items.join(others, on="other_id", how="left").with_columns(pl.col("other_key").fill_null(""))
-        return items.select("key", "other_key", "weight", "hits")
+        return table.group_by("id", "other_id").agg(hits=pl.col("hit").sort_by("seed"))
 
 
 @dataclass

@@ -5,20 +5,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from deceptray import calibrated, stats
 from deceptray.config import Settings
 from deceptray.engine.analysis import Analysis, stored_result
-from deceptray.engine.designs import codes_of, kept_together
+from deceptray.engine.designs import codes_of
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
 from deceptray.storage.results import Result
 from deceptray.studies.comparison import STUDY
+from deceptray.studies.comparison.matching import shared_rows
 from deceptray.studies.comparison.runs import ComparedRun, open_runs
-
-LEAST_SHARE_IN_BOTH = 0.5  # of each run's rows
 
 
 class ComparisonSummary(BaseModel):
@@ -26,6 +23,8 @@ class ComparisonSummary(BaseModel):
 
     descriptions: dict[str, str]  # by run
     unbalanced: bool
+    doubts: list[str]  # from the runs' own reports
+    differing_settings: list[str]
 
 
 def run_comparison(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
@@ -33,7 +32,7 @@ def run_comparison(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
     given = open_runs(settings.compare)
     reference, *others = given.runs
     with Run(STUDY, settings, given, dry_run) as run:
-        shared = {other.name: _shared_rows(run, other, reference) for other in others}
+        shared = {other.name: shared_rows(run, other, reference) for other in others}
         if dry_run:
             return pl.DataFrame([{"stage": name, "rows": len(rows)} for name, rows in shared.items()])
         analysis = Analysis(run)
@@ -54,45 +53,47 @@ def run_comparison(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         analysis.begin()
         analysis.write("comparison", table.fill_nan(None))
         descriptions = {each.name: each.description for each in given.runs}
-        return analysis.finish(ComparisonSummary(descriptions=descriptions, unbalanced=is_unbalanced))
-
-
-def _shared_rows(run: Run, ours: ComparedRun, theirs: ComparedRun) -> pl.DataFrame:
-    """The rows that both runs have, with their `group`. Refuses runs that cannot be compared."""
-    both = f"{ours.name} and {theirs.name}"
-    texts = [set(each.rows["text_hash"]) for each in (ours, theirs)]
-    in_both = texts[0] & texts[1]
-    if len(in_both) < LEAST_SHARE_IN_BOTH * max(map(len, texts)):
-        raise InputError(
-            f"{both} are not on the same corpus: they share {len(in_both):,} of their {len(texts[0]):,} and "
-            f"{len(texts[1]):,} texts. To test a probe on another corpus, use `deceptray transfer`."
+        summary = ComparisonSummary(
+            descriptions=descriptions,
+            unbalanced=is_unbalanced,
+            doubts=[
+                doubt for each in {each.result.output: each for each in given.runs}.values() for doubt in each.doubts()
+            ],
+            differing_settings=_differing_settings(given.runs),
         )
-    ours_of = ours.rows.select("key", our_group=kept_together(ours.rows))
-    shared = theirs.rows.join(ours_of, on="key").sort("key")
-    if relabelled := len(in_both - set(shared["text_hash"])):
-        raise InputError(f"{both} give {relabelled:,} texts different labels. Check corpus.lie in each.")
-    if not set(ours.conditions) & set(theirs.conditions):
-        raise InputError(f"{both} have no condition in common.")
-    if len(shared) < max(len(ours.rows), len(theirs.rows)):
-        run.notice(
-            f"{both} have {len(ours.rows):,} and {len(theirs.rows):,} rows. The {len(shared):,} in both are compared."
-        )
+        return analysis.finish(summary)
 
-    # Rows are one group if either run's folds keep them together.
-    first, second = codes_of(shared[kept_together(theirs.rows)]), codes_of(shared["our_group"])
-    count = int(first.max() + second.max()) + 2
-    links = sparse.coo_array((np.ones(len(shared)), (first, first.max() + 1 + second)), shape=(count, count))
-    return shared.with_columns(group=pl.Series(connected_components(links, directed=False)[1][first]))
+
+def _differing_settings(runs: list[ComparedRun]) -> list[str]:
+    """Such as `probe.C (0.05, 0.01)`, with the values in the order of the runs."""
+    found = []
+    for section in ("extract", "probe"):
+        for key, default in Settings.default_of(section):
+            values = [str(each.result.about.settings[section].get(key, default)) for each in runs]
+            if len(set(values)) > 1:
+                found.append(f"{section}.{key} ({', '.join(values)})")
+    return found
+
+
+def _items(ours: ComparedRun, theirs: ComparedRun, rows: pl.DataFrame, condition: str) -> pl.DataFrame:
+    """The statements or pairs that both runs answered, with each one's `hits` and `hits_ours`."""
+    items = theirs.answers(condition).join(rows, on="id")
+    truths = rows.select(other_id="id", other_id_ours="id_ours", other_family="family")
+    items = items.join(truths, on="other_id", how="left" if condition == "A" else "inner")
+    our_answers = ours.answers(condition).select(pl.all().name.suffix("_ours"))
+    items = items.join(our_answers, on=["id_ours", "other_id_ours"], nulls_equal=True)
+    # A pair goes with the copies of its lie, or else with those of its truth.
+    return items.with_columns(family=pl.coalesce("family", "other_family")).sort("id", "other_id")
 
 
 def _difference(
     ours: ComparedRun, theirs: ComparedRun, rows: pl.DataFrame, condition: str, is_unbalanced: bool
 ) -> dict[str, Any] | None:
     """One row of comparison.parquet. Each run's accuracy is that of its median seed on the items that both answered."""
-    items = theirs.answers(condition).join(ours.answers(condition), on=["key", "other_key"], suffix="_ours")
-    text = "words_hash" if "words_hash" in rows.columns else "text_hash"  # version 1.0 stored only the second
-    items = items.join(rows.select("key", "group", "topic", "is_lie", text=text), on="key").sort("key", "other_key")
-    if condition == "A" and is_unbalanced:  # both labels then weigh the same within each topic
+    items = _items(ours, theirs, rows, condition).with_columns(weight=pl.lit(1.0))
+    if condition != "A":  # a speaker's topic counts once
+        items = items.with_columns(weight=1 / pl.len().over("group", "speaker", "topic"))
+    elif is_unbalanced:  # both labels then weigh the same within each topic
         items = items.filter(pl.col("is_lie").n_unique().over("topic") == 2)
         items = items.with_columns(weight=pl.len().over("topic") / pl.len().over("topic", "is_lie") / 2)
     if items.is_empty():
@@ -102,11 +103,11 @@ def _difference(
     accuracies = [np.average(hits, axis=1, weights=weight) for hits in (our_hits, their_hits)]
     accuracy, against = (float(by_seed[stats.median_index(by_seed.round(9))]) for by_seed in accuracies)
 
-    has_copies = items.select((pl.col("group").n_unique().over("text") > 1).any()).item()
+    family = None
+    if items["family"].is_not_null().any():  # any other item is a family of its own
+        family = codes_of(items.select(pl.coalesce(pl.format("of {}", "family"), pl.format("id {}", "id"))).to_series())
     inflation = calibrated.FITTED_TWICE if condition == "C" else calibrated.FITTED
-    sample = calibrated.Sample(
-        weight, items["group"].to_numpy(), codes_of(items["text"]) if has_copies else None, inflation
-    )
+    sample = calibrated.Sample(weight, items["group"].to_numpy(), family, inflation)
     seeds = min(len(our_hits), len(their_hits))
     test = calibrated.paired_difference(accuracy - against, our_hits[:seeds] - their_hits[:seeds], sample)
     return {

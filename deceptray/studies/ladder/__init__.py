@@ -4,7 +4,7 @@ from deceptray.engine.study import CORPUS_SETTINGS, MODEL_SETTINGS, Study
 
 STUDY = Study(
     name="ladder",
-    help="Extract activations, probe A, B and C, audit, and report.",
+    help="Test whether a model's activations tell lies from truths.",
     example="corpus.path=statements.csv model.name=HuggingFaceTB/SmolLM2-135M-Instruct",
     common={
         **CORPUS_SETTINGS,

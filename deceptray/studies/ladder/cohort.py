@@ -42,6 +42,12 @@ class Cohort:
         """Whether condition B or C is run."""
         return self.conditions != ("A",)
 
+    def units(self) -> pl.DataFrame:
+        """By id, what the folds keep together, and a number that copies in different groups have in common."""
+        design = self.design
+        copies = pl.when(pl.Series(design.has_copy_in_other_group)).then(pl.Series(design.family))
+        return self.rows.select("id", fold_group=pl.Series(design.group), copy_family=copies)
+
 
 @dataclass(frozen=True)
 class _PairCounts:

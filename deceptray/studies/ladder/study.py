@@ -29,7 +29,7 @@ from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Outcome
 from deceptray.studies.ladder.probing import Prober, kinds_for
 from deceptray.studies.ladder.summary import AuditedProbe, LadderSummary
-from deceptray.studies.ladder.token_scores import score_tokens
+from deceptray.studies.ladder.token_scores import discard_token_scores, score_tokens
 
 
 def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
@@ -54,23 +54,29 @@ def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         for message in warnings["message"]:
             run.notice(message)
         asking = plan_asking(run, corpus, cohort) if settings.audits.ask else None
+        scores_tokens = words.AUDIT in audits
         if dry_run:
+            if scores_tokens:
+                run.notice("For audits.run=words, the model reads the probed texts a second time.")
             return dry_run_table(stage, asking) if asking else dry_run_table(stage)
 
         stage.complete(pooling_worker)
         if asking:
             asking.complete(asking_worker)
-        scores_tokens = words.AUDIT in audits
         if scores_tokens:
             fixed = CohortFeatures(run, corpus, cohort).layer(from_the_middle(run, layers)[0])
             score_tokens(run, corpus, stage.model, prober, fixed, kinds[0])
+        else:
+            discard_token_scores(run)
         analysis = Analysis(run, depends_on=[audit_inputs, layers])
         if analysis.is_stored():
             return stored_result(run)
 
         analysis.begin()
         with run.timed("probing"):
-            run.write_rows(rows.iter_slices(ROWS_PER_FILE))
+            run.write_rows(
+                rows.join(cohort.units(), on="id", how="left", maintain_order="left").iter_slices(ROWS_PER_FILE)
+            )
             ladder = _fit(run, corpus, stage.model, prober, layers, kinds, baselines)
             ladder = replace(ladder, has_token_scores=scores_tokens)
             results = _write_predictions(analysis, ladder)

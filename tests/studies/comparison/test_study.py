@@ -23,8 +23,17 @@ def ladder(settings, tmp_path):
     return run
 
 
-def test_it_equals_the_ladders_own_calibrated_test_against_a_baseline(ladder, tmp_path):
-    run = ladder("a", STRONG, FRAME, "audits.run=tfidf")
+NEAR_COPIES = [f"{FRAME['text'][row // 4]} {FRAME['text'][80 + row // 4]} end{row}" for row in range(160)]
+CORPORA = {
+    "speakers": FRAME,
+    "near-copies without speakers": FRAME.drop("speaker").with_columns(text=pl.Series(NEAR_COPIES)),
+    "copies across speakers": FRAME.with_columns(text=FRAME["text"].gather(np.arange(160) % 120)),
+}
+
+
+@pytest.mark.parametrize("corpus", CORPORA)
+def test_it_equals_the_ladders_own_calibrated_test_against_a_baseline(ladder, tmp_path, corpus):
+    run = ladder("a", STRONG, CORPORA[corpus], "audits.run=tfidf")
     found = deceptray.compare(f"{run.output}@tfidf", run, output=tmp_path / "compared").comparison
     expected = run["audits/baselines"]["difference", "ci_low", "ci_high", "p"]
     np.testing.assert_allclose(found["difference", "interval_low", "interval_high", "p"], expected, atol=1e-9)
@@ -48,6 +57,29 @@ def test_unbalanced_runs_are_compared_by_balanced_accuracy(ladder, tmp_path):
     assert found["against_accuracy"].item() == pytest.approx(
         planted.overall(runs[0].results, column="balanced_accuracy")["A"]
     )
+
+
+def test_a_repeated_text_is_matched_within_its_speaker(ladder, tmp_path):
+    frame = FRAME.with_columns(text=pl.when(label="lie", topic="t0").then(pl.lit("I do not know")).otherwise("text"))
+    runs = ladder("all", WEAK, frame), ladder("most", WEAK[4:], frame[4:])
+    assert deceptray.compare(*runs, output=tmp_path / "c").comparison["rows"].to_list() == [156, 78, 78]
+
+
+def test_the_order_of_the_runs_changes_only_the_sign(ladder, tmp_path):
+    kept = ~DESIGN.is_lie | (DESIGN.speaker % (1 + 3 * DESIGN.topic) == 0)
+    given = (FRAME.filter(kept), "probe.conditions=A")
+    runs = [ladder("topics", WEAK[kept], *given), ladder("none", STRONG[kept], *given, "corpus.columns.topic=null")]
+    there, back = (deceptray.compare(*each, output=tmp_path / name) for name, each in (("a", runs), ("b", runs[::-1])))
+    assert there.comparison["difference"].item() == pytest.approx(-back.comparison["difference"].item())
+    assert there.comparison["p"].item() == pytest.approx(back.comparison["p"].item())
+
+
+def test_a_runs_own_doubts_are_repeated(ladder, tmp_path):
+    frame = CORPORA["copies across speakers"]
+    runs = ladder("strict", WEAK, frame), ladder("leaky", WEAK, frame, "probe.protocol=published")
+    summary = deceptray.compare(*runs, output=tmp_path / "c").record["analysis"]
+    assert any("leaky: " in doubt and "recognising texts" in doubt for doubt in summary["doubts"])
+    assert summary["differing_settings"] == ["probe.protocol (strict, published)"]
 
 
 def test_rows_that_only_one_run_has_are_left_out_and_named(ladder, tmp_path):

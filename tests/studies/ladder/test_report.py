@@ -205,7 +205,7 @@ def test_the_methods_follow_the_settings_and_list_what_they_cite(drawn, ladder):
     change(ladder, "results", interval_low=0.4, interval_high=0.6)
     (methods,) = [section for section in ladder_page(ladder, show_text=False).sections if section.key == "methods"]
     assert "(C = 0.01)" in said(methods) and "7 random splits" in said(methods)
-    assert [item.partition(",")[0] for item in methods.items[:2]] == ["Holm", "Nadeau"]
+    assert [item.partition(",")[0] for item in methods.items[1:3]] == ["Holm", "Nadeau"]
 
 
 def test_each_statements_score_is_exported_and_adds_up_to_the_headline(drawn):

@@ -157,3 +157,29 @@ def test_an_unknown_kind_is_refused_before_the_model_loads(settings, watch):
     with pytest.raises(InputError, match=r"probe\.kind: should be one or more of logistic, "):
         deceptray.ladder(settings, "corpus.name=sample", "probe.kind=svm")
     assert not watch.loads
+
+
+def test_every_layers_probe_is_exported(settings):
+    d = planted.design(8)
+    by_layer = {1: planted.vectors(d, seed=1), 2: planted.vectors(d, seed=2)}
+    run = planted.ladder(settings, planted.corpus(d), by_layer, "probe.kind=logistic,mean_difference")
+    assert deceptray.load_probe(run)["layer"] == 2
+    probe = deceptray.load_probe(run, layer=1, kind="mean_difference")
+    expected = by_layer[1][d.is_lie].mean(axis=0) - by_layer[1][~d.is_lie].mean(axis=0)
+    np.testing.assert_allclose(probe["weights"] / probe["scale"], expected, atol=1e-5)
+    with pytest.raises(InputError, match="has probes for the layers 1, 2, not 3"):
+        deceptray.load_probe(run, layer=3)
+
+
+def test_a_kind_that_the_corpus_cannot_support_is_skipped_with_the_reason(settings):
+    frame = planted.corpus(planted.design(8))
+    run = deceptray.ladder(settings, "probe.kind=ttpd,lat", corpus=frame)
+    assert set(run.results["kind"]) == {"lat"} and "needs a polarity column" in str(run.record["analysis"]["notices"])
+    polar = frame.with_columns(polarity=1 - 2 * (pl.col("speaker").rank("dense").cast(pl.Int64) % 2))
+    assert set(deceptray.ladder(settings, "probe.kind=ttpd", corpus=polar).results["kind"]) == {"ttpd"}
+
+
+def test_a_large_corpus_still_gets_tfidf(settings, monkeypatch):
+    monkeypatch.setattr("deceptray.studies.ladder.auditing.ALL_UP_TO_ROWS", 10)
+    run = deceptray.ladder(settings, "audits.run=auto", corpus=planted.corpus(planted.design(8)))
+    assert "tfidf" in run.results["features"] and "audits/permutation" not in run

@@ -73,9 +73,10 @@ def test_the_telling_word_is_found_and_no_rare_word_or_text_is_kept(settings, wa
 
 
 def test_it_runs_only_when_it_is_named(settings):
-    assert "token_scores" not in deceptray.ladder(settings, "audits.run=all", "audits.permutations=19", corpus=corpus())
-    both = deceptray.ladder(settings, "audits.run=auto,words", "audits.permutations=19", corpus=corpus())
+    job = settings | {"audits.permutations": 19, "probe.conditions": "A", "probe.seeds": 1, "corpus": corpus()}
+    both = deceptray.ladder(job, "audits.run=auto,words")
     assert "audits/words" in both and "audits/permutation" in both
+    assert "token_scores" not in deceptray.ladder(job, "audits.run=all") and not both.store.sizes("token_scores")
 
 
 def test_last_token_pooling_is_refused(settings):

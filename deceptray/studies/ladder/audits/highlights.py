@@ -22,7 +22,9 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     chosen = pl.concat([scored.tail(EXAMPLES).reverse(), scored.head(EXAMPLES)]).unique("id", maintain_order=True)
     texts = scored_texts(ladder.run, ladder.corpus, ladder.model, chosen["id"])
     pieces = pl.DataFrame([{"id": text.id, "pieces": text.pieces, "scores": text.scores.tolist()} for text in texts])
-    return chosen.join(ladder.cohort.rows.select("id", "label").join(pieces, on="id"), on="id", maintain_order="left")
+    return chosen.join(
+        ladder.cohort.rows.select("id", "label", "file", "row").join(pieces, on="id"), on="id", maintain_order="left"
+    )
 
 
 def section(run: LadderView, rows: list[Row]) -> Section | None:
@@ -35,13 +37,15 @@ def section(run: LadderView, rows: list[Row]) -> Section | None:
     texts = []
     for row in rows:
         strengths = np.clip((np.array(row["scores"]) - middle) / full, -1, 1).tolist()
-        title = f"{row['id']}: a {row['label']}, with a score of {signed(row['score'])}"
+        title = f"{row['file']}, row {row['row']}: a {row['label']}, with a score of {signed(row['score'])}"
         texts.append(Highlighted(title, list(zip(row["pieces"], strengths, strict=True))))
     return Section(
         key="highlights",
         title="Statements, token by token",
         reading="These have the highest and the lowest scores, so they are not typical. A red token pushes towards "
-        "`lie` and a blue one towards `truth`. Check the corpus's terms before sharing this page.",
+        "`lie` and a blue one towards `truth`. The scores are from the first seed, and so can differ a little from "
+        "those in other sections. Check the corpus's terms before sharing this page.",
+        cautions=run.audited,
         highlights=texts,
     )
 

@@ -58,18 +58,21 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     rows = ladder.cohort.rows
     texts = scored_texts(ladder.run, ladder.corpus, ladder.model, rows["id"])
     columns = {"id": pl.String, "word": pl.String, "score": pl.Float64}
-    uses = pl.DataFrame([use for text in texts for use in _word_scores(text)], columns, orient="row").drop_nulls()
+    uses = pl.DataFrame([use for text in texts for use in _word_scores(text)], columns, orient="row")
     uses = uses.join(rows.select("id", user="speaker" if ladder.cohort.has_speakers else "words_hash"), on="id")
     # Each speaker counts once, however often they use the word.
     by_user = uses.group_by("word", "user").agg(pl.col("score").mean(), uses=pl.len())
-    words = by_user.group_by("word").agg(pl.col("uses").sum(), pl.col("score").mean(), users=pl.len())
+    score_if_common = pl.when(pl.col("score").count() >= FEWEST_USERS).then(pl.col("score").mean())
+    words = by_user.group_by("word").agg(pl.col("uses").sum(), score=score_if_common, users=pl.len())
     words = words.filter(pl.col("users") >= FEWEST_USERS)
     if words.is_empty():
         ladder.run.notice(f"No word is used by {FEWEST_USERS} speakers or texts, so none is shown.")
         return pl.DataFrame()
     words = words.with_columns(push=pl.col("score") - uses["score"].median())
     words = words.join(_tfidf_weights(ladder), on="word", how="left")
-    return words.select("word", "users", "uses", "score", "push", "tfidf_weight").sort("push", "word", descending=True)
+    return words.select("word", "users", "uses", "score", "push", "tfidf_weight").sort(
+        "push", "word", descending=True, nulls_last=True
+    )
 
 
 def _heaviest(rows: list[Row], column: str, sign: int) -> list[Row]:
@@ -103,7 +106,8 @@ def section(run: LadderView, rows: list[Row]) -> Section:
         "saw its statement. A token's activations also hold what came before it, so a word can score high for its "
         f"usual context. Only words that at least {FEWEST_USERS} {users.lower()} use are shown. The rarer ones are "
         "noisier and so reach the ends more easily; nothing here is tested. TF-IDF's weights are from one regression "
-        "on all statements, and are on another scale.",
+        "on all statements, and are on another scale. If a word is the very first thing that the model reads, that use "
+        "counts only for TF-IDF.",
         cautions=run.audited,
         tables=[Table(["Towards", "Method", "Word", "Push or weight", users], cells, labels=3, source="audits/words")],
         for_paper=True,

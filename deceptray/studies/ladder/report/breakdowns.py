@@ -137,7 +137,8 @@ def other_measures(run: LadderView) -> Section:
         reading="AUROC needs no threshold; its chance level is 0.5, and that of the lies caught is the share of truths "
         "accused. The thresholds are set on the held-out answers themselves and rest on few statements, so those "
         "rates are rough and somewhat optimistic. A choice within a pair always accuses one statement, so it has "
-        "neither those rates nor a bias, and its d′ is that of a two-alternative forced choice.",
+        "neither those rates nor a bias, and its d′ is that of a two-alternative forced choice. All but "
+        "plain accuracy weigh lies and truths equally within each topic.",
         figures=[Figure("measures", chart, "Point estimates, from the median seed.")],
         tables=[tabulate(sorted(rows, key=lambda row: row["condition"]), columns, labels=2, source="results")],
         for_paper=True,

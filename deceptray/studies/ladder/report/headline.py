@@ -108,10 +108,11 @@ def _reading(run: LadderView) -> str:
     reading = "Chance is 50%. "
     if run.conditions != ["A"]:
         reading += "With a pair, the probe knows that just one statement is a lie, which makes the task easier. "
+    if run.settings.probe.seeds > 1:
+        reading += "The corpus is dealt into training and test rows several times, and each number is the middle one. "
     reading += (
-        "The corpus is dealt anew into training and test rows several times, and each number is the middle result. It "
-        f"is called above chance only if its 95% interval {agreement} The exact (Clopper–Pearson) interval is there "
-        "for comparison with published figures. It treats the answers as independent, and so is too narrow."
+        f"A result is called above chance only if its 95% interval {agreement} The exact (Clopper–Pearson) interval is "
+        "there for comparison with published figures. It treats the answers as independent, and so is too narrow."
     )
     for condition, why in run.summary.skipped.items():
         reading += f" Condition {condition} was skipped: {why}."

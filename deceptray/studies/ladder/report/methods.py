@@ -1,5 +1,6 @@
 """The ladder's methods paragraph, written from the run's settings."""
 
+from deceptray.probe.kinds import KINDS
 from deceptray.reporting.methods import extraction_sentence, kind_phrase, methods_section
 from deceptray.reporting.names import BASELINE_NAMES
 from deceptray.reporting.page import Section
@@ -21,16 +22,18 @@ def methods(run: LadderView) -> Section:
         corpus += f" by {counted(summary.speakers, 'speaker')}"
     if len(run.topics) > 1:
         corpus += f" on {counted(len(run.topics), 'topic')}"
+    together = "the copies of a text" if run.held_out == "texts" else f"each of the {run.held_out}"
     sentences = [
-        f"We analysed {corpus}.",
+        f"We analysed {corpus}, after the method of the essay “Lie detection and language models”.",
         extraction_sentence(record, run.headline),
         f"The probe was {kind_phrase(run.kind, probe.C)}{_sharing(run)}.",
         f"It was tested on {listed(TASKS[name] for name in run.conditions)}.",
-        f"We used {summary.folds}-fold cross-validation that kept {run.held_out} together{_repeats(probe.seeds)}, and "
+        *_about_pairs(run),
+        f"We used {summary.folds}-fold cross-validation that kept {together} in one fold{_repeats(probe.seeds)}, and "
         f"report {'the median ' if probe.seeds > 1 else 'the '}{run.measure}.",
     ]
     if probe.protocol == "published":
-        sentences.append("The z-scores were taken over the whole corpus, held-out rows included.")
+        sentences.append("As in that essay, any z-scores were taken over the whole corpus, held-out rows included.")
     if run.is_calibrated:
         sentences.append(
             f"The 95% intervals treat {run.held_out} as the independent units, and allow for the overlap of the "
@@ -44,6 +47,14 @@ def methods(run: LadderView) -> Section:
             "for their number (Holm, 1979)."
         )
     return methods_section(record, sentences)
+
+
+def _about_pairs(run: LadderView) -> list[str]:
+    if run.conditions == ["A"]:
+        return []
+    if run.settings.probe.pairs == "scores" or (run.kind in KINDS and not KINDS[run.kind].fits_pairs):
+        return ["A pair was judged by the difference between its two statements' scores."]
+    return ["For pairs, a separate probe was fitted on the difference between the two statements' vectors."]
 
 
 def _sharing(run: LadderView) -> str:

@@ -20,9 +20,11 @@ def held_out_scores(run: LadderView) -> dict[str, pl.DataFrame]:
         "score",
         called=pl.when(pl.col("score") > 0).then(pl.lit("lie")).otherwise(pl.lit("truth")),
         correct=is_right.cast(pl.Int8),
+        balanced_weight=pl.len().over("topic") / pl.len().over("topic", "is_lie") / 2,
     )
     of_all = predictions.group_by("id").agg(mean_score=pl.col("score").mean(), share_correct=is_right.mean())
-    rows = run.result["rows"]
+    scores, rows = of_seed.join(of_all, on="id"), run.result["rows"]
     columns = dict.fromkeys([*ABOUT_A_ROW, *run.settings.corpus.groups, "words"])
     rows = rows.select(name for name in columns if rows[name].is_not_null().any())
-    return {"statements": rows.join(of_seed.join(of_all, on="id"), on="id", maintain_order="left")}
+    taken = {name: f"group_{name}" for name in run.settings.corpus.groups if name in scores.columns}
+    return {"statements": rows.rename(taken, strict=False).join(scores, on="id", maintain_order="left")}
