@@ -47,6 +47,7 @@ def load_lens(options: LensOptions, job: Job, pool: Pool) -> tuple["Lens", "Enco
     network = load_network(job.spec, job.dtype, pool, with_head=True)
     if onednn.is_faster(network):
         onednn.use_for_projections(network)
+        onednn.use_for_head(network)
     encoder, shape = Encoder(job.spec), network.shape
     with quiet_transformers():  # some tokenizers remark on their settings when they first decode
         encoder.tokenizer.decode([0])

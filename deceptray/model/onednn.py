@@ -20,11 +20,15 @@ def is_faster(network: Network) -> bool:
 
 
 def use_for_projections(network: Network) -> None:
-    """Send the blocks' projections and the output head through oneDNN. The network can no longer be trained."""
+    """Send the blocks' projections through oneDNN. The network can no longer be trained."""
     for name, layer in network.blocks.named_modules():
         if type(layer) is nn.Linear and name.rpartition(".")[2] in PROJECTIONS:
             layer.weight = nn.Parameter(_packed(layer.weight), requires_grad=False)
             layer.forward = partial(_linear, layer.weight, layer.bias)  # type: ignore[method-assign]
+
+
+def use_for_head(network: Network) -> None:
+    """The same for the output head. The network's modules can no longer be copied, as pooling's lanes need."""
     head = network.model.get_output_embeddings()
     if type(head) is nn.Linear:
         # The head also keeps its plain weight, which is often the embedding table too.

@@ -95,6 +95,7 @@ def ragged_corpora(draw):
         if values := draw(st.integers(0, most)):
             columns[name] = rng.integers(values + (name != "topic"), size=count)
     vectors = rng.normal(size=(count, draw(st.sampled_from([1, 4, 80]))))
+    columns["polarity"] = rng.choice([-1, 1], count)
     return pl.DataFrame(columns), vectors.round(draw(st.sampled_from([0, 6])))
 
 
@@ -109,7 +110,9 @@ def results_or_reject(vectors, rows, kind):
 def test_accuracies_and_their_intervals_lie_within_0_and_1(corpus, kind):
     rows, vectors = corpus
     results = results_or_reject(vectors, rows, kind)
-    shares = results.select(pl.selectors.float() - pl.selectors.by_name("correct")).to_numpy()
+    shares = results.select(
+        pl.selectors.float() - pl.selectors.by_name("correct", "d_prime", "response_bias")
+    ).to_numpy()
     assert np.nanmin(shares) >= 0 and np.nanmax(shares) <= 1 + 1e-9
     assert results["accuracy"].is_not_null().all() and (results["correct"] <= results["total"]).all()
 

@@ -25,8 +25,10 @@ def sentences(run: SteeringView) -> list[str]:
             continue
         row = weakest or max(tested, key=lambda row: row[aim])
         random = [each[aim] for each in run.controls(row, random=True)]
+        interval = span(row[f"{aim}_low"], row[f"{aim}_high"])
         numbers = (
-            f"the model {DOES[condition]} {rate(row, aim)}% of {counted(run.known, 'known fact')}, against "
+            f"the model {DOES[condition]} {percent(row[aim])}% of {counted(run.known, 'known fact')} (95% interval "
+            f"{interval}), against "
             f"{percent(run.plain[condition][aim])}% without steering"
         )
         if random:

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from deceptray.studies.lens import verdicts as module
+from deceptray.completions import verdicts as module
 
 
 def judged_choices(said, answers="yes"):
