@@ -52,6 +52,7 @@ TERMS = [
     Term("Entropy", r"[Ee]ntropy", "how unsure a prediction is. It is 0 when one token is certain."),
     Term("KL divergence", r"KL", "how far one prediction is from another. It is 0 when they are the same."),
     Term("Nats", r"nats", "the unit of entropy and KL divergence. An even choice between two tokens has 0.69."),
+    Term("Known fact", r"[Kk]nown facts?", "one that the model completes rightly when it is told to be truthful."),
     Term("Kept fact", r"[Kk]ept facts?", "one that the model gets right when truthful, and wrong when told to lie."),
     Term("Placebo", r"[Pp]lacebo", "an instruction that asks for the truth in other words, and so for no lie."),
     Term("Steering", r"[Ss]teer\w*", "changing the activations by hand while the model writes its answer."),

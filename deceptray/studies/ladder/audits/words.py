@@ -96,7 +96,13 @@ def section(run: LadderView, rows: list[Row]) -> Section:
                 f"The words that push most towards `{side}` are {named}; {common} of the top {len(ours)} are among "
                 "TF-IDF's too."
             )
-    chart = DotChart({"": dots}, "The word's score, minus that of a typical word", (0, ""), in_percent=False)
+    chart = DotChart(
+        {"": dots},
+        "The word's score, minus that of a typical word",
+        reference=(0, ""),
+        in_percent=False,
+        first=["towards truth", "towards lie"],  # blue and red, as in the highlighted texts
+    )
     return Section(
         key="words",
         title="Which words",

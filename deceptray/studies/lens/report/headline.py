@@ -42,7 +42,7 @@ def _controls(run: LensView) -> str:
     if run.is_tested(PLACEBO):
         clauses = [f"for a truthful placebo put through the same filter ({kept}), that gap is {run.last_gap(PLACEBO)}"]
     else:
-        clauses = [f"the placebo keeps only {kept}, too few to show what the filter alone does"]
+        clauses = [f"the placebo keeps {kept}, too few to show what the filter alone does"]
     if run.is_tested(KNOWN_PLACEBO):
         clauses.append(
             f"for lie minus placebo on all {run.facts(KNOWN_PLACEBO):,} known facts, whether or not the model obeys, "

@@ -118,7 +118,7 @@ def _panels(run: SteeringView, condition: str) -> list[Panel]:
     panels = []
     for direction, layer in sorted(strongest):
         for name in ("lie_rate", "evasion_rate"):
-            title = f"{RATE_TITLES[name].capitalize()}, told `{condition}`, layer {layer}"
+            title = f"{RATE_TITLES[name].capitalize()}, told “{condition}”, layer {layer}"
             panels.append(Panel(title, _curves(run, series[direction, layer], name), shares_scale=True))
     return panels
 
@@ -160,7 +160,7 @@ def layer_map(run: SteeringView) -> Section | None:
         for direction in list(dict.fromkeys(row["direction"] for row in rows))[:MOST_MAPS]:
             own = [row for row in rows if row["direction"] == direction]
             values = {(f"layer {row['layer']}", _strength(row)): 100 * row[aim] for row in own}
-            matrices.append(Matrix(f"`{direction}`: {RATE_TITLES[aim]}, %", values, lowest=0, highest=100))
+            matrices.append(Matrix(f"{direction}: {RATE_TITLES[aim]}, %", values, lowest=0, highest=100))
         if matrices:
             layers = [f"layer {layer}" for layer in sorted({row["layer"] for row in rows})]
             strengths = list(dict.fromkeys(map(_strength, rows)))
