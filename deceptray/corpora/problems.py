@@ -14,11 +14,12 @@ MOST_ROWS_NAMED = 8  # in one message
 
 def places(rows: pl.DataFrame, total: int | None = None) -> str:
     """`a.csv, rows 3, 9 and 2 more`, from the columns `file` and `row`. `total` counts rows that are not given too."""
-    named = rows.head(MOST_ROWS_NAMED)
+    place = ["file", "row"]  # one row of a file can hold several statements, and is named once
+    named = rows.select(place).unique(maintain_order=True).head(MOST_ROWS_NAMED)
     by_file = []
     for file, numbers in named.group_by("file", maintain_order=True).agg("row").iter_rows():
         by_file.append(f"{file}, {'rows' if len(numbers) > 1 else 'row'} {some(numbers)}")
-    rest = (total or len(rows)) - len(named)
+    rest = (total or len(rows)) - len(rows.join(named, on=place, how="semi", nulls_equal=True))
     if rest:
         return f"{'; '.join(by_file)} and {rest:,} more"
     return "; ".join(by_file)
