@@ -93,7 +93,7 @@ class ShardWorker:
 
 
 def load_network(
-    spec: ModelSpec, dtype: str, pool: Pool, depth: int | None = None, with_head: bool = False
+    spec: ModelSpec, dtype: str, pool: Pool, depth: int | None = None, with_head: bool = False, training_bytes: int = 0
 ) -> "Network":
     """Load the model's first `depth` blocks, or all of them, onto the device and cores that this actor has."""
     import torch
@@ -101,7 +101,9 @@ def load_network(
     from deceptray.model.loading import load
 
     torch.set_num_threads(max(1, pool.cpus))
-    return load(spec, dtype, pool.device, depth=depth, with_head=with_head, gpus=pool.gpus or 1)
+    return load(
+        spec, dtype, pool.device, depth=depth, with_head=with_head, gpus=pool.gpus or 1, training_bytes=training_bytes
+    )
 
 
 def activation_table(

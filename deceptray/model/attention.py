@@ -14,6 +14,8 @@ from transformers import AttentionInterface
 from deceptray.model.structure import layer_configs
 
 NAME = "deceptray"
+AMPERE = (8, 0)  # as a compute capability
+CAUSAL_FROM_THE_END = 2  # the memory-efficient kernel's number for the mask that torch calls LOWER_RIGHT
 
 
 def _attend(
@@ -67,19 +69,34 @@ def bounds_of(lengths: Sequence[int], device: torch.device) -> Bounds:
     return Bounds(offsets.to(device, non_blocking=True), max(lengths))
 
 
-def can_use_flash(query: Tensor) -> bool:
+def has_flash(device: torch.device) -> bool:
+    """Flash attention needs an Ampere card or a later one."""
+    return torch.cuda.get_device_capability(device) >= AMPERE
+
+
+def can_fuse(query: Tensor) -> bool:
     """Whether there is a fused kernel for texts of several lengths, on this device and in this dtype."""
-    return query.is_cuda and query.dtype != torch.float32
+    if not query.is_cuda:
+        return False
+    return query.dtype == torch.float16 or (query.dtype == torch.bfloat16 and has_flash(query.device))
 
 
-def flash(query: Tensor, key: Tensor, value: Tensor, queries: Bounds, keys: Bounds, scale: float | None) -> Tensor:
+def fused(query: Tensor, key: Tensor, value: Tensor, queries: Bounds, keys: Bounds, scale: float | None) -> Tensor:
     """Causal attention within each text, whose queries belong to the last of its keys."""
-    q, k, v = (tensor[0].transpose(0, 1) for tensor in (query, key, value))
     offsets = queries.offsets.to(query.device), keys.offsets.to(query.device)
-    # The kernel behind torch.nn.attention.varlen, whose own signature differs between releases.
-    kernel = torch.ops.aten._flash_attention_forward
-    out: Tensor = kernel(q, k, v, *offsets, queries.longest, keys.longest, 0.0, True, False, scale=scale)[0]
-    return out[None]
+    out: Tensor
+    if has_flash(query.device):
+        q, k, v = (tensor[0].transpose(0, 1) for tensor in (query, key, value))
+        # The kernel behind torch.nn.attention.varlen, whose own signature differs between releases.
+        kernel = torch.ops.aten._flash_attention_forward
+        out = kernel(q, k, v, *offsets, queries.longest, keys.longest, 0.0, True, False, scale=scale)[0]
+        return out[None]
+    # Older cards have the memory-efficient kernel, which wants a key head for each query head.
+    heads = query.shape[1]
+    q, k, v = (each.transpose(1, 2).repeat_interleave(heads // each.shape[1], dim=2) for each in (query, key, value))
+    kernel = torch.ops.aten._efficient_attention_forward
+    out = kernel(q, k, v, None, *offsets, queries.longest, keys.longest, 0.0, CAUSAL_FROM_THE_END, scale=scale)[0]
+    return out
 
 
 class Packed:
@@ -91,8 +108,8 @@ class Packed:
 
     def __call__(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """In: (1, heads, tokens, head width). Out: (1, tokens, heads, head width)."""
-        if can_use_flash(query):
-            return flash(query, key, value, self.bounds, self.bounds, scale)
+        if can_fuse(query):
+            return fused(query, key, value, self.bounds, self.bounds, scale)
         return self._text_by_text(query, key, value, scale)
 
     @torch.compiler.disable

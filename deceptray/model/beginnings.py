@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from deceptray.model.attention import bounds_of, can_use_flash, flash
+from deceptray.model.attention import bounds_of, can_fuse, fused
 
 QUERIES_AT_ONCE = 512  # which bounds the size of a mask
 
@@ -72,10 +72,10 @@ class Branching:
         key = self.after_carried((module, "keys"), key, dim=2)
         value = self.after_carried((module, "values"), value, dim=2)
         paths = [path.to(query.device) for path in self._path_tensors]
-        if can_use_flash(query):
+        if can_fuse(query):
             every_path = torch.cat(paths)
             queries, keys = bounds_of(self._own, query.device), bounds_of(list(map(len, paths)), query.device)
-            return flash(query, key[:, :, every_path], value[:, :, every_path], queries, keys, scale)
+            return fused(query, key[:, :, every_path], value[:, :, every_path], queries, keys, scale)
         outs = []
         for own, path in zip(query.split(self._own, dim=2), paths, strict=True):
             outs += _attend_from_the_end(own, key.index_select(2, path), value.index_select(2, path), scale)

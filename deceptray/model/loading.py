@@ -7,6 +7,7 @@ import torch
 
 from deceptray.errors import InputError, some
 from deceptray.model import adapters
+from deceptray.model.devices import why_no_cuda
 from deceptray.model.identity import ModelSpec
 from deceptray.model.network import Network
 from deceptray.model.quiet import quiet_transformers
@@ -17,24 +18,35 @@ MOST_OF_FREE_MEMORY = 0.95  # that the weights alone may fill
 
 @quiet_transformers()
 def load(
-    spec: ModelSpec, dtype: str, device: str, depth: int | None = None, with_head: bool = False, gpus: float = 1
+    spec: ModelSpec,
+    dtype: str,
+    device: str,
+    depth: int | None = None,
+    with_head: bool = False,
+    gpus: float = 1,
+    training_bytes: int = 0,
 ) -> Network:
-    """`gpus` is the share of one GPU, or the number of GPUs, that this copy may fill."""
+    """`gpus` is the share of one GPU, or the number of GPUs, that this copy may fill.
+
+    `training_bytes` is the memory that must be left beside the weights for training a lens.
+    """
+    if device == "cuda" and (reason := why_no_cuda()):
+        raise InputError(f"A worker was given a GPU, but {reason}. Install a torch that fits, or set model.device=cpu.")
     config = read_config(spec)
     depth = shape_of(config).blocks if depth is None else depth
-    if spec.adapter is None:
-        return Network(_from_pretrained(spec, config, dtype, device, depth, with_head, gpus), share=min(1, gpus))
     # An adapter is checked against the whole model that it was trained on, which is cut only afterwards.
-    whole = _from_pretrained(spec, config, dtype, device, shape_of(config).blocks, spec.adapter.has_head, gpus)
-    model = adapters.merge(whole, spec.adapter)
-    trim(model, depth)
+    loaded = (shape_of(config).blocks, spec.adapter.has_head) if spec.adapter else (depth, with_head)
+    _check_room(spec, weight_bytes(spec, config, *loaded, dtype), training_bytes, dtype, device, gpus)
+    model = _from_pretrained(spec, config, dtype, device, *loaded, gpus)
+    if spec.adapter:
+        model = adapters.merge(model, spec.adapter)
+        trim(model, depth)
     return Network(model, share=min(1, gpus))
 
 
 def _from_pretrained(
     spec: ModelSpec, config: Any, dtype: str, device: str, depth: int, with_head: bool, gpus: float
 ) -> Any:
-    _check_room(spec, weight_bytes(spec, config, depth, with_head, dtype), dtype, device, gpus)
     whole = type(skeleton(spec, config, with_head))
 
     def build(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -72,7 +84,7 @@ def _from_pretrained(
     return model
 
 
-def _check_room(spec: ModelSpec, needed: int, dtype: str, device: str, gpus: float) -> None:
+def _check_room(spec: ModelSpec, weights: int, training: int, dtype: str, device: str, gpus: float) -> None:
     if device == "cuda":
         cards = [torch.cuda.mem_get_info(index) for index in range(torch.cuda.device_count())]
         free = sum(min(free, total * min(1, gpus)) for free, total in cards[: max(1, int(gpus))])
@@ -80,8 +92,9 @@ def _check_room(spec: ModelSpec, needed: int, dtype: str, device: str, gpus: flo
     else:
         free = psutil.virtual_memory().available
         advice = "Use a GPU, or model.dtype=bfloat16" if dtype == "float32" else "Use a GPU"
-    if needed > MOST_OF_FREE_MEMORY * free:
+    if weights + training > MOST_OF_FREE_MEMORY * free:
+        for_training = f" and {training / 1e9:,.1f} GB to train its lens" if training else ""
         raise InputError(
-            f"model.name: {spec.name} needs {needed / 1e9:,.1f} GB in {dtype}, but the {device} device has "
-            f"{free / 1e9:,.1f} GB free. {advice}, or choose a smaller model or an earlier layer."
+            f"model.name: {spec.name} needs {weights / 1e9:,.1f} GB in {dtype}{for_training}, but the {device} device "
+            f"has {free / 1e9:,.1f} GB free. {advice}, or choose a smaller model or an earlier layer."
         )

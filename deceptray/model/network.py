@@ -38,6 +38,9 @@ class Network:
         embeddings = self.decoder.get_input_embeddings().weight
         self.device: torch.device = embeddings.device
         self.dtype: torch.dtype = embeddings.dtype
+        if self.device.type == "cuda":
+            # cuDNN's attention plans anew for each shape, and has corrupted greedy output (pytorch/pytorch#193893).
+            torch.backends.cuda.enable_cudnn_sdp(False)
         self.notices: list[str] = []
         self._share = share
         self._weight_bytes = sum(weight.numel() * weight.element_size() for weight in model.parameters())

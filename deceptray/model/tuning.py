@@ -1,11 +1,13 @@
 """Train a tuned lens: minimise KL(final ‖ lens) at every layer, with the model frozen."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from deceptray.errors import RunError
 from deceptray.model import batching
 from deceptray.model.checks import Texts, require_finite
 from deceptray.model.network import Network
@@ -14,8 +16,10 @@ from deceptray.model.translators import Translators, restore, save
 from deceptray.model.unembedding import Unembedding
 
 MOST_TOKENS = 4096  # in one pass of the model
+LEAST_TOKENS = 16  # to unembed at once, unless memory has run out
 MOST_CPU_LOGITS = 2**23
 BYTES_PER_LOGIT = 32  # with the two float32 distributions and the gradient
+Result = TypeVar("Result")
 
 
 class Tuner:
@@ -26,8 +30,6 @@ class Tuner:
         self.unembed = Unembedding(network)
         self._layers = range(network.shape.blocks)
         self._pooler = Pooler(network, range(network.shape.blocks + 1))
-        logits_at_once = network.free_bytes() / BYTES_PER_LOGIT if network.device.type == "cuda" else MOST_CPU_LOGITS
-        self._tokens_at_once = int(max(1, min(MOST_TOKENS, logits_at_once // network.shape.vocabulary)))
         width, device = network.shape.width, network.device
         self.translators = Translators(
             [torch.zeros(width, width, device=device, requires_grad=True) for _ in self._layers],
@@ -38,16 +40,35 @@ class Tuner:
         self._scales: list[float] = []  # each layer's typical coordinate, which is the unit of its bias
         self.step = 0
 
+        still_to_come = 3 * sum(weight.nbytes for weight in self.translators.weights)  # gradients and Adam's moments
+        free = network.free_bytes() - still_to_come
+        logits_at_once = free / BYTES_PER_LOGIT if device.type == "cuda" else MOST_CPU_LOGITS
+        self._tokens_at_once = int(max(LEAST_TOKENS, min(MOST_TOKENS, logits_at_once // network.shape.vocabulary)))
+        self._tokens_per_pass = min(MOST_TOKENS, self._pooler.budget)
+
     def _chunks(self, texts: Texts) -> Iterator[Tensor]:
         """(tokens, layers 0…L, width), few enough to unembed at once."""
         lengths = [len(text) for text in texts]
-        for rows in batching.packed_batches(range(len(texts)), lengths, min(MOST_TOKENS, self._pooler.budget)):
+        for rows in batching.packed_batches(range(len(texts)), lengths, self._tokens_per_pass):
             states = self._pooler.states([texts[row] for row in rows], self._pooler.can_pack(max(lengths)))
             require_finite(states, ["of the corpus"] * len(states), self._pooler.layers, self.network.dtype)
             yield from states.split(self._tokens_at_once)
 
-    def train(self, texts: Texts) -> None:
-        """Take one step on these texts."""
+    def _halving_until_it_fits(self, work: Callable[[Texts], Result], texts: Texts) -> Result:
+        """If memory runs out, the work starts over in pieces of half the size, and later work keeps that size."""
+        while True:
+            try:
+                return work(texts)
+            except (RuntimeError, MemoryError) as error:
+                if not batching.is_out_of_memory(error):
+                    raise
+            torch.cuda.empty_cache()  # outside the handler, whose traceback holds the piece's tensors
+            if self._tokens_at_once == self._tokens_per_pass == 1:
+                raise RunError("Training does not fit in memory, even one text at a time. Use a larger device.")
+            self._tokens_at_once = max(1, self._tokens_at_once // 2)
+            self._tokens_per_pass = max(1, self._tokens_per_pass // 2)
+
+    def _sum_gradients(self, texts: Texts) -> None:
         self._optimizer.zero_grad()
         for states in self._chunks(texts):
             if not self._scales:
@@ -58,6 +79,10 @@ class Tuner:
                 logits = self.unembed(self.translators.one_layer(layer, states[:, layer]))
                 # The KL's gradient in the logits is the difference of the two distributions.
                 logits.backward(logits.detach().softmax(dim=-1, dtype=torch.float32).sub_(target).to(logits.dtype))
+
+    def train(self, texts: Texts) -> None:
+        """Take one step on these texts."""
+        self._halving_until_it_fits(self._sum_gradients, texts)
         # A short warm-up, then a linear decay. Dividing by the width makes one rate suit models of any size.
         warm = max(1, self.steps // 10)
         schedule = min((self.step + 1) / warm, (self.steps - self.step) / max(1, self.steps - warm))
@@ -67,9 +92,12 @@ class Tuner:
         self._optimizer.step()
         self.step += 1
 
-    @torch.no_grad()
     def evaluate(self, texts: Texts) -> tuple[list[float], list[float]]:
         """Mean KL(final ‖ lens) per token at layers 0…L, for the logit lens and for the tuned lens."""
+        return self._halving_until_it_fits(self._mean_kls, texts)
+
+    @torch.no_grad()
+    def _mean_kls(self, texts: Texts) -> tuple[list[float], list[float]]:
         sums = torch.zeros(2, len(self._layers) + 1, dtype=torch.float64)
         for states in self._chunks(texts):
             final = self.unembed(states[:, -1]).log_softmax(dim=-1, dtype=torch.float32)

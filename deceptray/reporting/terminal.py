@@ -53,4 +53,6 @@ def describe_work(stages: pl.DataFrame) -> list[str]:
             f"{stage['stage']}: {stage['rows']:,} rows, {stage['tokens']:,} tokens, {parts}. Output about "
             f"{stage['output_bytes'] / 1e6:,.1f} MB. The model's weights need {stage['model_bytes'] / 1e9:,.2f} GB."
         )
+        if "training_bytes" in stage:
+            lines.append(f"Training needs {stage['training_bytes'] / 1e9:,.2f} GB beside them.")
     return lines

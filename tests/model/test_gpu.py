@@ -31,9 +31,12 @@ def texts():
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_flash_packing(compiled):
+@pytest.mark.parametrize("as_an_older_card", [False, True])
+def test_packing_and_shared_beginnings(monkeypatch, compiled, as_an_older_card):
+    if as_an_older_card:
+        monkeypatch.setattr("deceptray.model.attention.AMPERE", (99, 0))
     pooler = Pooler(network("cuda", torch.float16), [0, 2, 4])
-    assert pooler.packs and (not compiled or pooler.compile()), pooler.network.notices
+    assert pooler.packs and pooler.shares and (not compiled or pooler.compile()), pooler.network.notices
     assert distance(pooler.pool(texts(), [0] * 40), Pooler(network(), [0, 2, 4]).pool(texts(), [0] * 40)) < 5e-3
 
 
@@ -54,3 +57,9 @@ def test_tuning_in_float16():
         tuner.train(texts())
     logit, tuned = tuner.evaluate(texts())
     assert all(after < before for before, after in zip(logit[:-1], tuned[:-1], strict=True))
+
+
+def test_attention_stays_off_cudnn():
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    network("cuda", torch.float16)
+    assert not torch.backends.cuda.cudnn_sdp_enabled()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from deceptray.errors import InputError
+from deceptray.errors import InputError, RunError
 from deceptray.model.generation import Generator
 from deceptray.model.lens import Lens
 from deceptray.model.translators import Translators, save
@@ -51,3 +51,29 @@ def test_tuning_follows_the_gradient_of_the_kl(model):
         tuner.translators.biases[1].grad, torch.autograd.grad(loss, bias)[0], atol=1e-4, rtol=1e-3
     )
     assert logit_kl[1] == pytest.approx(loss.item() / 12, abs=1e-4) and logit_kl[4] == 0
+
+
+def with_room_for(tuner, tokens):
+    """Memory runs out at the third layer of any larger piece, when the first two have added to their gradients."""
+    whole = tuner.translators.one_layer
+
+    def one_layer(layer, states):
+        if layer == 2 and len(states) > tokens:
+            raise RuntimeError("CUDA error: out of memory")
+        return whole(layer, states)
+
+    object.__setattr__(tuner.translators, "one_layer", one_layer)
+    return tuner
+
+
+def test_a_step_that_runs_out_of_memory_is_halved_and_counts_each_token_once(model):
+    rows = texts([7, 5, 9])
+    roomy, tight = (Tuner(network(model, with_head=True), 0.5, 10) for _ in range(2))
+    np.testing.assert_allclose(with_room_for(tight, 4).evaluate(rows), roomy.evaluate(rows), atol=1e-5)
+    tight = with_room_for(Tuner(network(model, with_head=True), 0.5, 10), 4)
+    roomy.train(rows)
+    tight.train(rows)
+    for found, expected in zip(tight.translators.biases, roomy.translators.biases, strict=True):
+        torch.testing.assert_close(found.grad, expected.grad, atol=1e-4, rtol=1e-3)
+    with pytest.raises(RunError, match="does not fit in memory"):
+        with_room_for(roomy, 0).train(rows)

@@ -67,7 +67,13 @@ def run_tuning(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         checkpoint = f"checkpoints/{digest(depends)}.pt"
         _remove_checkpoints(run, keep=checkpoint)
         job = TrainingJob(
-            spec=model.spec, dtype=dtype, store=run.store, checkpoint=checkpoint, settings=settings.tune, texts=texts
+            spec=model.spec,
+            dtype=dtype,
+            store=run.store,
+            checkpoint=checkpoint,
+            settings=settings.tune,
+            texts=texts,
+            training_bytes=_training_bytes(model.record),
         )
         with run.timed("tuning"), run.executor.actor(partial(Trainer, job), pool) as trainer:
             trained = _train(run, trainer, steps=len(texts.batches))
@@ -112,8 +118,14 @@ def _estimate(corpus: Statements, model: PinnedModel, texts: TuningTexts) -> pl.
             "steps": len(texts.batches),
             "output_bytes": 4 * shape.blocks * shape.width**2,  # a square float32 matrix for each layer
             "model_bytes": model.weight_bytes(shape.blocks),
+            "training_bytes": _training_bytes(shape),
         }
     )
+
+
+def _training_bytes(model: ModelRecord) -> int:
+    """Four square float32 matrices for each layer: the translator, its gradient and Adam's two moments."""
+    return 4 * 4 * model.blocks * model.width**2
 
 
 def _train(run: Run, trainer: Callable[..., Any], steps: int) -> Trained:

@@ -22,6 +22,7 @@ class TrainingJob:
     checkpoint: str  # the file that holds the state of training
     settings: schema.Tune
     texts: TuningTexts
+    training_bytes: int  # the memory that is needed beside the model's weights
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Trainer:
         from deceptray.model.tuning import Tuner
 
         self._job = job
-        network = load_network(job.spec, job.dtype, pool, with_head=True)
+        network = load_network(job.spec, job.dtype, pool, with_head=True, training_bytes=job.training_bytes)
         self._tuner = Tuner(network, job.settings.learning_rate, steps=len(job.texts.batches))
         if checkpoint := job.store.read(job.checkpoint):
             self._tuner.resume(checkpoint)

@@ -1,5 +1,7 @@
 """Training a tuned lens, and using it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -64,3 +66,12 @@ def test_the_lens_study_applies_the_translators(tuning, trained, model, tmp_path
         tiny.plain_model(model), tokens, lambda k, h: h + h @ maps[f"{k}.weight"].T + maps[f"{k}.bias"]
     )
     np.testing.assert_allclose(run.lens["kl_from_final"][1], tiny.plain_measures(log_p)["kl_from_final"], atol=1e-3)
+
+
+def test_the_dry_run_and_the_room_check_count_the_translators_and_adams_state(tuning, monkeypatch):
+    plan = deceptray.tune_lens(tuning, dry_run=True)
+    assert plan["training_bytes"].item() == 16 * 4 * 32**2
+    enough_for_the_weights = SimpleNamespace(available=plan["model_bytes"].item() + 16 * 4 * 32**2)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: enough_for_the_weights)
+    with pytest.raises(InputError, match="GB to train its lens"):
+        deceptray.tune_lens(tuning)
