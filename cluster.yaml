@@ -1,5 +1,6 @@
 # A Ray cluster on AWS: a CPU head, and GPU and CPU workers that scale from zero. See docs/cluster.md.
-# It has been validated offline and never launched. Fill in the region and the two instance profiles.
+# It has been validated offline and never launched. Fill in the region, the machine image and the two instance
+# profiles.
 cluster_name: deceptray
 max_workers: 12
 idle_timeout_minutes: 3
@@ -14,7 +15,7 @@ auth:
 
 docker:
   head_image: rayproject/ray:2.61.0-py311-cpu
-  worker_image: rayproject/ray:2.61.0-py311-cu128
+  worker_image: rayproject/ray:2.61.0-py311-cu130
   container_name: ray
 
 head_node_type: head
@@ -23,6 +24,9 @@ available_node_types:
     resources: {CPU: 0} # runs the driver, and neither a model nor a probe
     node_config:
       InstanceType: m7i.2xlarge
+      # An Ubuntu image of your region with Docker, NVIDIA's container toolkit and driver 580 or later, such as AWS's
+      # Deep Learning Base GPU image. The one that Ray takes by default is too old for torch's CUDA 13.
+      ImageId: &image ami-fill-this-in
       # Ray's own head permissions (EC2, iam:PassRole), and read and write on the bucket.
       IamInstanceProfile: {Name: deceptray-head}
       BlockDeviceMappings: &disk
@@ -33,6 +37,7 @@ available_node_types:
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g6e.2xlarge
+      ImageId: *image
       IamInstanceProfile: &worker {Name: deceptray-worker} # read and write on the bucket
       BlockDeviceMappings: *disk
   cpu:
@@ -43,6 +48,7 @@ available_node_types:
       worker_image: rayproject/ray:2.61.0-py311-cpu
     node_config:
       InstanceType: m7i.4xlarge
+      ImageId: *image
       IamInstanceProfile: *worker
       BlockDeviceMappings: *disk
 
@@ -54,7 +60,8 @@ file_mounts:
   ~/deceptray/README.md: README.md
 
 setup_commands:
-  - cd ~/deceptray && pip install --constraint constraints.txt ".[s3]"
+  # Docker makes ~/deceptray as root, and pip writes into the folder that it builds, so it builds a copy.
+  - cd "$(mktemp -d)" && cp -r ~/deceptray/. . && pip install --constraint constraints.txt ".[s3]"
 head_setup_commands: []
 worker_setup_commands: []
 

@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from deceptray.cluster import local
 from deceptray.cluster.local import keep_clients_off_metadata
 from deceptray.commands import draw_report, run_study
 from deceptray.config.reading import Source
@@ -164,3 +165,8 @@ def load_probe(
     if probe["C"] is None:
         probe["C"] = np.nan
     return {name: np.array(probe[name]) for name in ("layer", "C", "intercept", "weights", "mean", "scale")}
+
+
+def shutdown() -> None:
+    """Stop the local Ray that deceptray keeps between calls. It also stops when Python exits."""
+    local.shutdown()

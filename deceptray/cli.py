@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import deceptray
+from deceptray.collecting import sweep_less_often
 from deceptray.engine.study import Study
 from deceptray.errors import InputError, RunError
 from deceptray.studies import STUDIES
@@ -127,4 +128,5 @@ def report(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, on these arguments or on the process's own."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sweep_less_often()
     app(arguments, prog_name="deceptray")

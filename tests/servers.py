@@ -145,18 +145,24 @@ class Gate(socketserver.ThreadingTCPServer):
         super().__exit__(*error)
 
 
-@contextlib.contextmanager
-def two_nodes(folder, env):
-    """Yields the job server's address, an environment that can reach it, and a function that adds a worker node."""
+def cluster_environment(folder, env):
     (folder / "ray_bootstrap_config.yaml").write_text("{}")  # or the head would ask a metadata address for its cloud
-    env = (
-        os.environ
-        | env
-        | {"HOME": str(folder), "RAY_AUTH_TOKEN": os.urandom(16).hex(), "PATH": f"{BIN}:{os.environ['PATH']}"}
-    )
-    env |= {"RAY_AUTH_MODE": "token"}
-    env |= {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "2000"}
-    port, dashboard, client, agent = free_ports(4)
+    private = {"HOME": str(folder), "RAY_AUTH_TOKEN": os.urandom(16).hex(), "RAY_AUTH_MODE": "token"}
+    quick = {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "2000"}
+    return os.environ | env | private | quick | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+
+
+def head_command(port, dashboard, cores):
+    client, agent = free_ports(2)
+    ports = {"port": port, "dashboard-port": dashboard, "ray-client-server-port": client}
+    ports |= {"dashboard-agent-listen-port": agent, "min-worker-port": 0, "max-worker-port": 0}
+    head = ["--head", "--block", f"--num-cpus={cores}", "--node-ip-address=127.0.0.1", "--disable-usage-stats"]
+    return [BIN / "ray", "start", *head, *(f"--{name}={value}" for name, value in ports.items())]
+
+
+@contextlib.contextmanager
+def running_nodes(folder, env):
+    """Yields a function that starts a node with a command. All are killed at the end."""
     nodes = []
 
     def start(*command):
@@ -167,12 +173,64 @@ def two_nodes(folder, env):
         assert nodes[-1].poll() is None, log.read_text()
         return nodes[-1]
 
-    ports = {"port": port, "dashboard-port": dashboard, "ray-client-server-port": client}
-    ports |= {"dashboard-agent-listen-port": agent, "min-worker-port": 0, "max-worker-port": 0}
-    head = ["--head", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1", "--disable-usage-stats"]
     try:
-        start(BIN / "ray", "start", *head, *(f"--{name}={value}" for name, value in ports.items()))
-        yield f"http://127.0.0.1:{dashboard}", env, lambda: start(sys.executable, "-c", WORKER, f"127.0.0.1:{port}")
+        yield start
     finally:
         for node in nodes:
             kill_tree(node)
+
+
+@contextlib.contextmanager
+def two_nodes(folder, env):
+    """Yields the job server's address, an environment that can reach it, and a function that adds a worker node."""
+    env = cluster_environment(folder, env)
+    port, dashboard = free_ports(2)
+    with running_nodes(folder, env) as start:
+        start(*head_command(port, dashboard, cores=1))
+        yield f"http://127.0.0.1:{dashboard}", env, lambda: start(sys.executable, "-c", WORKER, f"127.0.0.1:{port}")
+
+
+@contextlib.contextmanager
+def autoscaling(folder, workers, version=2):
+    """Ray's own autoscaler, whose fake provider starts each node on loopback. Yields an environment that joins it.
+
+    `workers` gives each type of node its resources and its most nodes. The head has no cores, as in cluster.yaml.
+    """
+    from ray.autoscaler._private.fake_multi_node.node_provider import (
+        FAKE_HEAD_NODE_ID,
+        FAKE_HEAD_NODE_TYPE,
+        FakeMultiNodeProvider,
+    )
+
+    port, dashboard = free_ports(2)
+    address = f"127.0.0.1:{port}"
+    kinds = {FAKE_HEAD_NODE_TYPE: ({"CPU": 0}, 0), **workers}
+    # By its usual name, "fake_multinode", the provider needs a file of defaults that Ray's wheel leaves out.
+    provider = {"type": "external", "module": f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider"}
+    provider |= {"gcs_address": address, "launch_multiple": True, "use_node_id_as_ip": True}
+    config = {
+        "cluster_name": "test",
+        "max_workers": sum(most for _, most in workers.values()),
+        "idle_timeout_minutes": 0.2,
+        "provider": provider | {"disable_node_updaters": True, "disable_launch_config_check": True},
+        "auth": {},
+        "head_node_type": FAKE_HEAD_NODE_TYPE,
+        "available_node_types": {
+            name: {"resources": resources, "node_config": {}, "min_workers": 0, "max_workers": most}
+            for name, (resources, most) in kinds.items()
+        },
+        "file_mounts": {},
+        "cluster_synced_files": [],
+    }
+    for commands in ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"):
+        config[f"{commands}_commands"] = []
+    (folder / "cluster.json").write_text(json.dumps(config))
+    env = cluster_environment(folder, {})
+    head = {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+    if version == 2:  # as `ray up` starts a head
+        head |= {"RAY_enable_autoscaler_v2": "1", "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID}
+        head |= {"RAY_NODE_TYPE_NAME": FAKE_HEAD_NODE_TYPE}
+    with running_nodes(folder, env | head) as start:
+        scaling = [f"--autoscaling-config={folder}/cluster.json", "--include-dashboard=false"]
+        start(*head_command(port, dashboard, cores=0), *scaling)
+        yield env | {"RAY_ADDRESS": address}

@@ -1,6 +1,7 @@
 """The Ray Data actor pool. Only shard names flow through Ray Data; each actor fetches and writes its own rows."""
 
 import logging
+import math
 import pickle
 import threading
 import uuid
@@ -13,12 +14,14 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from deceptray.cluster.resources import Pool
+from deceptray.collecting import sweep_less_often
 from deceptray.errors import DeceptrayError, RunError
 from deceptray.progress import say
 from deceptray.spool import Spool
 
 MAKER = "maker"
 IN_HAND = 2  # while one shard is on the device, the other is being fetched or written
+DEATHS_IN_A_GROWING_POOL = 4  # that end a round, since it is unknown how many actors there are going to be
 
 
 class Host:
@@ -28,6 +31,7 @@ class Host:
     """
 
     def __init__(self, pool: Pool) -> None:
+        sweep_less_often()
         self._pool = pool
         self._worker: Any = None
         self._failure: Exception | None = None
@@ -122,22 +126,34 @@ def map_shards(
                     raise error
 
 
+def pool_size(pool: Pool, shards: int) -> int:
+    """How many actors to ask for. Those that no node can hold yet are what makes the autoscaler start nodes.
+
+    Ray Data could grow the pool itself, but it only ever doubles its nodes, and so stops short of a cluster's limit.
+    """
+    worth_a_new_node = min(pool.actors_most, math.ceil(shards / IN_HAND))
+    return max(min(pool.actors_now, shards), worth_a_new_node)
+
+
 def _round(names: list[str], pool: Pool, feeder_name: str) -> Generator[tuple[str, Any], None, None]:
     dataset = ray.data.from_items(names, override_num_blocks=len(names))
-    most = min(pool.actors_most, len(names))
+    size = pool_size(pool, len(names))
     context = dataset.context  # this dataset's own copy; a user's global settings stay as they are
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_no_progress_timeout_s = -1  # a slow shard or a slow autoscaler is no failure
-    context.max_errored_blocks = IN_HAND * (most - 1)  # one actor's death does not make the others load again
+    # One actor's death does not make the others load again.
+    context.max_errored_blocks = IN_HAND * (min(size, max(pool.actors_now, DEATHS_IN_A_GROWING_POOL)) - 1)
+    # Without a limit, Ray Data would have the cluster start more nodes than the pool can use.
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+        cpu=size * pool.cpus or None, gpu=size * pool.gpus or None
+    )
     receipts = dataset.map_batches(
         ShardActor,
         fn_constructor_args=(pool, feeder_name),
-        batch_size=None,
+        batch_size=1,  # a shard's name; Ray Data refuses to give actors a GPU unless this is a number
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(
-            min_size=1,
-            initial_size=max(1, min(pool.actors_now, most)),
-            max_size=most,
+            size=size,
             max_tasks_in_flight_per_actor=IN_HAND,
             max_concurrent_calls_per_actor=IN_HAND,
             enable_true_multi_threading=True,
@@ -148,8 +164,13 @@ def _round(names: list[str], pool: Pool, feeder_name: str) -> Generator[tuple[st
     )
     # Not iter_batches: its threads outlive an early stop, and one that touches Ray after shutdown ends the process.
     bundles, _, executor = receipts._execute_to_iterator()
+    announced = 0
     try:
         for bundle in bundles:
+            at_work = sum(operator.get_actor_info().running for operator in executor._topology)
+            if size > 1 and at_work not in (0, announced):
+                announced = at_work
+                say(f"Actors at work: {at_work:,}.")
             for block in ray.get(bundle.block_refs):
                 yield from map(pickle.loads, block["receipt"].to_pylist())
     finally:  # if left midway, its actors must neither hold a GPU nor go on writing

@@ -25,6 +25,9 @@ class Executor(Protocol):
 
     is_local: bool  # whether it is known, without connecting, that all work stays on this machine
 
+    def start_ahead(self) -> None:
+        """A model is about to be run. Begin what takes time to start, while the caller goes on."""
+
     def pool(self, device: str) -> Pool:
         """How many copies of the model can run, and on what. `device` is cpu, cuda or auto."""
 
@@ -46,4 +49,4 @@ class Executor(Protocol):
         """One worker that keeps its state between calls. The context gives the function that calls it."""
 
     def close(self) -> None:
-        """Cancel unfinished tasks, and stop whatever this executor started."""
+        """Cancel unfinished tasks, and give up the actors and the connection that this executor made."""

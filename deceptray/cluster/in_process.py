@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from deceptray.cluster.executor import Call, MakeWorker
+from deceptray.cluster.placement import device_here
 from deceptray.cluster.resources import Pool, plan_pool
 from deceptray.config import schema
 
@@ -17,13 +18,19 @@ class InProcessExecutor:
 
     def __init__(self, settings: schema.Cluster) -> None:
         self._settings = settings.model_copy(update={"actors": 1})
+        self._devices: dict[str, str] = {}  # what each value of model.device has been settled as
+
+    def start_ahead(self) -> None:
+        """There is nothing to start."""
 
     def pool(self, device: str) -> Pool:
         """One copy of the model, with the threads and GPUs that torch has in this process."""
         import torch
 
         this_machine = {"CPU": torch.get_num_threads(), "GPU": torch.cuda.device_count()}
-        return plan_pool(self._settings, device, nodes=[this_machine], ceiling={})
+        if device not in self._devices:
+            self._devices[device] = device_here(device, this_machine["GPU"])
+        return plan_pool(self._settings, self._devices[device], nodes=[this_machine], can_grow=False)
 
     def spans_nodes(self) -> bool:
         """There is only this machine."""

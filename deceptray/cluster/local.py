@@ -1,12 +1,23 @@
-"""Start Ray on this machine so that it listens on loopback and calls nothing outside."""
+"""The Ray on this machine, which listens on loopback and calls nothing outside.
 
+It runs beside this process, under `keeper.py`, so it starts while this process is busy and serves call after call.
+Between calls this process is not connected to it, which leaves the user free to call `ray.init()`.
+"""
+
+import atexit
 import logging
 import os
 import secrets
+import select
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+
+from deceptray.errors import RunError
 
 # Ray reads these on import and again in each process that it starts.
 PRIVATE = {
@@ -45,33 +56,104 @@ def keep_clients_off_metadata() -> None:
     os.environ.setdefault("NO_GCE_CHECK", "true")
 
 
-@contextmanager
-def local_ray() -> Iterator[None]:
-    """A Ray on this machine, which is shut down afterwards."""
-    # Ray keeps the first token that a process sees, so it stays set for later runs and the user's own ray.init().
+def _settle_token() -> None:
+    """Ray keeps the first token that a process sees, so it stays set for later runs and the user's own ray.init()."""
     own_token = Path(os.environ.get("RAY_AUTH_TOKEN_PATH", Path.home() / ".ray" / "auth_token"))
     if own_token.is_file():
         os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(own_token))
     else:
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    with environment(PRIVATE), tempfile.TemporaryDirectory(prefix="deceptray-") as home:
-        import ray
-        from ray._private import ray_constants
 
-        # A head node asks metadata addresses which cloud it is on, unless its home holds this file.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        real_home = str(Path.home())
-        was_public, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False  # if imported earlier
-        try:
-            with environment({"HOME": home}):
+
+def _surroundings() -> tuple[str, dict[str, str]]:
+    """What workers inherit from this process when Ray starts."""
+    return os.getcwd(), dict(os.environ)
+
+
+class LocalRay:
+    """A Ray that is starting or has started. Building one does not wait for it."""
+
+    def __init__(self) -> None:
+        _settle_token()
+        self._owner = os.getpid()
+        self._surroundings = _surroundings()
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("keeper.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            env=os.environ | PRIVATE,
+            start_new_session=True,  # so that Ctrl-C ends a call, and leaves Ray for the next
+        )
+
+    def is_starting(self) -> bool:
+        """Whether connecting would have to wait."""
+        if "_address" in vars(self):
+            return False
+        assert self._keeper.stdout is not None
+        has_spoken, _, _ = select.select([self._keeper.stdout], [], [], 0)
+        return not has_spoken
+
+    def can_serve_again(self) -> bool:
+        """Whether it is alive, and its workers would have this process's folder and variables, such as HF_TOKEN."""
+        return self._owner == os.getpid() and self._keeper.poll() is None and self._surroundings == _surroundings()
+
+    def note_surroundings(self) -> None:
+        """Call this when a run ends. The variables that its libraries set on import are no reason to start anew."""
+        self._surroundings = _surroundings()
+
+    @cached_property
+    def _address(self) -> str:
+        assert self._keeper.stdout is not None
+        address = self._keeper.stdout.readline().decode().strip()
+        if not address:
+            self._errors.seek(0)
+            said = self._errors.read().decode(errors="replace").strip().splitlines() or ["it was killed"]
+            raise RunError(f"Ray did not start: {said[-1]}\nTo run without it, add cluster.in_process=true.")
+        return address
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """Be its driver for a while. The actors and tasks of that while end with it."""
+        with environment(PRIVATE):
+            import ray
+            from ray._private import ray_constants
+
+            was_public = ray_constants.ENABLE_RAY_CLUSTER  # it is, if the user imported Ray first
+            ray_constants.ENABLE_RAY_CLUSTER = False
+            try:
                 ray.init(
-                    address="local",
-                    include_dashboard=False,
+                    address=self._address,
                     log_to_driver=False,
                     logging_level=logging.ERROR,
-                    runtime_env={"env_vars": {"HOME": real_home}},
+                    runtime_env={"env_vars": {"HOME": str(Path.home())}},
                 )
-            yield
-        finally:
-            ray.shutdown()
-            ray_constants.ENABLE_RAY_CLUSTER = was_public
+                yield
+            finally:
+                ray.shutdown()
+                ray_constants.ENABLE_RAY_CLUSTER = was_public
+
+    def stop(self) -> None:
+        """End its processes and remove its folder, unless this process is only a fork of the one that started it."""
+        if self._owner == os.getpid():
+            with suppress(BrokenPipeError), self._errors:
+                self._keeper.communicate(b"stop")  # just closing the pipe would not do, if a fork holds it too
+
+
+_kept: list[LocalRay] = []  # none or one
+
+
+def kept_ray() -> LocalRay:
+    """This process's local Ray. It is started if there is none that can serve."""
+    if not (_kept and _kept[0].can_serve_again()):
+        shutdown()
+        _kept.append(LocalRay())
+    return _kept[0]
+
+
+@atexit.register
+def shutdown() -> None:
+    """Stop this process's local Ray, if it has one."""
+    if _kept:
+        _kept.pop().stop()

@@ -6,14 +6,16 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any
 
 from deceptray.cluster import local
+from deceptray.cluster.before_ray import LARGEST_TASK_BYTES, Shared, TasksHere
 from deceptray.cluster.executor import Call, MakeWorker
+from deceptray.cluster.placement import Cluster
 from deceptray.cluster.resources import Pool, plan_pool
 from deceptray.config import schema
 from deceptray.errors import InputError, RunError
-from deceptray.progress import say
 
 # Tasks are submitted only this far ahead of the cores, so that their inputs do not pile up in memory.
 TASKS_PER_CORE = 2
@@ -22,20 +24,34 @@ MOST_OF_A_NODE = 0.9  # a task that reserved more memory than a node has would n
 
 
 class RayExecutor:
-    """Connects to Ray on first use, and on closing stops only what it started."""
+    """Connects to Ray when there is work for it. Closing disconnects, unless the user had connected."""
 
     def __init__(self, settings: schema.Cluster) -> None:
         self._settings = settings
         self._address = settings.address or os.environ.get("RAY_ADDRESS") or ("auto" if local.in_job() else "local")
-        is_running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-        self.is_local = self._address == "local" and not is_running
+        self._was_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        self.is_local = self._address == "local" and not self._was_connected
         self._started = ExitStack()
         self._unfinished: set[Any] = set()  # references to the tasks that have been submitted
+        self._devices: dict[str, str] = {}  # what each value of model.device has been settled as
+        self._tasks_here = TasksHere() if self.is_local else None  # until this executor connects
+
+    @cached_property
+    def _local_ray(self) -> local.LocalRay:
+        kept = local.kept_ray()
+        self._started.callback(kept.note_surroundings)
+        return kept
+
+    def start_ahead(self) -> None:
+        """Have the local Ray start, without waiting for it."""
+        if self.is_local:
+            _ = self._local_ray
 
     @cached_property
     def _ray(self) -> Any:
+        self._tasks_here = None
         if self.is_local:
-            self._started.enter_context(local.local_ray())
+            self._started.enter_context(self._local_ray.connected())
         import ray
 
         if not ray.is_initialized():
@@ -46,41 +62,42 @@ class RayExecutor:
             self._started.callback(ray.shutdown)
         return ray
 
+    @cached_property
+    def _cluster(self) -> Cluster:
+        ray = self._ray
+        # A `ray.init()` that started a Ray, and did not join one, made this process the parent of its only node.
+        is_users_own = self._was_connected and ray._private.worker.global_worker.node.is_head()
+        return Cluster(ray, self._settings, is_this_machine=self.is_local or is_users_own)
+
     def close(self) -> None:
         """After an error or Ctrl-C, tasks would otherwise keep running on a Ray that is the user's own."""
         with self._started:
             while self._unfinished and not self.is_local:
                 self._ray.cancel(self._unfinished.pop(), force=True)
 
-    def _nodes(self) -> list[dict[str, float]]:
-        return [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-
-    def _ceiling(self) -> dict[str, float] | None:
-        """The resources that the cluster can grow to, or None if it does not say."""
-        if self.is_local:
-            return {}
-        ceiling: dict[str, float] | None = self._ray._private.state.state.get_max_resources_from_cluster_config()
-        return ceiling
-
     def spans_nodes(self) -> bool:
-        """Whether the cluster has several nodes, or can start more."""
-        nodes = self._nodes()
-        cores = sum(node.get("CPU", 0) for node in nodes)
-        return len(nodes) > 1 or (self._ceiling() or {}).get("CPU", 0) > cores
+        """Whether the cluster has several nodes, or is going to."""
+        if self.is_local:
+            return False
+        nodes = self._cluster.nodes()
+        has_no_worker = not any(node.get("CPU") or node.get("GPU") for node in nodes)
+        return len(nodes) > 1 or has_no_worker or self._cluster.autoscaler() is not None
 
     def pool(self, device: str) -> Pool:
-        """The actors that fit on the nodes that are up, and on those that the cluster can start."""
-        nodes, ceiling = self._nodes(), self._ceiling()
-        if device == "auto" and ceiling is None and not any(node.get("GPU") or node.get("CPU") for node in nodes):
-            raise InputError("No worker is up, and the cluster does not say what it can start. Set model.device.")
-        pool = plan_pool(self._settings, device, nodes, ceiling)
-        if not pool.actors_now:
-            say(f"No {'GPU' if pool.gpus else 'CPU'} worker is up yet; waiting for the cluster to start one.")
-        return pool
+        """The actors that fit on the nodes that are up. If none does, this waits for a node."""
+        cluster = self._cluster
+        if device not in self._devices:
+            self._devices[device] = cluster.device_for(device)
+        device = self._devices[device]
+        cluster.require_node(device)
+        # Without an autoscaler, asking for more actors than fit means that more nodes are going to be added.
+        expects_nodes = self._settings.actors != "auto" and not cluster.is_this_machine
+        can_grow = expects_nodes or cluster.autoscaler() is not None
+        return plan_pool(self._settings, device, cluster.nodes(), can_grow)
 
-    def put(self, value: Any) -> Any:
-        """Place the value in Ray's object store."""
-        return self._ray.put(value)
+    def put(self, value: Any) -> Shared:
+        """The value will be placed in Ray's object store once, however many tasks take it."""
+        return Shared(value)
 
     @contextmanager
     def _explaining_failures(self, who: str) -> Iterator[None]:
@@ -103,15 +120,39 @@ class RayExecutor:
     def map_shards(
         self, make_worker: MakeWorker, payloads: Iterable[tuple[str, Any]], pool: Pool
     ) -> Generator[tuple[str, Any], None, None]:
-        """Spread the shards over a Ray Data actor pool."""
+        """Spread the shards over a Ray Data actor pool. A single shard is not worth the seconds that a pool takes."""
+        payloads = iter(payloads)
+        first_two = list(islice(payloads, 2))
+        if len(first_two) == 1:
+            ((name, payload),) = first_two
+            with self.actor(make_worker, pool) as worker:
+                yield name, worker(name, payload)
+            return
         with self._explaining_failures("A model actor"):
             from deceptray.cluster.actors import map_shards
 
-            yield from map_shards(make_worker, payloads, pool, self._settings.retries)
+            yield from map_shards(make_worker, chain(first_two, payloads), pool, self._settings.retries)
 
     def map_tasks(self, calls: Iterable[Call], memory: int) -> Iterator[tuple[str, Any]]:
-        """Run each call as a Ray Task on one core."""
-        largest_node = max((node.get("memory", 0) for node in self._nodes() if node.get("CPU")), default=memory)
+        """Run each call as a Ray Task on one core. Small ones run here for as long as that is quicker."""
+        calls = iter(calls)
+        for call in calls:
+            if self._tasks_here and self._is_quicker_here(self._tasks_here, memory):
+                yield call.key, self._tasks_here.run(call)
+            else:
+                yield from self._map_on_ray(chain([call], calls), memory)  # which takes all that are left
+
+    def _is_quicker_here(self, here: TasksHere, memory: int) -> bool:
+        if memory > LARGEST_TASK_BYTES:
+            return False
+        if not here.is_worth_starting_ray:
+            return True
+        self.start_ahead()
+        return self._local_ray.is_starting()
+
+    def _map_on_ray(self, calls: Iterable[Call], memory: int) -> Iterator[tuple[str, Any]]:
+        self._cluster.require_node("cpu")
+        largest_node = max((node.get("memory", 0) for node in self._cluster.nodes() if node.get("CPU")), default=memory)
         reserved = int(min(memory, MOST_OF_A_NODE * largest_node))  # keeps large tasks from all running at once
         remote = self._ray.remote(num_cpus=1, memory=reserved, max_retries=self._settings.retries)(_call)
         keys: dict[Any, str] = {}
@@ -123,7 +164,8 @@ class RayExecutor:
                 return keys.pop(task), self._ray.get(task)
 
         for call in calls:
-            task = remote.remote(call.function, *call.arguments)
+            arguments = [each.on(self._ray) if isinstance(each, Shared) else each for each in call.arguments]
+            task = remote.remote(call.function, *arguments)
             self._unfinished.add(task)
             keys[task] = call.key
             if len(keys) >= TASKS_PER_CORE * self._ray.cluster_resources().get("CPU", 0) + SPARE_TASKS:
@@ -142,7 +184,7 @@ class RayExecutor:
                 num_cpus=pool.cpus, num_gpus=pool.gpus, max_restarts=retries, max_task_retries=retries
             )
             host = as_actor(Host).remote(pool)
-            fetch_maker = partial(self._ray.get, self.put(make_worker))
+            fetch_maker = partial(self._ray.get, self._ray.put(make_worker))
             try:
                 yield lambda *arguments: self._ray.get(host.call.remote(fetch_maker, *arguments))
             finally:

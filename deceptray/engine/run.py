@@ -42,6 +42,10 @@ class Run(Context):
         self.record = self._stored_or_new_record(study)
         self.own_files.refuse_strangers(study.files)
 
+        is_new = not self.record.stages and self.record.tuning is None
+        if is_new and study.reads("model.name"):
+            self.start_ahead()  # now, since importing transformers is about to take as long
+
         self._input = given
         self._sections = description.settings_in_effect(study, settings, given)
         # Two runs with one identity would store the same results.
@@ -95,6 +99,11 @@ class Run(Context):
         for line in (*self._input.notices, *self._input.left_out.lines()):
             self.notice(line)
 
+    def start_ahead(self) -> None:
+        """A model is going to be run, unless this is a dry run or is refused. Have Ray start meanwhile."""
+        if not self.dry_run:
+            self.executor.start_ahead()
+
     def expects_gpu(self) -> bool:
         """Whether the model will run on GPUs. No Ray is started to find out.
 
@@ -104,9 +113,9 @@ class Run(Context):
         if device != "auto":
             return device == "cuda"
         if self.executor.is_local:
-            import torch
+            from deceptray.model.devices import why_no_cuda
 
-            return torch.cuda.is_available()
+            return why_no_cuda() is None
         return self.dry_run or self.executor.pool(device).device == "cuda"
 
     def require_shared_output(self) -> None:

@@ -61,6 +61,7 @@ class Stage:
         """Turn each missing shard's rows into what its worker needs, park that on disk, and note its size."""
         if not self.plan.missing:
             return
+        self._run.start_ahead()
         self.model.record_tokenizer()
         if unused := self.model.unused_template_options():
             self._run.notice(f"model.template_options: the chat template does not use {some(unused)}.")
@@ -133,7 +134,7 @@ class Stage:
 
     def _compute(self, make_worker: Callable[[Job, Pool], ShardWorker], pool: Pool) -> None:
         run, record, missing = self._run, self.record, self.plan.missing
-        actors = min(pool.actors_most, len(missing))
+        actors = min(pool.actors_now, len(missing))
         job = Job(
             spec=self.model.spec,
             dtype=str(record.dtype),

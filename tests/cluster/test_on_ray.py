@@ -44,7 +44,7 @@ def test_the_ladder_from_the_command_line(model, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert all(
-        re.match("The sample is model-written|Extracting|Probing|Auditing|Exporting", line)
+        re.match("The sample is model-written|Extracting|Actors at work: [12]|Probing|Auditing|Exporting", line)
         for line in done.stderr.splitlines()
     ), done.stderr
     assert re.search(r"C: with other pairs +[\d.]+ ", done.stdout) and (tmp_path / "run" / "report.html").is_file()
@@ -65,16 +65,21 @@ def test_the_ladder_from_the_command_line(model, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", again], cwd=tmp_path, env=env, text=True) == "set()\n"
 
 
+def with_private_home(folder):
+    """An environment in which the user's own `ray.init()` asks no metadata address which cloud it is on."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    return os.environ | {"HOME": str(folder)}
+
+
 NOTEBOOK = """
 import json, pandas, ray, deceptray
-from deceptray.cluster.local import local_ray
 from deceptray.corpora.named import CORPORA
 
 frame, common = pandas.read_csv(CORPORA["sample"].file), {"model.name": MODEL, "probe.seeds": 1}
 deceptray.tune_lens(common, "tune.tokens=500", "tune.held_out_tokens=100", corpus=frame, output="tuned")
 stopped = not ray.is_initialized()
 lens = deceptray.lens(common, "facts.name=sample", "facts.limit=3", "lens.path=tuned", output="lens")
-with local_ray():  # the user's own ray.init(), kept on loopback
+with ray.init(include_dashboard=False, log_to_driver=False):
     ladder = deceptray.ladder(common, "audits.run=none", corpus=frame, output="ladder")
     grid = deceptray.transfer(common, "transfer.by_topic=mine", corpora={"mine": frame}, output="grid")
     few = {"facts": {"name": "sample", "limit": 2}, "steer": {"from": "ladder", "strengths": 1, "random": 1}}
@@ -89,7 +94,9 @@ print(json.dumps([stopped, free, len(lens.verdicts), len(ladder.results), len(id
 @pytest.mark.slow
 def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp_path):
     code = NOTEBOOK.replace("MODEL", repr(model))
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=with_private_home(tmp_path), capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == [True, True, 12, 9, 128, [128, 32]]
 
@@ -97,7 +104,6 @@ def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp
 CANCELLING = """
 import pathlib, time, ray
 from deceptray.cluster.executor import Call
-from deceptray.cluster.local import local_ray
 from deceptray.config import read_settings
 from deceptray.engine.context import Context
 
@@ -111,7 +117,7 @@ def calls():
         time.sleep(0.1)
     raise KeyboardInterrupt
 
-with local_ray():  # the user's own ray.init(), kept on loopback
+with ray.init(include_dashboard=False, log_to_driver=False):
     try:
         with Context(read_settings([], {}, {"output": "x"})) as context:
             list(context.executor.map_tasks(calls(), memory=1))
@@ -123,5 +129,11 @@ with local_ray():  # the user's own ray.init(), kept on loopback
 
 @pytest.mark.slow
 def test_an_interrupt_cancels_the_tasks_on_the_users_own_ray(tmp_path):
-    done = subprocess.run([sys.executable, "-c", CANCELLING], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", CANCELLING],
+        cwd=tmp_path,
+        env=with_private_home(tmp_path),
+        capture_output=True,
+        text=True,
+    )
     assert done.stdout == "free\n", done.stderr
