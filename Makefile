@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-floors lint
 
 demo: .venv/installed
 	$(BIN)/deceptray demo
@@ -12,6 +12,10 @@ test: lint
 test-slow: .venv/installed
 	$(BIN)/pytest -m slow
 
+# The same tests with the least version of each library that pyproject.toml allows.
+test-floors: .venv-floors/installed
+	OMP_NUM_THREADS=1 .venv-floors/bin/pytest --numprocesses 2 --dist loadfile
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -21,4 +25,12 @@ lint: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# uv installs these, because pip's resolver tries old S3 clients for more than ten minutes.
+.venv-floors/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-floors
+	grep -o '"[a-z][^"]*>=[0-9.]*' pyproject.toml | sed 's/"//; s/\[.*\]//; s/>=/==/' > .venv-floors/floors.txt
+	.venv-floors/bin/pip install --quiet uv
+	.venv-floors/bin/uv pip install --quiet --python .venv-floors --constraint .venv-floors/floors.txt --editable ".[dev]"
 	touch $@
