@@ -1,4 +1,6 @@
-"""The whole `deceptray extract` command on deri's first 1,800 texts, beside the recipe and lmprobe.
+"""`deceptray extract` on deri's first texts, beside two plain scripts. Each is a whole command, started from cold.
+
+With `--texts 128` this measures start-up, and with the default it measures the rate.
 
 lmprobe is no dependency. To include it, pass the Python of an environment that has it: `--lmprobe PYTHON`.
 """
@@ -8,6 +10,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +19,7 @@ import torch
 import transformers as hf
 
 import deceptray
-from benchmarks.measuring import recipe, relative_errors, require_agreement, timed, verdict
+from benchmarks.measuring import interleaved, recipe, relative_errors, require_agreement, spread, verdict
 from deceptray.config import schema
 from deceptray.corpora.statements import Statements
 from deceptray.demonstration import DEMO_MODEL
@@ -34,54 +37,83 @@ for start in range(0, len(texts), 32):
 numpy.savez(sys.argv[3], seconds=time.perf_counter() - started, vectors=torch.cat(pooled))
 """
 
+LAYER = 15
+OURS = {
+    "float32, on Ray": ["model.dtype=float32"],
+    "float32, in process": ["model.dtype=float32", "cluster.in_process=true"],
+    "auto, on Ray": [],
+}
+TARGETS = {  # times as fast as the recipe, by the number of texts
+    128: {"float32, on Ray": 1.2, "float32, in process": 1.8},
+    1800: {"float32, on Ray": 2.2, "auto, on Ray": 5},
+}
+
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--texts", type=int, default=1800)
+parser.add_argument("--texts", type=int, default=1800, choices=TARGETS)
+parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--lmprobe")
 parser.add_argument("--lmprobe-texts", type=int, default=384)
 options = parser.parse_args()
 texts = next(Statements(schema.Corpus(name="deri"), False).batches())["text"][: options.texts].to_list()
 
-with tempfile.TemporaryDirectory() as name:
-    folder = Path(name)
-    pl.DataFrame({"text": texts}).write_csv(folder / "texts.csv")
-    model = hf.AutoModelForCausalLM.from_pretrained(DEMO_MODEL, dtype=torch.float32)
-    tokens = hf.AutoTokenizer.from_pretrained(DEMO_MODEL)(texts)["input_ids"]
-    recipe(model, tokens[:32], 15)
-    split = min(options.lmprobe_texts, len(tokens) - 1)
-    few, head = timed(recipe, model, tokens[:split], 15)
-    rest, tail = timed(recipe, model, tokens[split:], 15)
-    plain, expected = few + rest, np.r_[head, tail]
-    print(f"Recipe, model loaded and warm: {plain:.0f} s, of which {few:.0f} s on the first {len(head)}", flush=True)
 
-    for dtype, target in (("float32", 2.2), ("auto", 5)):
-        words = [
-            f"corpus.path={folder}/texts.csv",
-            f"model.name={DEMO_MODEL}",
-            f"model.dtype={dtype}",
-            "model.device=cpu",
-        ]
-        command = [sys.executable, "-m", "deceptray", "extract", *words, f"output={folder}/{dtype}"]
-        seconds, _ = timed(subprocess.run, command, check=True, capture_output=True)
-        stage = deceptray.load(folder / dtype).record["stages"]["activations"]
-        print(
-            f"deceptray extract in {stage['dtype']}: {seconds:.0f} s, {stage['busy_seconds']:.0f} s of it in the model"
-        )
-        found = deceptray.load_activations(folder / dtype)[1]
-        if stage["dtype"] == "float32":
-            require_agreement(dtype, found, expected, 1e-4)
-        else:  # half precision itself moves a few texts far, so those furthest must equal the recipe's in that dtype
-            errors = relative_errors(found, expected)
-            print(f"{dtype}: differs from float32 by {np.median(errors):.1e} in the median, {errors.max():.1e} at most")
-            half = hf.AutoModelForCausalLM.from_pretrained(DEMO_MODEL, dtype=getattr(torch, stage["dtype"]))
-            furthest = np.argsort(errors)[-32:]
-            require_agreement(dtype, found[furthest], [recipe(half, [tokens[row]], 15)[0] for row in furthest], 1e-2)
-        verdict(f"dtype={dtype}, times the recipe", plain / seconds, target)
+def run(*words):
+    subprocess.run([sys.executable, "-m", *map(str, words)], check=True, capture_output=True)
+
+
+def plainly(folder, method, in_model):
+    run("benchmarks.plain_script", method, DEMO_MODEL, LAYER, folder / "texts.csv", folder / "out.npz")
+    found = np.load(folder / "out.npz")
+    in_model.append(found["seconds"])
+    print(f"{method}: {in_model[-1]:.1f} s in the model", flush=True)
+    return found["vectors"], "float32"
+
+
+def with_deceptray(folder, name, in_model):
+    output = tempfile.mkdtemp(dir=folder)
+    words = [f"corpus.path={folder}/texts.csv", f"model.name={DEMO_MODEL}", "model.device=cpu", *OURS[name]]
+    run("deceptray", "extract", *words, f"output={output}")
+    stage = deceptray.load(output).record["stages"]["activations"]
+    in_model.append(stage["busy_seconds"])
+    print(f"{name}: {in_model[-1]:.1f} s in the model", flush=True)
+    return deceptray.load_activations(output)[1], stage["dtype"]
+
+
+def check_half_precision(name, found, expected, dtype):
+    """Half precision itself moves a few texts far, so those furthest must equal the recipe's in that dtype."""
+    errors = relative_errors(found, expected)
+    print(f"{name}: {dtype} differs from float32 by {np.median(errors):.1e} in the median, {errors.max():.1e} at most")
+    half = hf.AutoModelForCausalLM.from_pretrained(DEMO_MODEL, dtype=getattr(torch, dtype))
+    tokens = hf.AutoTokenizer.from_pretrained(DEMO_MODEL)(texts)["input_ids"]
+    furthest = np.argsort(errors)[-32:]
+    require_agreement(name, found[furthest], [recipe(half, [tokens[row]], LAYER)[0] for row in furthest], 1e-2)
+
+
+with tempfile.TemporaryDirectory() as temporary:
+    folder, targets = Path(temporary), TARGETS[options.texts]
+    pl.DataFrame({"text": texts}).write_csv(folder / "texts.csv")
+    runners = {"recipe": plainly, "careful": plainly} | dict.fromkeys(targets, with_deceptray)
+    in_model = {name: [] for name in runners}
+    contenders = {name: partial(runner, folder, name, in_model[name]) for name, runner in runners.items()}
+    seconds, results = interleaved(contenders, options.repeats)
+
+    for name in runners:
+        print(f"{name}: {spread(seconds[name])} s, of which {spread(in_model[name])} in the model")
+    for name, target in targets.items():
+        verdict(f"{name}, times the recipe", seconds["recipe"] / seconds[name], target)
+        print(f"{name}, times the careful script: {spread(seconds['careful'] / seconds[name])}")
+    expected, _ = results.pop("recipe")
+    for name, (found, dtype) in results.items():
+        if dtype == "float32":
+            require_agreement(name, found, expected, 1e-4)
+        else:
+            check_half_precision(name, found, expected, dtype)
 
     if options.lmprobe:
-        (folder / "texts.json").write_text(json.dumps(texts[: len(head)]))
-        subprocess.run(
-            [options.lmprobe, "-c", LMPROBE, folder / "texts.json", DEMO_MODEL, folder / "out.npz"], check=True
-        )
+        few = texts[: options.lmprobe_texts]
+        (folder / "texts.json").write_text(json.dumps(few))
+        arguments = [folder / "texts.json", DEMO_MODEL, folder / "out.npz"]
+        subprocess.run([options.lmprobe, "-c", LMPROBE, *arguments], check=True)
         found = np.load(folder / "out.npz")
-        print(f"lmprobe, model loaded and warm: {found['seconds']:.0f} s on the first {len(head)}")
-        require_agreement("lmprobe", found["vectors"], head, 1e-4)
+        print(f"lmprobe, model loaded and warm: {found['seconds']:.0f} s on the first {len(few)}")
+        require_agreement("lmprobe", found["vectors"], expected[: len(few)], 1e-4)

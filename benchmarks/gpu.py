@@ -4,12 +4,13 @@ Needs only torch and transformers. `--tiny` checks the benchmark itself, on the 
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import torch
 import transformers as hf
 
-from benchmarks.measuring import recipe, require_agreement, timed, verdict
+from benchmarks.measuring import careful, interleaved, recipe, require_agreement, spread, timed, verdict
 from deceptray.model.generation import Generator
 from deceptray.model.lens import Lens
 from deceptray.model.network import Network
@@ -32,35 +33,46 @@ def random_texts(count, vocabulary):
     return [rng.integers(20, vocabulary, int(n) + 1) for n in rng.lognormal(np.log(130), 0.5, count)]
 
 
-def warmed(function):
-    """Seconds and result of a second call on the same shapes."""
+def compared(**contenders):
+    """Each function's seconds in three repeats, and its result. First calls, which plan kernels, are timed apart."""
 
-    def finished():
+    def finished(function):
         result = function()
         if not TINY:
             torch.cuda.synchronize()
         return result
 
-    finished()
-    return timed(finished)
+    contenders = {name: partial(finished, function) for name, function in contenders.items()}
+    first, _ = interleaved(contenders, repeats=1)
+    seconds, results = interleaved(contenders, repeats=3)
+    for name in contenders:
+        print(f"  {name}: {spread(seconds[name])} s; the first call took {first[name][0]:.3g} s")
+    return seconds, results
 
 
 def pooling(model):
+    print("Pooling")
     size, rounds = (256, 10) if TINY else (8192, 2000)  # some seconds, so that the clock settles
     a = torch.randn(size, size, device=DEVICE, dtype=DTYPE)
-    sustained = 2 * size**3 * rounds / warmed(lambda: [torch.mm(a, a).shape for _ in range(rounds)])[0]
+    seconds, _ = compared(products=lambda: [torch.mm(a, a).shape for _ in range(rounds)])
+    sustained = 2 * size**3 * rounds / np.median(seconds["products"])
     layer, texts = model.config.num_hidden_layers // 2, random_texts(COUNT, model.config.vocab_size)
-    plain, expected = warmed(lambda: recipe(model, texts, layer))
     pooler = Pooler(Network(model), [layer])
-    eager, _ = warmed(lambda: pooler.pool(texts, [0] * COUNT))
+    compared(packed=lambda: pooler.pool(texts, [0] * COUNT))
     compiling, _ = timed(pooler.compile, "eager" if TINY else "inductor")
-    ours, found = warmed(lambda: pooler.pool(texts, [0] * COUNT))
-    print(f"Pooling: recipe {plain:.2f} s, packed {eager:.2f} s, compiled {ours:.2f} s after {compiling:.0f} s")
-    print(f"Sustained matmul rate: {sustained / 1e12:.0f} TFLOP/s.", *pooler.network.notices)
-    require_agreement("Pooling", found[:, 0], expected, 2e-2)
+    seconds, results = compared(
+        recipe=lambda: recipe(model, texts, layer),
+        careful=lambda: careful(model, texts, layer),
+        compiled=lambda: pooler.pool(texts, [0] * COUNT),
+    )
+    print(
+        f"Compiling took {compiling:.0f} s. The card sustains {sustained / 1e12:.0f} TFLOP/s.", *pooler.network.notices
+    )
+    require_agreement("Pooling", results["compiled"][:, 0], results["recipe"], 2e-2)
     flops = 2 * sum(map(len, texts)) * sum(p.numel() for p in model.model.layers[:layer].parameters())
-    verdict("Pooling, times the recipe", plain / ours, 5.5)
-    verdict("Pooling, share of the sustained rate", flops / ours / sustained, 0.88)
+    verdict("Pooling, times the recipe", seconds["recipe"] / seconds["compiled"], 5.5)
+    print(f"Pooling, times the careful script: {spread(seconds['careful'] / seconds['compiled'])}")
+    verdict("Pooling, share of the sustained rate", flops / seconds["compiled"] / sustained, 0.88)
     for block in model.model.layers:
         del block.forward  # back to the class's own
 
@@ -68,16 +80,17 @@ def pooling(model):
 def lens(model):
     config = model.config
     states = torch.randn(COUNT, config.num_hidden_layers, config.hidden_size, device=DEVICE, dtype=DTYPE)
-    matmul, _ = warmed(lambda: [model.lm_head(part).shape for part in states.split(128)])
     log_p = model.lm_head(model.model.norm(states[:8])).double().log_softmax(-1)
     for top_k in (0, 10):
         ours = Lens(Network(model), top_k=top_k)
         ours.compile("eager" if TINY else "inductor")
-        seconds, found = warmed(lambda ours=ours: ours.measure(states))
-        print(f"Lens with top-{top_k}: {seconds:.3f} s, {seconds / matmul:.2f} × the matmul's {matmul:.3f} s")
-        require_agreement("Lens", found["entropy"][:8].cpu(), -(log_p.exp() * log_p).sum(-1).cpu(), 1e-3)
+        print(f"The lens with top-{top_k}")
+        seconds, results = compared(
+            matmul=lambda: [model.lm_head(part).shape for part in states.split(128)], lens=partial(ours.measure, states)
+        )
+        require_agreement("Lens", results["lens"]["entropy"][:8].cpu(), -(log_p.exp() * log_p).sum(-1).cpu(), 1e-3)
         if not top_k:
-            verdict("Lens, times the matmul alone", seconds / matmul, 1.4, at_most=True)
+            verdict("Lens, times the matmul alone", seconds["lens"] / seconds["matmul"], 1.4, at_most=True)
 
 
 def generation(model):
@@ -94,13 +107,15 @@ def generation(model):
             tokens += model.generate(ids, attention_mask=ids > 0)[:, -10:].tolist()
         return tokens
 
-    (plain, expected), (ours, found) = warmed(plainly), warmed(lambda: generator(prompts))
+    print("Generation")
+    seconds, results = compared(generate=plainly, ours=lambda: generator(prompts))
+    expected, found = results["generate"], results["ours"]
     # Random weights leave near ties that half precision breaks either way, and one differing token changes the rest.
     same = np.mean([a[0] == b[0] for a, b in zip(found.completions, expected, strict=True)])
-    print(f"Generation: generate() {plain:.2f} s, ours {ours:.2f} s; {same:.1%} of first tokens agree")
+    print(f"Generation: {same:.1%} of first tokens agree")
     if same < 0.9:
         raise SystemExit("Generation: the outputs differ")
-    verdict("Generation with the lens, times generate() at batch 64", plain / ours, 10)
+    verdict("Generation with the lens, times generate() at batch 64", seconds["generate"] / seconds["ours"], 10)
 
 
 if __name__ == "__main__":

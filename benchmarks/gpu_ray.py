@@ -3,13 +3,14 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import torch
 import transformers as hf
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import deceptray
-from benchmarks.gpu import COUNT, DEVICE, DTYPE, TINY, random_model, random_texts, warmed
+from benchmarks.gpu import COUNT, DEVICE, DTYPE, TINY, compared, random_model, random_texts
 from benchmarks.measuring import require_agreement, verdict
 from deceptray.model.network import Network
 from deceptray.model.pooling import Pooler
@@ -25,8 +26,8 @@ with tempfile.TemporaryDirectory() as folder:
 
     pooler = Pooler(Network(model), [layer])
     pooler.compile_if_worthwhile(sum(map(len, texts)))
-    seconds, expected = warmed(lambda: pooler.pool(texts[:COUNT], [0] * COUNT))
-    bare = sum(map(len, texts[:COUNT])) / seconds
+    seconds, results = compared(bare=lambda: pooler.pool(texts[:COUNT], [0] * COUNT))
+    bare, expected = sum(map(len, texts[:COUNT])) / np.median(seconds["bare"]), results["bare"]
     pooler = model = None
     torch.cuda.empty_cache()
 

@@ -1,4 +1,4 @@
-"""Timing, and the plain-transformers recipe that extraction is measured against."""
+"""Timing, and the two uses of plain transformers that extraction is measured against."""
 
 import time
 
@@ -11,11 +11,25 @@ def timed(function, *arguments, **options):
     return time.perf_counter() - started, result
 
 
-def verdict(name, value, target, at_most=False):
-    holds = value <= target if at_most else value >= target
-    print(
-        f"{name}: {value:.2f} (target {'≤' if at_most else '≥'} {target}: {'holds' if holds else 'MISSED'})", flush=True
-    )
+def interleaved(contenders, repeats):
+    """Each function's seconds in each repeat, and its last result. Taking turns spreads a slow spell over them all."""
+    seconds, results = {name: np.zeros(repeats) for name in contenders}, {}
+    for repeat in range(repeats):
+        for name, function in contenders.items():
+            seconds[name][repeat], results[name] = timed(function)
+    return seconds, results
+
+
+def spread(values):
+    """The median and the range."""
+    return f"{np.median(values):.3g} ({np.min(values):.3g}–{np.max(values):.3g})"
+
+
+def verdict(name, values, target, at_most=False):
+    """`values` has one figure for each repeat, and their median is judged."""
+    holds = np.median(values) <= target if at_most else np.median(values) >= target
+    outcome = f"target {'≤' if at_most else '≥'} {target}: {'holds' if holds else 'MISSED'}"
+    print(f"{name}: {spread(values)}; {outcome}", flush=True)
 
 
 def relative_errors(ours, theirs):
@@ -31,16 +45,45 @@ def require_agreement(name, ours, theirs, tolerance):
     print(f"{name}: outputs agree to {error:.1e}", flush=True)
 
 
+def _padded(texts, device):
+    import torch
+
+    batch = [torch.as_tensor(text).long() for text in texts]
+    ids = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True)
+    mask = torch.arange(ids.shape[1]) < torch.tensor([len(text) for text in batch])[:, None]
+    return ids.to(device), mask.to(device)
+
+
+def _masked_mean(states, mask):
+    return ((states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu()
+
+
 def recipe(model, texts, layer):
     """The whole model, padded batches of 32 in file order, `output_hidden_states`, a masked mean."""
     import torch
 
     pooled = []
     for start in range(0, len(texts), 32):
-        batch = [torch.as_tensor(text).long() for text in texts[start : start + 32]]
-        ids = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True).to(model.device)
-        mask = (torch.arange(ids.shape[1]) < torch.tensor([len(text) for text in batch])[:, None]).to(model.device)
+        ids, mask = _padded(texts[start : start + 32], model.device)
         with torch.no_grad():
             states = model(ids, attention_mask=mask, output_hidden_states=True, use_cache=False).hidden_states[layer]
-        pooled.append(((states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu())
+        pooled.append(_masked_mean(states, mask))
     return torch.cat(pooled).numpy()
+
+
+def careful(model, texts, layer):
+    """As the recipe, but with the texts sorted by length, and without the blocks above the layer or the head."""
+    import torch
+
+    decoder = model.model
+    whole = decoder.layers, decoder.norm
+    decoder.layers, decoder.norm = decoder.layers[:layer], torch.nn.Identity()
+    order = np.argsort([len(text) for text in texts])
+    rows_at_once = 8 if model.device.type == "cpu" else 32  # a CPU gains nothing from a larger batch, and pads more
+    pooled = []
+    for start in range(0, len(texts), rows_at_once):
+        ids, mask = _padded([texts[row] for row in order[start : start + rows_at_once]], model.device)
+        with torch.no_grad():
+            pooled.append(_masked_mean(decoder(ids, attention_mask=mask, use_cache=False).last_hidden_state, mask))
+    decoder.layers, decoder.norm = whole
+    return torch.cat(pooled).numpy()[np.argsort(order)]

@@ -1,11 +1,12 @@
 """The batched solver against a loop of scikit-learn's defaults: 21 seeds × 8 folds, on one thread."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measuring import timed, verdict
+from benchmarks.measuring import interleaved, spread, verdict
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.tasks import cross_validate
 from tests import planted, reference
@@ -32,6 +33,11 @@ def loop(values, d, seeds, **options):
     return [reference.ladder(values, d, seed, **options) for seed in seeds]
 
 
+def in_three_tasks(values, d, recipe):
+    """Seven seeds each, as the product cuts them."""
+    return [cross_validate(values, d, recipe, 8, range(first, first + 7)) for first in (0, 7, 14)]
+
+
 warnings.simplefilter("ignore")
 with threadpool_limits(1):
     for rows, width, topics, strict, conditions, target in CASES:
@@ -40,11 +46,14 @@ with threadpool_limits(1):
         shared = {"strict": strict, "conditions": conditions}
         (exact,) = loop(values, d, [0], **shared)  # which also warms scikit-learn
         cross_validate(values, d, recipe, 8, [0])
-        # Three tasks of seven seeds, as the product cuts them.
-        tasks = [timed(cross_validate, values, d, recipe, 8, range(first, first + 7)) for first in (0, 7, 14)]
-        ours, plain = sum(seconds for seconds, _ in tasks), timed(loop, values, d, range(21), **shared, options={})[0]
-        error = max(np.abs(tasks[0][1][name][0] - exact[name]).max() for name in conditions)
+        ours, plain = (
+            partial(in_three_tasks, values, d, recipe),
+            partial(loop, values, d, range(21), **shared, options={}),
+        )
+        seconds, results = interleaved({"ours": ours, "plain": plain}, repeats=3)
+        error = max(np.abs(results["ours"][0][name][0] - exact[name]).max() for name in conditions)
         if not error < 1e-3:
             raise SystemExit(f"Scores differ from converged scikit-learn by {error:.1e}")
         name = f"{topics} × {rows} × {width}, {'strict' if strict else 'published'} {conditions}"
-        verdict(f"{name}: {ours:.2f} s against {plain:.1f} s, error {error:.0e}; times faster", plain / ours, target)
+        print(f"{name}: {spread(seconds['ours'])} s against {spread(seconds['plain'])} s, error {error:.0e}")
+        verdict(f"{name}, times as fast", seconds["plain"] / seconds["ours"], target)

@@ -49,5 +49,4 @@ with tempfile.TemporaryDirectory() as name:
         seconds = sweep.about.stages["steered"].busy_seconds
         ratios.append(SETTINGS * stage.busy_seconds / seconds)
         print(f"In the model: the lens once {stage.busy_seconds:.1f} s, the sweep {seconds:.1f} s", flush=True)
-print(f"The ratios range from {min(ratios):.2f} to {max(ratios):.2f}")
-verdict("The sweep, times as fast as 20 runs of the lens", float(np.median(ratios)), 3)
+verdict("The sweep, times as fast as 20 runs of the lens", ratios, 3)
