@@ -1,6 +1,7 @@
 """Probing that costs less than starting Ray, done in this process."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -11,6 +12,12 @@ from deceptray.errors import DeceptrayError, RunError
 SECONDS_WORTH_A_START = 5  # about what Ray and its first workers take
 # A task cannot move to Ray once it has begun, so one that is large enough to take long does not begin here.
 LARGEST_TASK_BYTES = 2**29
+
+
+def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    """How a task is called, here and on Ray. A sum's last digits depend on how many threads divide it."""
+    with threadpool_limits(1):
+        return function(*arguments)
 
 
 class Shared:
@@ -39,12 +46,11 @@ class TasksHere:
         return self._seconds > SECONDS_WORTH_A_START
 
     def run(self, call: Call) -> Any:
-        """The call's result. It has one thread, as on Ray, since a sum's last digits depend on how it is divided."""
+        """The call's result."""
         arguments = [each.value if isinstance(each, Shared) else each for each in call.arguments]
         started = time.monotonic()
         try:
-            with threadpool_limits(1):
-                return call.function(*arguments)
+            return on_one_thread(call.function, *arguments)
         except DeceptrayError:
             raise
         except Exception as error:

@@ -12,7 +12,7 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, redirect_stdout, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -29,18 +29,16 @@ def run_ray(home: str, logs: str) -> None:
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
     # Workers that are started ahead would go unused, because a run's workers need the user's own home.
     os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
-    with redirect_stdout(sys.stderr):
-        import ray
-        from joblib import cpu_count  # which, unlike Ray's count, leaves out the cores that `taskset` forbids
+    to_driver = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever Ray's processes print would fill the driver's pipe, which nobody empties
 
-        ray.init(
-            address="local",
-            num_cpus=cpu_count(),
-            include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-        )
-    print(ray.get_runtime_context().gcs_address, flush=True)
+    import ray
+    from joblib import cpu_count  # which, unlike Ray's count, leaves out the cores that `taskset` forbids
+
+    ray.init(
+        address="local", num_cpus=cpu_count(), include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR
+    )
+    print(f"\nRay is at {ray.get_runtime_context().gcs_address}", file=to_driver, flush=True)
     vital = [child for child in psutil.Process().children() if child.name() in VITAL_PROCESSES]
     while all(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in vital):
         time.sleep(1)
@@ -63,6 +61,7 @@ def kill_with_descendants(starter: psutil.Process) -> None:
 
 def keep() -> None:
     """Run Ray in a child process, until that ends or this process's input does."""
+    driver = os.getppid()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with ExitStack() as cleanup:
 
@@ -80,7 +79,9 @@ def keep() -> None:
         starter = multiprocessing.get_context("fork").Process(target=run_ray, args=(home, logs))
         starter.start()
         cleanup.callback(kill_with_descendants, psutil.Process(starter.pid))
-        multiprocessing.connection.wait([sys.stdin.fileno(), starter.sentinel])
+        while os.getppid() == driver:  # a fork of the driver can hold the input open after the driver has gone
+            if multiprocessing.connection.wait([sys.stdin.fileno(), starter.sentinel], timeout=1):
+                break
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ Between calls this process is not connected to it, which leaves the user free to
 
 import atexit
 import logging
+import multiprocessing.connection
 import os
 import secrets
-import select
 import subprocess
 import sys
 import tempfile
@@ -92,8 +92,7 @@ class LocalRay:
         if "_address" in vars(self):
             return False
         assert self._keeper.stdout is not None
-        has_spoken, _, _ = select.select([self._keeper.stdout], [], [], 0)
-        return not has_spoken
+        return not multiprocessing.connection.wait([self._keeper.stdout.fileno()], timeout=0)
 
     def can_serve_again(self) -> bool:
         """Whether it is alive, and its workers would have this process's folder and variables, such as HF_TOKEN."""
@@ -106,12 +105,12 @@ class LocalRay:
     @cached_property
     def _address(self) -> str:
         assert self._keeper.stdout is not None
-        address = self._keeper.stdout.readline().decode().strip()
-        if not address:
-            self._errors.seek(0)
-            said = self._errors.read().decode(errors="replace").strip().splitlines() or ["it was killed"]
-            raise RunError(f"Ray did not start: {said[-1]}\nTo run without it, add cluster.in_process=true.")
-        return address
+        for line in self._keeper.stdout:
+            if line.startswith(b"Ray is at "):
+                return line.split()[-1].decode()
+        self._errors.seek(0)
+        said = self._errors.read().decode(errors="replace").strip().splitlines() or ["it was killed"]
+        raise RunError(f"Ray did not start: {said[-1]}\nTo run without it, add cluster.in_process=true.")
 
     @contextmanager
     def connected(self) -> Iterator[None]:

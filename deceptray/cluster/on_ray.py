@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 from deceptray.cluster import local
-from deceptray.cluster.before_ray import LARGEST_TASK_BYTES, Shared, TasksHere
+from deceptray.cluster.before_ray import LARGEST_TASK_BYTES, Shared, TasksHere, on_one_thread
 from deceptray.cluster.executor import Call, MakeWorker
 from deceptray.cluster.placement import Cluster
 from deceptray.cluster.resources import Pool, plan_pool
@@ -66,7 +66,8 @@ class RayExecutor:
     def _cluster(self) -> Cluster:
         ray = self._ray
         # A `ray.init()` that started a Ray, and did not join one, made this process the parent of its only node.
-        is_users_own = self._was_connected and ray._private.worker.global_worker.node.is_head()
+        node = ray._private.worker.global_worker.node  # which Ray Client lacks
+        is_users_own = self._was_connected and node is not None and node.is_head()
         return Cluster(ray, self._settings, is_this_machine=self.is_local or is_users_own)
 
     def close(self) -> None:
@@ -154,7 +155,7 @@ class RayExecutor:
         self._cluster.require_node("cpu")
         largest_node = max((node.get("memory", 0) for node in self._cluster.nodes() if node.get("CPU")), default=memory)
         reserved = int(min(memory, MOST_OF_A_NODE * largest_node))  # keeps large tasks from all running at once
-        remote = self._ray.remote(num_cpus=1, memory=reserved, max_retries=self._settings.retries)(_call)
+        remote = self._ray.remote(num_cpus=1, memory=reserved, max_retries=self._settings.retries)(on_one_thread)
         keys: dict[Any, str] = {}
 
         def next_finished() -> tuple[str, Any]:
@@ -189,7 +190,3 @@ class RayExecutor:
                 yield lambda *arguments: self._ray.get(host.call.remote(fetch_maker, *arguments))
             finally:
                 self._ray.kill(host)
-
-
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)

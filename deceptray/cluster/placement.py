@@ -5,6 +5,7 @@ Ray does not tell a driver what its autoscaler could start. So the driver asks f
 
 import json
 import time
+from functools import cached_property
 from typing import Any, Literal
 
 from deceptray.cluster.resources import Resources, any_has, least_needs, no_node_fits
@@ -17,32 +18,44 @@ SECONDS_FOR_AN_ANSWER = 30  # of Ray's control service
 ONE_GPU = {"GPU": 1}
 
 
+def why_no_cuda() -> str | None:
+    """The reason that torch cannot use CUDA in the process that calls this, or None if it can."""
+    from deceptray.model import devices
+
+    return devices.why_no_cuda()
+
+
 def device_here(wanted: str, gpus: float) -> str:
-    """`model.device` settled for this machine, on which this many GPUs have been seen."""
+    """`model.device` settled for a model in this process, which sees so many GPUs."""
     if wanted == "cpu" or (wanted == "auto" and not gpus):
         return "cpu"
-    from deceptray.model.devices import why_no_cuda
-
     reason = why_no_cuda()
+    if reason and wanted == "cuda":
+        raise InputError(f"model.device=cuda, but {reason}. Install a torch that fits, or set model.device=cpu.")
+    return _cuda_unless(reason)
+
+
+def _cuda_unless(reason: str | None) -> str:
     if reason is None:
         return "cuda"
-    if wanted == "cuda":
-        raise InputError(f"model.device=cuda, but {reason}. Install a torch that fits, or set model.device=cpu.")
-    say(f"The model runs on the CPU. This machine has a GPU, but {reason}.")
+    say(f"The model runs on the CPU. There is a GPU, but {reason}.")
     return "cpu"
 
 
 class Cluster:
     """The nodes of the Ray that this process is connected to.
 
-    `is_this_machine` says that it is one node, in which this process's torch can speak for the workers'.
+    `is_this_machine` says that it was started by or for this process, so that no further node will come.
     """
 
     def __init__(self, ray: Any, settings: schema.Cluster, is_this_machine: bool) -> None:
         self._ray = ray
         self._settings = settings
-        self._control = ray._raylet.GcsClient(ray.get_runtime_context().gcs_address)
         self.is_this_machine = is_this_machine
+
+    @cached_property
+    def _control(self) -> Any:
+        return self._ray._raylet.GcsClient(self._ray.get_runtime_context().gcs_address)
 
     def nodes(self) -> list[Resources]:
         """The resources of each node that is up."""
@@ -50,7 +63,7 @@ class Cluster:
 
     def autoscaler(self) -> Literal[1, 2] | None:
         """The version of the autoscaler that starts this cluster's nodes, or None if they are started by hand."""
-        if self.is_this_machine:
+        if self.is_this_machine or self._ray.util.client.ray.is_connected():  # Ray Client cannot ask
             return None
         states = self._status().cluster_resource_state.node_states
         if any(node.instance_id and node.ray_node_type_name for node in states) and self._runs_version_2():
@@ -62,13 +75,16 @@ class Cluster:
 
     def device_for(self, wanted: str) -> str:
         """`model.device` settled. For `auto`, that can mean asking the autoscaler for a GPU."""
-        gpus = sum(node.get("GPU", 0) for node in self.nodes())
-        if self.is_this_machine:
-            return device_here(wanted, gpus)
         if wanted != "auto":
             return wanted
-        if gpus:
-            return "cuda"
+        if any_has(self.nodes(), ONE_GPU):
+            if self.autoscaler():  # whose GPU nodes were set up for the purpose
+                return "cuda"
+            # A worker is asked, since asking would start CUDA in this process, which then could not fork.
+            share = min(1, self._settings.gpus_per_actor)
+            return _cuda_unless(self._ray.get(self._ray.remote(num_cpus=0, num_gpus=share)(why_no_cuda).remote()))
+        if self.is_this_machine:
+            return "cpu"
         if self.autoscaler() == 2:
             # If there are only smaller GPU nodes, the answer is cuda too, and a refusal follows.
             wants_several = self._settings.gpus_per_actor > 1

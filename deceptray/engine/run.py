@@ -113,9 +113,9 @@ class Run(Context):
         if device != "auto":
             return device == "cuda"
         if self.executor.is_local:
-            from deceptray.model.devices import why_no_cuda
+            import torch
 
-            return why_no_cuda() is None
+            return torch.cuda.is_available()
         return self.dry_run or self.executor.pool(device).device == "cuda"
 
     def require_shared_output(self) -> None:

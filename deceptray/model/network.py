@@ -45,14 +45,14 @@ class Network:
         self._share = share
         self._weight_bytes = sum(weight.numel() * weight.element_size() for weight in model.parameters())
 
-    def free_bytes(self) -> float:
-        """What one batch may plan to fill."""
+    def free_bytes(self, set_aside: int = 0) -> float:
+        """What one batch may plan to fill, if so many bytes of a GPU are yet to be taken by something else."""
         if self.device.type != "cuda":
             return max(LEAST_CPU_BATCH_BYTES, CPU_BATCH_SHARE_OF_WEIGHTS * self._weight_bytes)
         free, total = torch.cuda.mem_get_info(self.device)
         used = torch.cuda.memory_allocated(self.device)
         available = free + torch.cuda.memory_reserved(self.device) - used
-        return GPU_BATCH_SHARE_OF_FREE * min(available, total * self._share - used)
+        return GPU_BATCH_SHARE_OF_FREE * (min(available, total * self._share - used) - set_aside)
 
     def token_budget(self) -> int:
         """How many tokens one batch may hold."""

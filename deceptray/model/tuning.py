@@ -41,7 +41,7 @@ class Tuner:
         self.step = 0
 
         still_to_come = 3 * sum(weight.nbytes for weight in self.translators.weights)  # gradients and Adam's moments
-        free = network.free_bytes() - still_to_come
+        free = network.free_bytes(set_aside=still_to_come)
         logits_at_once = free / BYTES_PER_LOGIT if device.type == "cuda" else MOST_CPU_LOGITS
         self._tokens_at_once = int(max(LEAST_TOKENS, min(MOST_TOKENS, logits_at_once // network.shape.vocabulary)))
         self._tokens_per_pass = min(MOST_TOKENS, self._pooler.budget)

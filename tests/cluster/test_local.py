@@ -53,17 +53,21 @@ def test_ray_is_kept_until_the_environment_changes_or_it_is_shut_down():
 def test_one_allowed_core_and_a_long_temporary_folder_that_kill_9_leaves_empty(tmp_path):
     temporary = tmp_path / ("scratch-of-a-slurm-job-" * 4)
     temporary.mkdir()
-    code = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(json.dumps(call()), flush=True); input()"
+    code = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); found = call()\n"
+    code += "if os.fork() == 0: input(); os._exit(0)\n"  # as a process pool's worker, which outlives its parent
+    code += "print(json.dumps(found), flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     driver = psutil.Popen([sys.executable, "-c", SESSION + code], env=USER_ENV | {"TMPDIR": str(temporary)}, **pipes)
     try:
         assert json.loads(driver.stdout.readline())["cores"] == 1
-        children = driver.children(recursive=True)
+        (keeper,) = [child for child in driver.children() if child.cmdline()[-1].endswith("keeper.py")]
+        children = [keeper, *keeper.children(recursive=True)]
         assert list(temporary.glob("deceptray-*/ray/session_*/logs/raylet.out"))
         driver.kill()
         wait_for(lambda: not any(map(alive, children)), 60)
     finally:
         kill_tree(driver)
+        driver.stdin.close()  # which ends the fork
     assert os.listdir(temporary) == []
 
 
@@ -71,5 +75,11 @@ def test_a_gpu_that_ray_reports_and_torch_cannot_use(model, tmp_path):
     env = USER_ENV | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"}
     words = ["extract", "corpus.name=sample", f"model.name={model}", f"output={tmp_path}"]
     done = subprocess.run([sys.executable, "-m", "deceptray", *words], env=env, capture_output=True, text=True)
-    assert done.returncode == 0 and "The model runs on the CPU. This machine has a GPU, but torch" in done.stderr
+    assert done.returncode == 0 and "The model runs on the CPU. There is a GPU, but torch" in done.stderr
     assert deceptray.load(tmp_path).record["stages"]["activations"]["device"] == "cpu"
+
+
+def test_a_ray_that_cannot_start_is_explained():
+    env = USER_ENV | {"RAY_OVERRIDE_RESOURCES": "no JSON"}
+    done = subprocess.run([sys.executable, "-c", SESSION + "call()"], env=env, capture_output=True, text=True)
+    assert "RunError: Ray did not start" in done.stderr and "cluster.in_process=true" in done.stderr
