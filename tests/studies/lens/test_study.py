@@ -148,6 +148,7 @@ def test_detection_with_each_kind_of_probe_equals_a_plain_mean_difference(settin
     assert min(own, control) > 0.95 and abs(reworded - 0.5) < 0.15
 
     ids, vectors = deceptray.load_activations(run.output)
+    vectors = vectors.astype(np.float64)
     fact, condition = ids["id"].rank("dense").to_numpy(), ids["condition"].to_numpy()
     scores = np.zeros(len(ids))
     for train, test in GroupKFold(8, shuffle=True, random_state=0).split(vectors, groups=fact):
