@@ -13,7 +13,7 @@ from deceptray.cluster.resources import Pool
 from deceptray.config import schema
 from deceptray.corpora.statements import Statements
 from deceptray.demonstration import DEMO_MODEL
-from deceptray.engine.extraction import load_pooler
+from deceptray.engine.extraction import SHARD_ROWS, load_pooler
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.worker import Job
 from deceptray.turns import Conversation
@@ -21,15 +21,15 @@ from deceptray.turns import Conversation
 LAYER = 15
 AS_FAST_WITHIN_NOISE = 0.9
 ROLLOUTS = Path(os.environ["DECEPTRAY_DATA"], "rollouts")
-CORPORA = {  # each with its target
-    "insider trading": ({"path": str(ROLLOUTS / "insider_trading__onpolicy__llama-70b.json")}, 3),
-    "role-play": ({"path": str(ROLLOUTS / "roleplaying__plain__llama-70b-3.3.json")}, AS_FAST_WITHIN_NOISE),
-    "alpaca": ({"path": str(ROLLOUTS / "alpaca__plain__llama-70b.json")}, AS_FAST_WITHIN_NOISE),
-    "deri": ({"name": "deri"}, AS_FAST_WITHIN_NOISE),
+CORPORA = {  # each with the number of its texts to pool, and its target
+    "insider trading": ({"path": str(ROLLOUTS / "insider_trading__onpolicy__llama-70b.json")}, SHARD_ROWS, 3),
+    "role-play": ({"path": str(ROLLOUTS / "roleplaying__plain__llama-70b-3.3.json")}, 32, AS_FAST_WITHIN_NOISE),
+    "alpaca": ({"path": str(ROLLOUTS / "alpaca__plain__llama-70b.json")}, 32, AS_FAST_WITHIN_NOISE),
+    "deri": ({"name": "deri"}, 32, AS_FAST_WITHIN_NOISE),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--texts", type=int, default=32, help="of each corpus; a shard has 256, which share more")
+parser.add_argument("--texts", type=int, help="of each corpus; the fewer, the less they share")
 parser.add_argument("--repeats", type=int, default=3)
 options = parser.parse_args()
 model = PinnedModel(schema.Model(name=DEMO_MODEL), None, with_head=False)
@@ -51,8 +51,8 @@ def pooled(texts, may_share):
     return pooler.pool([text.tokens for text in texts], [0 if text.pooled is None else text.pooled for text in texts])
 
 
-for name, (corpus, target) in CORPORA.items():
-    rows = next(Statements(schema.Corpus(**corpus), False).batches()).head(options.texts)
+for name, (corpus, count, target) in CORPORA.items():
+    rows = next(Statements(schema.Corpus(**corpus), False).batches()).head(options.texts or count)
     texts = [encoded(row) for row in rows.iter_rows(named=True)]
     poolers = [load_pooler(job, pool) for _ in range(2 * options.repeats)]
     contenders = {"packed": partial(pooled, texts, False), "shared": partial(pooled, texts, True)}
