@@ -8,6 +8,7 @@ import shutil
 import socket
 import socketserver
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -164,6 +165,9 @@ def head_command(port, dashboard, cores):
 def running_nodes(folder, env):
     """Yields a function that starts a node with a command. All are killed at the end."""
     nodes = []
+    # A killed head leaves its address in this folder. In the usual one, that would make a later ray.init() hang.
+    ray_folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    env = env | {"RAY_TMPDIR": ray_folder.name}
 
     def start(*command):
         log = folder / f"node{len(nodes)}.log"
@@ -178,6 +182,7 @@ def running_nodes(folder, env):
     finally:
         for node in nodes:
             kill_tree(node)
+        ray_folder.cleanup()
 
 
 @contextlib.contextmanager

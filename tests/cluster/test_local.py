@@ -54,7 +54,7 @@ def test_one_allowed_core_and_a_long_temporary_folder_that_kill_9_leaves_empty(t
     temporary = tmp_path / ("scratch-of-a-slurm-job-" * 4)
     temporary.mkdir()
     code = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); found = call()\n"
-    code += "if os.fork() == 0: input(); os._exit(0)\n"  # as a process pool's worker, which outlives its parent
+    code += "if os.fork() == 0: os.read(0, 1); os._exit(0)\n"  # as a process pool's worker, which outlives its parent
     code += "print(json.dumps(found), flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     driver = psutil.Popen([sys.executable, "-c", SESSION + code], env=USER_ENV | {"TMPDIR": str(temporary)}, **pipes)

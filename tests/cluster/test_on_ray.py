@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -65,10 +67,12 @@ def test_the_ladder_from_the_command_line(model, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", again], cwd=tmp_path, env=env, text=True) == "set()\n"
 
 
-def with_private_home(folder):
-    """An environment in which the user's own `ray.init()` asks no metadata address which cloud it is on."""
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    return os.environ | {"HOME": str(folder)}
+@pytest.fixture
+def for_own_ray():
+    """An environment in which the user's own `ray.init()` asks no metadata address, and finds no other cluster."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        yield os.environ | {"HOME": folder, "RAY_TMPDIR": folder}
 
 
 NOTEBOOK = """
@@ -92,10 +96,10 @@ print(json.dumps([stopped, free, len(lens.verdicts), len(ladder.results), len(id
 
 
 @pytest.mark.slow
-def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp_path):
+def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp_path, for_own_ray):
     code = NOTEBOOK.replace("MODEL", repr(model))
     done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, env=with_private_home(tmp_path), capture_output=True, text=True
+        [sys.executable, "-c", code], cwd=tmp_path, env=for_own_ray, timeout=400, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == [True, True, 12, 9, 128, [128, 32]]
@@ -128,11 +132,12 @@ with ray.init(include_dashboard=False, log_to_driver=False):
 
 
 @pytest.mark.slow
-def test_an_interrupt_cancels_the_tasks_on_the_users_own_ray(tmp_path):
+def test_an_interrupt_cancels_the_tasks_on_the_users_own_ray(tmp_path, for_own_ray):
     done = subprocess.run(
         [sys.executable, "-c", CANCELLING],
         cwd=tmp_path,
-        env=with_private_home(tmp_path),
+        env=for_own_ray,
+        timeout=400,
         capture_output=True,
         text=True,
     )
