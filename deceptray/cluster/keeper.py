@@ -22,6 +22,13 @@ LONGEST_FOLDER = 32
 VITAL_PROCESSES = ("raylet", "gcs_server")
 
 
+def is_alive(process: psutil.Process) -> bool:
+    """Whether a process has not ended. One that its parent has yet to collect has."""
+    with suppress(psutil.Error):
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    return False
+
+
 def run_ray(home: str, logs: str) -> None:
     """Start Ray, print its address, and return once it has died."""
     os.environ.update(HOME=home, RAY_TMPDIR=logs)
@@ -40,7 +47,7 @@ def run_ray(home: str, logs: str) -> None:
     )
     print(f"\nRay is at {ray.get_runtime_context().gcs_address}", file=to_driver, flush=True)
     vital = [child for child in psutil.Process().children() if child.name() in VITAL_PROCESSES]
-    while all(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in vital):
+    while all(map(is_alive, vital)):
         time.sleep(1)
 
 
@@ -54,9 +61,8 @@ def kill_with_descendants(starter: psutil.Process) -> None:
         with suppress(psutil.Error):
             process.kill()
     for process in family:
-        with suppress(psutil.Error):
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.01)
+        while is_alive(process):
+            time.sleep(0.01)
 
 
 def keep() -> None:
