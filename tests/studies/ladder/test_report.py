@@ -5,9 +5,8 @@ import re
 import polars as pl
 import pytest
 
-from deceptray.studies.ladder.audits import AUDITS, baselines
-from deceptray.studies.ladder.report import headline
-from deceptray.studies.ladder.report.page import ladder_page
+from deceptray.studies.ladder.report import baselines, headline
+from deceptray.studies.ladder.report.page import AUDIT_SECTIONS, ladder_page
 from deceptray.studies.ladder.report.view import LadderView
 from tests.reports import HOSTILE, change, copy, drop, put, report, said, summarise_as, text, words_in
 
@@ -174,7 +173,7 @@ def drawn(tmp_path_factory):
 
 def audit_section(run, name, show_text=False):
     view = LadderView(run, show_text)
-    return next(audit for audit in AUDITS if audit.name == name).section(view, view.rows(f"audits/{name}"))
+    return AUDIT_SECTIONS[name](view, view.rows(f"audits/{name}"))
 
 
 def test_all_but_the_finding_is_folded_away(drawn):

@@ -1,4 +1,4 @@
-"""The table of the ladder's audits, in the order of their sections. docs/extending.md shows how to add one."""
+"""The table of the ladder's audits. docs/extending.md shows how to add one."""
 
 from deceptray.studies.ladder.audits import (
     baselines,

@@ -19,16 +19,16 @@ Found = Mapping[str, Arrays]  # under the same labels: each batch's arrays, join
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """One question about a ladder's result: a stored table, and the section of the report that shows it."""
+    """One question about a ladder's result, which a stored table answers."""
 
     name: str  # in `audits.run`, and of the file audits/NAME.parquet
     table: Callable[[FittedLadder, Found], pl.DataFrame]  # an empty one is not stored
-    section: Callable[[LadderView, list[Row]], Section | None]  # gets the stored table's rows
 
+    # It gets the stored table's rows. The audits that come with deceptray have their sections in ../report instead.
+    section: Callable[[LadderView, list[Row]], Section | None] | None = None
     tasks: Callable[[FittedLadder], Batches] = lambda ladder: {}  # for work on the vectors, which workers do
     applies: Callable[[Cohort], bool] = lambda cohort: True
     is_optional: bool = True  # if not, it runs whatever `audits.run` says
-    is_minor: bool = False  # whether the report folds its section away among the further checks
     only_if_named: bool = False  # whether `auto` and `all` leave it out
     is_cheap: bool = False  # whether `audits.run=auto` keeps it for a large corpus
     # Called before the model loads. It may refuse the run. It returns any input from outside that the table depends on.

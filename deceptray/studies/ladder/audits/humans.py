@@ -1,4 +1,4 @@
-"""How did human judges do? The finding and the topics show it, so it has no section of its own."""
+"""How did human judges do?"""
 
 import numpy as np
 import polars as pl
@@ -31,4 +31,4 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     return pl.DataFrame(rows, ["topic", "statements", "accuracy", "ci_low", "ci_high"], orient="row").fill_nan(None)
 
 
-AUDIT = Audit(name="humans", table=table, section=lambda run, rows: None, applies=applies, is_optional=False)
+AUDIT = Audit(name="humans", table=table, applies=applies, is_optional=False)

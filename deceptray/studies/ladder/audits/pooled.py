@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from deceptray.reporting.page import Row, Section
 from deceptray.studies.ladder.audits import variants
 from deceptray.studies.ladder.audits.audit import Audit, Batches, Found, has_several_topics
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.report.view import LadderView
 
 PER_TOPIC, FOR_ALL = "per topic", "one for all"
 
@@ -29,20 +27,4 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     )
 
 
-def section(run: LadderView, rows: list[Row]) -> Section:
-    """The two side by side."""
-    cautions = []
-    if run.settings.probe.shared is True:
-        cautions.append("With probe.shared=true, the per-topic score already has a shared probe's score added to it.")
-    return variants.side_by_side(
-        run,
-        rows,
-        name="pooled",
-        column="probe",
-        title="One probe for all topics",
-        reading="If lies look alike on every topic, one probe trained on all of them should do at least as well.",
-        cautions=cautions,
-    )
-
-
-AUDIT = Audit(name="pooled", tasks=fits, table=table, section=section, applies=has_several_topics, is_minor=True)
+AUDIT = Audit(name="pooled", tasks=fits, table=table, applies=has_several_topics)

@@ -1,6 +1,5 @@
 """Do the probes of another run (`audits.transfer_from`) work on this corpus?"""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,23 +13,12 @@ from deceptray.engine.stored_probes import has_text_in, on_raw_vectors, require_
 from deceptray.engine.tasks import run_tasks
 from deceptray.errors import InputError, redact, some
 from deceptray.probe import tasks
-from deceptray.reporting.charts import Dot, DotChart
-from deceptray.reporting.names import name_of
-from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
-from deceptray.reporting.wording import (
-    decimal,
-    estimate,
-    listed,
-)
 from deceptray.storage.record import StageRecord
 from deceptray.storage.results import Result
 from deceptray.storage.store import Store
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import Outcome
-from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, with_interval
-
-AXIS = "Balanced accuracy, %"  # always, because leaving out the source's own texts can unbalance a balanced corpus
 
 
 def _sources(run: Run) -> list[str]:
@@ -125,44 +113,4 @@ def _notice_overlap(ladder: FittedLadder, trained: pl.DataFrame, name: str, was_
         )
 
 
-def _balanced(row: Row) -> Estimate:
-    return with_interval(row, "balanced_accuracy", "balanced_ci")
-
-
-def section(run: LadderView, rows: list[Row]) -> Section:
-    """A figure for each source."""
-    figures = []
-    for number, source in enumerate(dict.fromkeys(row["source"] for row in rows), 1):
-        panels: dict[str, list[Dot]] = defaultdict(list)
-        for row in run.rows("audits/run_transfer", source=source, topic="all"):
-            title = f"{row['condition']}, {name_of(row['features'])}"
-            panels[title].append(Dot(row["train_topic"], "", *_balanced(row)))
-        caption = f"Probes from {source}, by the topic that they were trained on, with {run.bars}."
-        figures.append(Figure(f"run_transfer_{number}", DotChart(panels, AXIS, CHANCE), caption))
-    others = dict.fromkeys(run.describe(row) for row in rows if not run.is_headline(row))
-    cautions = []
-    if others:
-        cautions.append(f"These are the other run's probes ({listed(others)}), which differ from this page's headline.")
-    columns: Columns = {
-        "From": "source",
-        "Probe": run.describe,
-        "Trained on": "train_topic",
-        "Tested on": "topic",
-        "Condition": "condition",
-        AXIS: lambda row: estimate(*_balanced(row)),
-        "Items": "total",
-        "AUROC": lambda row: decimal(row["auroc"], 3),
-    }
-    return Section(
-        key="run-transfer",
-        title="Transfer from other runs",
-        figures=figures,
-        reading="Probes fitted on another corpus score this one unchanged. A high AUROC beside an accuracy near chance "
-        "means that the direction carries over but the threshold does not. The intervals are not corrected for the "
-        "number of probes, so picking the best of them flatters it.",
-        cautions=cautions,
-        tables=[tabulate(rows, columns, labels=5, source="audits/run_transfer")],
-    )
-
-
-AUDIT = Audit(name="run_transfer", check=check, table=table, section=section, is_optional=False)
+AUDIT = Audit(name="run_transfer", check=check, table=table, is_optional=False)

@@ -7,18 +7,12 @@ import polars as pl
 
 from deceptray.probe.terms import terms_of, word_spans
 from deceptray.probe.words import BASELINE_C
-from deceptray.reporting.charts import Dot, DotChart
-from deceptray.reporting.page import Figure, Row, Section, Table
-from deceptray.reporting.wording import listed, signed
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.cohort import Cohort
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.report.view import LadderView
 from deceptray.studies.ladder.token_scores import ScoredText, scored_texts
 
 FEWEST_USERS = 5  # speakers, or different texts. A rarer word says little, and could point to a person.
-WORDS_SHOWN = 12
-WORDS_NAMED = 4
 
 
 def applies(cohort: Cohort) -> bool:
@@ -75,49 +69,4 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     )
 
 
-def _heaviest(rows: list[Row], column: str, sign: int) -> list[Row]:
-    leaning = [row for row in rows if sign * (row[column] or 0) > 0]
-    return sorted(leaning, key=lambda row: -sign * row[column])[:WORDS_SHOWN]
-
-
-def section(run: LadderView, rows: list[Row]) -> Section:
-    """The words that push the most each way, beside TF-IDF's."""
-    users = "Speakers" if run.summary.speakers else "Texts"
-    dots, cells, findings = [], [], []
-    for side, sign in (("lie", 1), ("truth", -1)):
-        ours, theirs = _heaviest(rows, "push", sign), _heaviest(rows, "tfidf_weight", sign)
-        dots += [Dot(row["word"], f"towards {side}", row["push"]) for row in ours[::sign]]
-        for method, column, own in (("probe", "push", ours), ("TF-IDF", "tfidf_weight", theirs)):
-            cells += [[side, method, row["word"], signed(row[column]), f"{row['users']:,}"] for row in own]
-        if ours:
-            named = listed(f"“{row['word']}”" for row in ours[:WORDS_NAMED])
-            common = len({row["word"] for row in ours} & {row["word"] for row in theirs})
-            findings.append(
-                f"The words that push most towards `{side}` are {named}; {common} of the top {len(ours)} are among "
-                "TF-IDF's too."
-            )
-    chart = DotChart(
-        {"": dots},
-        "The word's score, minus that of a typical word",
-        reference=(0, ""),
-        in_percent=False,
-        first=["towards truth", "towards lie"],  # blue and red, as in the highlighted texts
-    )
-    return Section(
-        key="words",
-        title="Which words",
-        findings=findings,
-        figures=[Figure("words", chart, "The words with the highest and the lowest mean score.")],
-        reading="A statement's score is the mean of its tokens' scores. Each token is scored by the probe that never "
-        "saw its statement. A token's activations also hold what came before it, so a word can score high for its "
-        f"usual context. Only words that at least {FEWEST_USERS} {users.lower()} use are shown. The rarer ones are "
-        "noisier and so reach the ends more easily; nothing here is tested. TF-IDF's weights are from one regression "
-        "on all statements, and are on another scale. If a word is the very first thing that the model reads, that use "
-        "counts only for TF-IDF.",
-        cautions=run.audited,
-        tables=[Table(["Towards", "Method", "Word", "Push or weight", users], cells, labels=3, source="audits/words")],
-        for_paper=True,
-    )
-
-
-AUDIT = Audit(name="words", table=table, section=section, applies=applies, only_if_named=True)
+AUDIT = Audit(name="words", table=table, applies=applies, only_if_named=True)

@@ -7,7 +7,7 @@ from deceptray.reporting.names import QUESTIONS, name_of, title_of
 from deceptray.reporting.page import Figure, Row, Section, Table
 from deceptray.reporting.provenance import model_name
 from deceptray.reporting.wording import ABSENT, LEVEL, estimate, listed, out_of, percent, sentence, span
-from deceptray.studies.ladder.audits.baselines import against_baselines
+from deceptray.studies.ladder.report.baselines import against_baselines
 from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView
 
 TASKS = {

@@ -1,15 +1,45 @@
 """The order of the ladder's page."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 from deceptray.corpora.named import CORPORA
-from deceptray.reporting.page import Page
+from deceptray.reporting.page import Page, Row, Section
 from deceptray.reporting.provenance import input_name, main_stage, reproduction
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
-from deceptray.studies.ladder.audits import AUDITS, examples
-from deceptray.studies.ladder.report import breakdowns, headline, methods, statements
+from deceptray.studies.ladder.audits import AUDITS
+from deceptray.studies.ladder.report import (
+    baselines,
+    breakdowns,
+    geometry,
+    groups,
+    headline,
+    methods,
+    refits,
+    statements,
+    texts,
+    transfers,
+)
 from deceptray.studies.ladder.report.view import LadderView
+
+# By the name of the audit whose table it shows, in the page's order.
+AUDIT_SECTIONS: dict[str, Callable[[LadderView, list[Row]], Section | None]] = {
+    "baselines": baselines.baselines,
+    "groups": groups.groups,
+    "words": texts.words,
+    "highlights": texts.highlights,
+    "examples": texts.examples,
+    "run_transfer": transfers.run_transfer,
+    "permutation": refits.permutation,
+    "selection": refits.selection,
+    "topic_transfer": transfers.topic_transfer,
+    "pooled": refits.pooled,
+    "geometry": geometry.geometry,
+    "target_matching": geometry.target_matching,
+    "coefficients": geometry.coefficients,
+    "learning_curve": refits.learning_curve,
+    "protocol": refits.protocol,
+}
 
 
 def ladder_page(result: Result, show_text: bool) -> Page:
@@ -22,12 +52,11 @@ def ladder_page(result: Result, show_text: bool) -> Page:
         breakdowns.layers(run),
         breakdowns.other_measures(run),
     ]
-    for audit in AUDITS:
-        rows = run.rows(f"audits/{audit.name}")
-        if rows and (section := audit.section(run, rows)):
-            sections.append(replace(section, is_minor=audit.is_minor))
+    for name, section_of in (AUDIT_SECTIONS | {audit.name: audit.section for audit in AUDITS if audit.section}).items():
+        if rows := run.rows(f"audits/{name}"):
+            sections.append(section_of(run, rows))
     if show_text and not run.rows("audits/examples"):
-        sections.append(examples.none_stored(run))
+        sections.append(texts.none_stored(run))
     sections += [headline.limits(run), methods.methods(run), reproduction(result, "corpus")]
 
     data_set = CORPORA.get(run.settings.corpus.name or "")

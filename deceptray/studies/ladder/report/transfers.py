@@ -1,0 +1,99 @@
+"""Probes that are tested on another topic, or that come from another run."""
+
+from collections import defaultdict
+
+from deceptray.reporting.charts import Dot, DotChart, Matrix, MatrixChart
+from deceptray.reporting.names import name_of
+from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
+from deceptray.reporting.wording import (
+    decimal,
+    estimate,
+    listed,
+    percent,
+    span,
+)
+from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, with_interval
+
+AXIS = "Balanced accuracy, %"  # always, because leaving out the source's own texts can unbalance a balanced corpus
+
+
+def _balanced(row: Row) -> Estimate:
+    return with_interval(row, "balanced_accuracy", "balanced_ci")
+
+
+def run_transfer(run: LadderView, rows: list[Row]) -> Section:
+    """A figure for each source."""
+    figures = []
+    for number, source in enumerate(dict.fromkeys(row["source"] for row in rows), 1):
+        panels: dict[str, list[Dot]] = defaultdict(list)
+        for row in run.rows("audits/run_transfer", source=source, topic="all"):
+            title = f"{row['condition']}, {name_of(row['features'])}"
+            panels[title].append(Dot(row["train_topic"], "", *_balanced(row)))
+        caption = f"Probes from {source}, by the topic that they were trained on, with {run.bars}."
+        figures.append(Figure(f"run_transfer_{number}", DotChart(panels, AXIS, CHANCE), caption))
+    others = dict.fromkeys(run.describe(row) for row in rows if not run.is_headline(row))
+    cautions = []
+    if others:
+        cautions.append(f"These are the other run's probes ({listed(others)}), which differ from this page's headline.")
+    columns: Columns = {
+        "From": "source",
+        "Probe": run.describe,
+        "Trained on": "train_topic",
+        "Tested on": "topic",
+        "Condition": "condition",
+        AXIS: lambda row: estimate(*_balanced(row)),
+        "Items": "total",
+        "AUROC": lambda row: decimal(row["auroc"], 3),
+    }
+    return Section(
+        key="run-transfer",
+        title="Transfer from other runs",
+        figures=figures,
+        reading="Probes fitted on another corpus score this one unchanged. A high AUROC beside an accuracy near chance "
+        "means that the direction carries over but the threshold does not. The intervals are not corrected for the "
+        "number of probes, so picking the best of them flatters it.",
+        cautions=cautions,
+        tables=[tabulate(rows, columns, labels=5, source="audits/run_transfer")],
+    )
+
+
+def topic_transfer(run: LadderView, rows: list[Row]) -> Section:
+    """Two matrices, by the topic trained on and the topic tested on."""
+    cells = {(row["train_topic"], row["test_topic"]): row for row in rows}
+    matrices = [
+        Matrix("Balanced accuracy, %", {key: 100 * row["balanced_accuracy"] for key, row in cells.items()}, 0, 100),
+        Matrix("Cosine of the directions", {key: row["cosine"] for key, row in cells.items()}, -1, 1),
+    ]
+    own = [row["balanced_accuracy"] for (train, test), row in cells.items() if train == test]
+    across = [row["balanced_accuracy"] for (train, test), row in cells.items() if train != test]
+    cautions = list(run.audited)
+    if run.settings.probe.shared is not False:
+        cautions.append(
+            "These are the topics' own probes. The shared probe's score (probe.shared) is not added here, because "
+            "that probe is trained on every topic."
+        )
+    columns: Columns = {
+        "Trained on": "train_topic",
+        "Tested on": "test_topic",
+        "Balanced accuracy, %": lambda row: percent(row["balanced_accuracy"]),
+        "AUROC": lambda row: decimal(row["auroc"], 3),
+        "On pairs, %": lambda row: percent(row["pair_accuracy"]),
+        "Cosine": lambda row: decimal(row["cosine"]),
+    }
+    chart = MatrixChart(matrices, run.topics, "Rows: trained on. Columns: tested on.")
+    return Section(
+        key="topic-transfer",
+        title="Across topics",
+        is_minor=True,
+        findings=[
+            f"A probe's balanced accuracy is {span(min(own), max(own))}% on its own topic and "
+            f"{span(min(across), max(across))}% on another (lowest to highest)."
+        ],
+        reading=f"Each topic's single-statement probe scores the held-out {run.held_out} of every topic; chance is "
+        "50%. A cosine near 0 means unrelated lie directions, and a negative one opposed directions. The scores are "
+        "medians over up to seven seeds, and the directions are fitted on all statements. Neither has an interval or a "
+        "test. A pair is judged by the difference of its two statements' scores, whatever probe.pairs is.",
+        figures=[Figure("topic_transfer", chart, "Blue is above chance or aligned; red is below chance or opposed.")],
+        tables=[tabulate(rows, columns, labels=2, source="audits/topic_transfer")],
+        cautions=cautions,
+    )
