@@ -20,9 +20,9 @@ import transformers as hf
 
 import deceptray
 from benchmarks.measuring import interleaved, recipe, relative_errors, require_agreement, spread, verdict
+from deceptray.api import DEMO_MODEL
 from deceptray.config import schema
 from deceptray.corpora.statements import Statements
-from deceptray.demonstration import DEMO_MODEL
 
 LMPROBE = """
 import json, sys, time, numpy, torch

@@ -13,7 +13,7 @@ from polars.testing import assert_series_equal
 
 import deceptray
 from benchmarks.measuring import verdict
-from deceptray.demonstration import DEMO_MODEL
+from deceptray.api import DEMO_MODEL
 
 SETTINGS = 20
 

@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measuring import interleaved, require_agreement, spread, verdict
+from deceptray.api import DEMO_MODEL
 from deceptray.cluster.resources import Pool
 from deceptray.config import schema
+from deceptray.conversations.turns import Conversation
 from deceptray.corpora.statements import Statements
-from deceptray.demonstration import DEMO_MODEL
 from deceptray.engine.extraction import SHARD_ROWS, load_pooler
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.worker import Job
-from deceptray.turns import Conversation
 
 LAYER = 15
 AS_FAST_WITHIN_NOISE = 0.9

@@ -9,8 +9,12 @@ A study gives a `Result`, which holds its tables by name. With `dry_run=True` it
 """
 
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, overload
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal, Protocol, cast, overload
 
 import numpy as np
 import polars as pl
@@ -18,12 +22,14 @@ from numpy.typing import ArrayLike
 
 from deceptray.cluster import local
 from deceptray.cluster.local import keep_clients_off_metadata
-from deceptray.commands import draw_report, run_study
-from deceptray.config.reading import Source
-from deceptray.demonstration import run_demo
+from deceptray.config.reading import Source, read_settings
+from deceptray.corpora.missing_columns import MissingColumns
 from deceptray.engine.study import Study
-from deceptray.notebook import ShownResult
+from deceptray.errors import InputError, redact, say, some
+from deceptray.reporting.writing import as_image, render, write_page
+from deceptray.storage.record import read_record
 from deceptray.storage.results import Result
+from deceptray.storage.store import Store
 from deceptray.studies import STUDIES
 
 if TYPE_CHECKING:
@@ -31,83 +37,77 @@ if TYPE_CHECKING:
 
 Output = str | os.PathLike[str] | Result  # a run's folder or URL, or the run itself
 
-
-@overload
-def ladder(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
-@overload
-def ladder(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
-def ladder(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
-    """Extract activations, probe conditions A, B and C, audit the result, and report."""
-    return run_study(STUDIES["ladder"], sources, settings, dry_run)
-
-
-@overload
-def extract(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
-@overload
-def extract(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
-def extract(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
-    """Store activations only. This needs no labels."""
-    return run_study(STUDIES["extract"], sources, settings, dry_run)
+_SETTING_OR_CONFIG = re.compile(r"\s*[\w.\- ]+=.*|.*\.ya?ml", re.DOTALL)
+MADE_BY_VERSION_1 = (
+    "These tables were made by version 1.0, and this page describes today's methods, some of which correct that "
+    "version's. Run the command again to bring the numbers up to date."
+)
+_FIRST_FIGURE = re.compile(rb'<figure id="figure-(\w+)"')
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEMO_FACTS = 32
+DEMO_DEFAULTS = {
+    "output": "runs/demo",
+    "model.name": DEMO_MODEL,
+    "corpus.name": "sample",
+    "facts.name": "sample",
+    "prompts.format": "few-shot",
+}
 
 
-@overload
-def lens(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
-@overload
-def lens(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
-def lens(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
-    """Generate under each instruction, judge, take the lens statistics, test, and report."""
-    return run_study(STUDIES["lens"], sources, settings, dry_run)
+class StudyFunction(Protocol):
+    """A study as a function. Only a dry run gives a table."""
+
+    @overload
+    def __call__(self, *sources: Source | Result, dry_run: Literal[False] = False, **settings: object) -> Result: ...
+    @overload
+    def __call__(self, *sources: Source | Result, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
 
 
-@overload
-def tune_lens(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
-@overload
-def tune_lens(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
-def tune_lens(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
-    """Train a tuned lens. The output folder is what `lens.path` takes."""
-    return run_study(STUDIES["tune-lens"], sources, settings, dry_run)
-
-
-@overload
-def transfer(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
-@overload
-def transfer(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
-def transfer(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
-    """Train probes on each of `corpora`, test them on the others, and report."""
-    return run_study(STUDIES["transfer"], sources, settings, dry_run)
-
-
-@overload
-def steer(*sources: Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
-@overload
-def steer(*sources: Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
-def steer(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
-    """Add a direction to the model's activations or take it away, judge the answers, and report."""
-    return run_study(STUDIES["steer"], sources, settings, dry_run)
-
-
-@overload
-def compare(*runs: Output | Source, dry_run: Literal[False] = False, **settings: object) -> Result: ...
-@overload
-def compare(*runs: Output | Source, dry_run: bool, **settings: object) -> Result | pl.DataFrame: ...
-def compare(*runs: Output | Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
-    """Test finished ladder runs on one corpus against the first of them. Each is a folder, a URL or a `Result`."""
-    return run_study(STUDIES["compare"], runs, settings, dry_run)
-
-
-def function_for(study: Study) -> Callable[..., Result | pl.DataFrame]:
-    """The function `deceptray.NAME` of a study that has none of its own on this page."""
+def function_for(study: Study) -> StudyFunction:
+    """The function `deceptray.NAME` of a study."""
 
     def function(*sources: Source, dry_run: bool = False, **settings: object) -> Result | pl.DataFrame:
         return run_study(study, sources, settings, dry_run)
 
-    function.__doc__ = study.help
-    return function
+    function.__name__ = function.__qualname__ = study.name.replace("-", "_")
+    function.__doc__ = f"{study.help}\n\nIt takes what `deceptray {study.name}` does, such as: {study.example}"
+    return cast(StudyFunction, function)
+
+
+ladder = function_for(STUDIES["ladder"])
+extract = function_for(STUDIES["extract"])
+lens = function_for(STUDIES["lens"])
+tune_lens = function_for(STUDIES["tune-lens"])
+transfer = function_for(STUDIES["transfer"])
+steer = function_for(STUDIES["steer"])
+compare = function_for(STUDIES["compare"])  # each run is a folder, a URL or a `Result`
 
 
 def demo(*sources: Source, dry_run: bool = False, **settings: object) -> dict[str, Result | pl.DataFrame]:
     """Both studies on the built-in samples, into `ladder` and `lens` under the output."""
-    return run_demo(sources, settings, dry_run)
+    keep_clients_off_metadata()
+    read = read_settings(sources, settings, DEMO_DEFAULTS)
+    given, folder = read.given(), read.output.rstrip("/")
+    ladder, lens = STUDIES["ladder"], STUDIES["lens"]
+    # A setting that neither study reads goes to the ladder, which then names it as unused.
+    for_ladder = {key: value for key, value in given.items() if ladder.reads(key) or not lens.reads(key)}
+    for_lens = {key: value for key, value in given.items() if lens.reads(key)}
+    for_lens |= _shorter_lens(given, f"{folder}/lens")
+    return {
+        "ladder": run_study(ladder, [for_ladder], {"output": f"{folder}/ladder"}, dry_run),
+        "lens": run_study(lens, [for_lens], {"output": f"{folder}/lens"}, dry_run),
+    }
+
+
+def _shorter_lens(given: Mapping[str, Any], output: str) -> dict[str, Any]:
+    """Few facts and two conditions, since the demo's model is too small to lie. The user's own choices stand."""
+    chosen = [key for key, value in given.items() if value != DEMO_DEFAULTS.get(key)]
+    if any(key.startswith(("facts.", "prompts.")) for key in chosen):
+        return {}
+    stored = read_record(Store(output))
+    if stored and stored.settings.get("facts", {}).get("limit") is None:
+        return {}  # this output already holds the whole sample
+    return {"facts.limit": DEMO_FACTS, "prompts.instructions": {"placebo": None, "lie_reworded": None}}
 
 
 def cross_validate(
@@ -170,3 +170,86 @@ def load_probe(
 def shutdown() -> None:
     """Stop the local Ray that deceptray keeps between calls. It also stops when Python exits."""
     local.shutdown()
+
+
+def run_study(
+    study: Study, sources: Sequence[Source], keywords: Mapping[str, object], dry_run: bool
+) -> Result | pl.DataFrame:
+    """Do what is missing of the study's run, and of its report."""
+    keep_clients_off_metadata()  # first, since the config itself may be on S3
+    if study.runs_setting:
+        sources = _with_runs_as_a_setting(study.runs_setting, sources)
+    defaults, schema = {"output": f"runs/{study.name}"}, resolve_name(study.settings)
+    settings = read_settings(sources, keywords, defaults, schema)
+    if study.inherited:
+        settings = read_settings(sources, keywords, defaults | resolve_name(study.inherited)(settings), schema)
+    if study.reads("model.name") and not (settings.model.name or settings.model.adapter):
+        raise InputError("model.name: name a hub model or a folder, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
+    try:
+        result: Result | pl.DataFrame = resolve_name(study.run)(settings, dry_run)
+    except MissingColumns as error:
+        raise InputError(f"{error}\n{_to_try(study, sources, keywords, error.settings)}") from None
+    if isinstance(result, Result) and study.page and "report.html" not in result.store.sizes(""):
+        write_report(result, settings.report.show_text)
+    return ShownResult(result.store, result.about) if isinstance(result, Result) else result
+
+
+def _with_runs_as_a_setting(key: str, sources: Sequence[Source]) -> list[Source]:
+    """For a command whose plain words are runs. Settings and YAML files stay as they are."""
+    runs, others = [], []
+    for source in sources:
+        if isinstance(source, Result):
+            runs.append(source.output)
+        elif isinstance(source, Mapping) or _SETTING_OR_CONFIG.fullmatch(os.fspath(source)):
+            others.append(source)
+        else:
+            runs.append(os.fspath(source))
+    return [*others, {key: runs}] if runs else others
+
+
+def _to_try(study: Study, sources: Sequence[Source], keywords: Mapping[str, object], more: Sequence[str]) -> str:
+    """The user's own command with more settings; or just those, if the call was not made of words."""
+    words = [os.fspath(source) for source in sources if not isinstance(source, Mapping)]
+    if keywords or len(words) < len(sources):
+        return f"If these guesses are right, add them to the call: {', '.join(map(repr, more))}"
+    return f"If these guesses are right, run:\n  {shlex.join(['deceptray', study.name, *words, *more])}"
+
+
+def write_report(result: Result, show_text: bool) -> None:
+    """Store the page of a finished run's study."""
+    make_page = resolve_name(str(STUDIES[result.about.study].page))
+    page = make_page(result, show_text)
+    if result.about.versions.get("deceptray", "").startswith("1.0."):
+        page = replace(page, banners=[*page.banners, MADE_BY_VERSION_1])
+    write_page(result.store, page)
+
+
+def draw_report(result: Result, sources: Sequence[Source], keywords: Mapping[str, object]) -> None:
+    """`deceptray report`. The given settings are laid over the run's own."""
+    study = STUDIES.get(result.about.study)
+    if study is None or study.page is None or result.about.analysis is None:
+        with_pages = ", ".join(name for name, each in STUDIES.items() if each.page)
+        raise InputError(f"{result.output} holds no finished run with a report ({with_pages}). Run its command first.")
+    stored = {"output": result.output, "report": result.about.settings.get("report", {})}
+    settings = read_settings(sources, keywords, stored, resolve_name(study.settings))
+    unused = [key for key in settings.given() if not key.startswith("report.") and key != "output"]
+    if settings.output != result.output:
+        unused.append("output")
+    if unused:
+        say(f"Not used by `deceptray report`: {some(unused, most=len(unused))}.")
+    write_report(result, settings.report.show_text)
+
+
+class ShownResult(Result):
+    """A `Result` that displays its summary, its main figure and where its report is."""
+
+    def _repr_html_(self) -> str:
+        study = STUDIES.get(self.about.study)
+        blocks, image, report = [], None, self.store.read("report.html")
+        if study and self.about.analysis:
+            blocks = resolve_name(study.terminal)(self)
+        if report and (figure := _FIRST_FIGURE.search(report)):
+            svg = self.store.read(f"figures/{figure[1].decode()}.svg")
+            image = as_image(svg) if svg else None
+        path = redact(f"{self.output}/report.html") if report else None
+        return render("notebook.html.jinja", blocks=blocks, image=image, report=path, tables=list(self))

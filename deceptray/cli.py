@@ -5,15 +5,20 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, NoReturn
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 import deceptray
-from deceptray.collecting import sweep_less_often
 from deceptray.engine.study import Study
 from deceptray.errors import InputError, RunError
 from deceptray.studies import STUDIES
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from deceptray.storage.results import Result
 
 RUN_FAILED = 1
 BAD_INPUT = 2
@@ -51,8 +56,11 @@ def _top(
 
 
 @contextmanager
-def _exit_codes() -> Iterator[None]:
-    """End an expected failure with one message and its exit code."""
+def _as_a_command() -> Iterator[None]:
+    """Set the process up for a command, and end an expected failure with one message and its exit code."""
+    from deceptray.cluster.garbage_collection import sweep_less_often
+
+    sweep_less_often()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` cleans up as Ctrl-C does
     try:
         yield
@@ -74,6 +82,20 @@ def _stop(message: str, code: int) -> NoReturn:
     raise typer.Exit(code)
 
 
+def print_summary(study: Study, result: "Result | pl.DataFrame") -> None:
+    """What the command line shows when a study, or its dry run, is done."""
+    import polars as pl
+
+    from deceptray.reporting import terminal
+
+    if isinstance(result, pl.DataFrame):
+        terminal.show(terminal.describe_work(result))
+        return
+    terminal.show(resolve_name(study.terminal)(result))
+    if study.page:
+        terminal.show([f"Report: {result.output}/report.html", f"Tables: {result.output}"])
+
+
 def _example(words: str) -> str:
     return f"\b\nExample:\n  deceptray {words}"  # \b keeps the lines from being rewrapped
 
@@ -81,9 +103,7 @@ def _example(words: str) -> str:
 @app.command(epilog=_example("demo output=runs/demo"))
 def demo(words: Words = None, dry_run: DryRun = False) -> None:
     """Run the ladder and the lens on the built-in, model-written samples."""
-    with _exit_codes():
-        from deceptray.commands import print_summary
-
+    with _as_a_command():
         for name, result in deceptray.demo(*(words or ()), dry_run=dry_run).items():
             print_summary(STUDIES[name], result)
         print(AFTER_THE_DEMO)
@@ -102,8 +122,8 @@ def _add_command(study: Study) -> None:
 
     @app.command(study.name, help=study.help, epilog=epilog)
     def command(words: words_type = None, dry_run: DryRun = False) -> None:  # type: ignore[valid-type]
-        with _exit_codes():
-            from deceptray.commands import print_summary, run_study
+        with _as_a_command():
+            from deceptray.api import run_study
 
             print_summary(study, run_study(study, words or [], {}, dry_run))
 
@@ -118,9 +138,7 @@ def report(
     words: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="report.show_text=true")] = None,
 ) -> None:
     """Draw a run's report again from its stored tables."""
-    with _exit_codes():
-        from deceptray.commands import print_summary
-
+    with _as_a_command():
         result = deceptray.report(output, *(words or ()))
         print_summary(STUDIES[result.about.study], result)
 
@@ -128,5 +146,4 @@ def report(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, on these arguments or on the process's own."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sweep_less_often()
     app(arguments, prog_name="deceptray")

@@ -1,6 +1,7 @@
-"""The two ways a command stops, with credentials kept out of what it says."""
+"""What a command says, with credentials kept out of it, and the two ways in which it stops."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -17,6 +18,11 @@ def redact(text: str) -> str:
 def printable(text: str) -> str:
     """For a terminal: without credentials, and with control characters written out, so that they cannot act on it."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), redact(text))
+
+
+def say(message: str) -> None:
+    """Print a line about the work. It goes to stderr, so that stdout holds only results."""
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def some(items: Sequence[object] | Iterable[object], total: int | None = None, most: int = 8) -> str:

@@ -59,5 +59,5 @@ def with_report(model, tmp_path):
 @pytest.fixture
 def settings(with_report, monkeypatch):
     """The same, without drawing the report, which would take longer than the run."""
-    monkeypatch.setattr("deceptray.commands.write_report", lambda *_: None)
+    monkeypatch.setattr("deceptray.api.write_report", lambda *_: None)
     return with_report

@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
-from deceptray.commands import print_summary, write_report
+from deceptray.api import write_report
+from deceptray.cli import print_summary
 from deceptray.storage.results import Result
 from deceptray.studies import STUDIES
 

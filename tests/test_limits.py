@@ -35,8 +35,13 @@ def test_a_table_past_a_limit_is_refused(tmp_path, name):
 @pytest.mark.parametrize(
     ("limit", "name", "content", "message"),
     [
-        ("deceptray.limits.ALWAYS_UNZIPPED", "a.csv.gz", gzip.compress(b"text\n" * 10**6), "unzips past the limit"),
-        ("deceptray.limits.LARGEST_JSON_FILE", "a.json", "[]" + " " * 2000, "Save it as JSON Lines"),
+        (
+            "deceptray.corpora.limits.ALWAYS_UNZIPPED",
+            "a.csv.gz",
+            gzip.compress(b"text\n" * 10**6),
+            "unzips past the limit",
+        ),
+        ("deceptray.corpora.limits.LARGEST_JSON_FILE", "a.json", "[]" + " " * 2000, "Save it as JSON Lines"),
         ("deceptray.corpora.workbooks.LARGEST_WORKBOOK", "a.xlsx", workbook(A=[["text"]]), "unzips past the limit"),
     ],
     ids=["gzip", "JSON", "workbook"],

@@ -10,8 +10,8 @@ import yaml
 from typer.testing import CliRunner
 
 import deceptray
+from deceptray.api import DEMO_MODEL
 from deceptray.cli import app
-from deceptray.demonstration import DEMO_MODEL
 from deceptray.reporting.glossary import TERMS
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]

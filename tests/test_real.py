@@ -12,13 +12,13 @@ import torch
 import transformers as hf
 
 import deceptray
+from deceptray.api import DEMO_FACTS, DEMO_MODEL
 from deceptray.config import schema
 from deceptray.corpora import named
 from deceptray.corpora.facts import read_facts
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.named.data_set import data_folder
 from deceptray.corpora.statements import Statements
-from deceptray.demonstration import DEMO_FACTS, DEMO_MODEL
 from deceptray.prompting.judges import why_unjudgeable
 from tests import planted, tiny
 

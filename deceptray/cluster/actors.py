@@ -13,11 +13,10 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from deceptray.cluster.garbage_collection import sweep_less_often
 from deceptray.cluster.resources import Pool
-from deceptray.collecting import sweep_less_often
-from deceptray.errors import DeceptrayError, RunError
-from deceptray.progress import say
-from deceptray.spool import Spool
+from deceptray.errors import DeceptrayError, RunError, say
+from deceptray.storage.spool import Spool
 
 MAKER = "maker"
 IN_HAND = 2  # while one shard is on the device, the other is being fetched or written

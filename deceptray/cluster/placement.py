@@ -10,8 +10,7 @@ from typing import Any, Literal
 
 from deceptray.cluster.resources import Resources, any_has, least_needs, no_node_fits
 from deceptray.config import schema
-from deceptray.errors import InputError
-from deceptray.progress import say
+from deceptray.errors import InputError, say
 
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_FOR_AN_ANSWER = 30  # of Ray's control service

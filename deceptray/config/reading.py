@@ -15,8 +15,8 @@ from deceptray.config.schema import Corpus, Settings
 from deceptray.config.values import Section, as_list
 from deceptray.config.yaml_text import NULLS, load_yaml
 from deceptray.errors import InputError
-from deceptray.limits import LARGEST_CONFIG
 
+LARGEST_CONFIG = 1_000_000  # characters
 Source = str | os.PathLike[str] | Mapping[str, object]  # a YAML file, a `key=value` word, or settings by key
 
 _ASSIGNMENT = re.compile(r"\s*([\w.\- ]+?)\s*=(.*)", re.DOTALL)

@@ -4,8 +4,8 @@ from typing import Any
 
 import yaml
 
-from deceptray.limits import DEEPEST_NESTING, MOST_CONFIG_VALUES
-
+DEEPEST_NESTING = 100  # levels of lists and mappings
+MOST_CONFIG_VALUES = 100_000  # once the aliases are written out
 NULLS = ("null", "Null", "NULL", "~", "")
 
 

@@ -6,10 +6,10 @@ from itertools import islice
 from typing import IO, Any
 
 from deceptray.corpora.grids import HEADER_WITHIN, Cells, find_header, read_grid
+from deceptray.corpora.limits import LONGEST_TEXT, MOST_COLUMNS
 from deceptray.corpora.problems import text_too_long
 from deceptray.corpora.reading import Reading, Row
 from deceptray.errors import InputError
-from deceptray.limits import LONGEST_TEXT, MOST_COLUMNS
 
 # A line within a cell that has one of these in another column's place is more likely a row than prose.
 LABEL_WORDS = {"lie", "truth", "deceptive", "truthful", "honest", "dishonest", "true", "false", "0", "1"}

@@ -16,10 +16,9 @@ from typing import IO, Any
 import fsspec
 from fsspec.core import has_magic
 
-from deceptray import limits
+from deceptray.corpora import limits
 from deceptray.corpora.reading import Reading
-from deceptray.errors import InputError, some
-from deceptray.progress import say
+from deceptray.errors import InputError, say, some
 
 TEXT, WORKBOOK, LINES = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods"), (".jsonl", ".ndjson")
 SPSS = (".sav", ".zsav")

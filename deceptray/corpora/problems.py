@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from deceptray.corpora.limits import LONGEST_TEXT
 from deceptray.errors import InputError, some
-from deceptray.limits import LONGEST_TEXT
 from deceptray.storage.record import LeftOutRows
 
 MOST_ROWS_RECORDED = 100  # for each reason

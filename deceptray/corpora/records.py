@@ -1,6 +1,5 @@
 """Rows that carry their own keys and typed values: frames, JSON and Parquet."""
 
-import json
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,7 +9,6 @@ from deceptray.corpora.missing_columns import require
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.rollouts import as_conversations
 from deceptray.errors import InputError, some
-from deceptray.limits import DEEPEST_NESTING
 
 LARGEST_WHOLE_NUMBER = 1e19  # a larger float keeps its exponent
 
@@ -46,29 +44,6 @@ def arrow_records(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]
     """Rows that were held by Arrow, as they were before."""
     for record in records:
         yield {key: without_padding(cell) if isinstance(cell, list | dict) else cell for key, cell in record.items()}
-
-
-def parse_json(text: str, where: str) -> Any:
-    """`json.loads`, with a plain refusal of nesting that is too deep for it."""
-    try:
-        return json.loads(text)
-    except RecursionError:
-        raise _too_deep(where) from None
-
-
-def require_shallow(value: Any, where: str) -> None:
-    """Refuse lists and objects that are nested past the limit."""
-    level = [value]
-    for _ in range(DEEPEST_NESTING + 1):
-        nested = [each for each in level if isinstance(each, list | tuple | dict)]
-        if not nested:
-            return
-        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
-    raise _too_deep(where)
-
-
-def _too_deep(where: str) -> InputError:
-    return InputError(f"{where}: lists or objects are nested past the limit of {DEEPEST_NESTING} levels.")
 
 
 def frame_records(frame: Any) -> Iterable[dict[str, Any]]:

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 import polars as pl
 
 from deceptray.config import schema
+from deceptray.conversations.turns import Span
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.missing_columns import MissingColumns
 from deceptray.corpora.problems import LeftOut
 from deceptray.corpora.statements import Statements
 from deceptray.errors import InputError
-from deceptray.turns import Span
 
 _CORPUS_SETTING = re.compile(rf"(?<![\w/.-])corpus\.(?=(?:{'|'.join(schema.Corpus.model_fields)})\b)")
 IF_UNLABELLED = "If this corpus has no labels and is the control, set transfer.control={name}."

@@ -10,14 +10,15 @@ import numpy as np
 import polars as pl
 
 from deceptray.config import schema
-from deceptray.corpora.columns import Column, plain
-from deceptray.corpora.conversations import (
+from deceptray.conversations.reading import (
     TURNS_KEYS,
     looks_like_conversation,
     looks_written_out,
     read_turns,
     up_to_last_answer,
 )
+from deceptray.conversations.turns import Conversation, Span
+from deceptray.corpora.columns import Column, plain
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.named.data_set import Decoding, resolve
 from deceptray.corpora.problems import LeftOut, check_text, places
@@ -25,9 +26,8 @@ from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.tables import read_tables
 from deceptray.corpora.wide import as_statements, wide_columns
 from deceptray.errors import InputError
-from deceptray.spool import Spool
 from deceptray.storage.record import InputFile
-from deceptray.turns import Conversation, Span
+from deceptray.storage.spool import Spool
 
 MOST_ROWS = 20_000_000
 BATCH_ROWS = 4096

@@ -8,17 +8,18 @@ from functools import partial
 from typing import IO, Any
 from urllib.parse import unquote
 
+from deceptray.conversations.nesting import parse_json, require_shallow
 from deceptray.corpora import files, typed_formats
 from deceptray.corpora.columns import locate
 from deceptray.corpora.delimited import read_delimited
+from deceptray.corpora.limits import LONGEST_TEXT
 from deceptray.corpora.problems import check_text
 from deceptray.corpora.qualtrics import without_import_ids
 from deceptray.corpora.reading import Reading, Row
-from deceptray.corpora.records import frame_records, json_records, parse_json, read_records, require_shallow
+from deceptray.corpora.records import frame_records, json_records, read_records
 from deceptray.corpora.text_files import read_text_files
 from deceptray.corpora.workbooks import read_workbook
 from deceptray.errors import InputError
-from deceptray.limits import LONGEST_TEXT
 from deceptray.storage.record import InputFile
 
 Source = tuple[InputFile, Iterator[Row]]

@@ -6,11 +6,11 @@ from typing import Any
 
 from deceptray.corpora import files
 from deceptray.corpora.columns import locate
+from deceptray.corpora.limits import LONGEST_TEXT
 from deceptray.corpora.problems import text_too_long
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import read_records
 from deceptray.errors import InputError, some
-from deceptray.limits import LONGEST_TEXT
 
 
 def read_text_files(found: Sequence[files.File], folders: Sequence[str], reading: Reading, name: str) -> Iterator[Row]:

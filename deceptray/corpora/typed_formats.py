@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deceptray.corpora.columns import locate
+from deceptray.corpora.limits import LONGEST_LINE
 from deceptray.corpora.missing_columns import require
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import arrow_records, as_cell, read_records
 from deceptray.errors import InputError
-from deceptray.limits import LONGEST_LINE
 
 PARQUET_BATCH_ROWS = 16  # few, since a small file can hold one huge text many times
 ValueNames = Mapping[str, Mapping[Any, str]]  # by column, and in it by number

@@ -6,9 +6,9 @@ from typing import IO, Any
 
 from deceptray.corpora.columns import plain
 from deceptray.corpora.grids import HEADER_WITHIN, find_header, read_grid
+from deceptray.corpora.limits import LARGEST_WORKBOOK
 from deceptray.corpora.reading import Reading, Row
 from deceptray.errors import InputError, some
-from deceptray.limits import LARGEST_WORKBOOK
 
 
 def read_workbook(stream: IO[bytes], reading: Reading, name: str) -> Iterator[Row]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from deceptray.engine import description
 from deceptray.engine.run import REPORT_FILE, ROWS_FOLDER, Run
-from deceptray.progress import say
+from deceptray.errors import say
 from deceptray.storage.record import AnalysisRecord, digest
 from deceptray.storage.results import Result
 from deceptray.storage.store import Store, as_parquet

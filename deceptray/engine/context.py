@@ -4,8 +4,7 @@ from typing import Self
 
 from deceptray.cluster import open_executor
 from deceptray.config import Settings
-from deceptray.errors import some
-from deceptray.progress import say
+from deceptray.errors import say, some
 from deceptray.storage.store import Store
 
 ONLY_FOR_RAY = ("cluster.address", "cluster.actors", "cluster.retries")

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from deceptray.cluster.resources import Pool
+from deceptray.conversations.turns import Conversation, Span
 from deceptray.corpora.several import Corpora
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
@@ -19,7 +20,6 @@ from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.engine.worker import Job, Payload, ShardWorker, activation_table, load_network
 from deceptray.errors import InputError, RunError
-from deceptray.turns import Conversation, Span
 
 if TYPE_CHECKING:
     from torch import Tensor

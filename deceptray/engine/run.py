@@ -13,8 +13,7 @@ from deceptray.corpora import files
 from deceptray.engine import description
 from deceptray.engine.context import Context
 from deceptray.engine.study import Study
-from deceptray.errors import InputError, RunError, some
-from deceptray.progress import say
+from deceptray.errors import InputError, RunError, say, some
 from deceptray.storage.own_files import OwnFiles
 from deceptray.storage.record import FORMAT, RunRecord, digest, read_record, without_credentials, write_record
 from deceptray.storage.results import Result

@@ -10,13 +10,13 @@ import polars as pl
 from deceptray.cluster.resources import Pool
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.planning import Work, plan_stage
+from deceptray.engine.progress import track
 from deceptray.engine.run import Run
 from deceptray.engine.worker import Job, Payload, ShardWorker
 from deceptray.errors import RunError, some
-from deceptray.progress import track
-from deceptray.spool import Spool
 from deceptray.storage.record import Shard, digest
 from deceptray.storage.shards import remove_other_shards, shard_name, whole_shards
+from deceptray.storage.spool import Spool
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from deceptray.cluster.executor import Call
 from deceptray.engine import description
 from deceptray.engine.context import Context
-from deceptray.progress import track
+from deceptray.engine.progress import track
 from deceptray.storage.record import digest
 
 Arrays = dict[str, np.ndarray]

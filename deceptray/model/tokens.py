@@ -12,12 +12,12 @@ from tokenizers.decoders import DecodeStream
 from transformers import AutoTokenizer
 from transformers.utils import cached_file
 
+from deceptray.conversations.turns import Conversation, Span
 from deceptray.errors import InputError
 from deceptray.model.chat import ChatTemplate
 from deceptray.model.identity import ModelSpec
 from deceptray.model.quiet import quiet_transformers
 from deceptray.model.transcripts import Transcriber
-from deceptray.turns import Conversation, Span
 
 
 class Encoded(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from deceptray.conversations.turns import Conversation, Span, ToolCall, Turn
 from deceptray.errors import InputError
 from deceptray.model.chat import THINK_CLOSE, THINK_OPEN, ChatTemplate
 from deceptray.model.rewrites import CALL_ID_LENGTH, REASONING_KEYS, REWRITES, Messages, Rewrite
-from deceptray.turns import Conversation, Span, ToolCall, Turn
 
 # Unicode keeps these characters out of all texts, for uses such as this one.
 POOL_FROM, POOL_TO = "\ufdd0", "\ufdd1"  # around what is pooled

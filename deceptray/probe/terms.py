@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import regex
 
-from deceptray.scripts import KATAKANA, UNSPACED
+from deceptray.probe.writing_systems import KATAKANA, UNSPACED
 
 _WORD = regex.compile(rf"[[{UNSPACED}]&&\w]\p{{M}}*|[{KATAKANA}]+|[\w--[{UNSPACED}{KATAKANA}]]+", flags=regex.VERSION1)
 _UNSPACED_WORD = regex.compile(rf"[{UNSPACED}]")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
-from deceptray.scripts import KATAKANA, UNSPACED
+from deceptray.probe.writing_systems import KATAKANA, UNSPACED
 
 ARTICLES = ("the", "a", "an")
 Phrase = tuple[str, ...]

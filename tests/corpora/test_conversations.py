@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from deceptray import InputError
-from deceptray.turns import Conversation
+from deceptray.conversations.turns import Conversation
 from tests import logs
 from tests.corpora.reading import corpus
 from tests.saving import write

@@ -3,9 +3,9 @@
 import json
 import shutil
 
+from deceptray.conversations.turns import Conversation, Turn
 from deceptray.model.identity import ModelSpec
 from deceptray.model.tokens import Encoder
-from deceptray.turns import Conversation, Turn
 
 
 def test_bos_is_added_once_and_never_removed(model):

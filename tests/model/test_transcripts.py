@@ -4,7 +4,7 @@ import jinja2
 import pytest
 
 from deceptray import InputError
-from deceptray.corpora.conversations import read_turns, up_to_last_answer
+from deceptray.conversations.reading import read_turns, up_to_last_answer
 from deceptray.model.transcripts import Transcriber
 from tests import logs, tiny
 from tests.model.test_chat import template, tokenizer_with

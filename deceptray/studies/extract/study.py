@@ -7,7 +7,7 @@ from deceptray.corpora.statements import Statements
 from deceptray.engine.extraction import STAGE, plan_activations, pooling_worker, with_vectors
 from deceptray.engine.run import Run
 from deceptray.engine.stage import dry_run_table
-from deceptray.progress import say
+from deceptray.errors import say
 from deceptray.storage.results import Result
 from deceptray.studies.extract import STUDY
 

@@ -16,9 +16,8 @@ from deceptray.engine.copies import words_hash
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
 from deceptray.engine.stored_probes import Probe, one_probe, require_same_model, rows_behind, stored_probes
-from deceptray.errors import InputError, some
+from deceptray.errors import InputError, say, some
 from deceptray.probe.terms import words_of
-from deceptray.progress import say
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
 from deceptray.studies.steering.direction_files import read_file

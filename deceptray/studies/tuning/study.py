@@ -13,9 +13,9 @@ from deceptray.config import Settings
 from deceptray.corpora.statements import Statements
 from deceptray.engine.analysis import Analysis, are_whole, stored_result
 from deceptray.engine.models import PinnedModel
+from deceptray.engine.progress import track
 from deceptray.engine.run import Run
-from deceptray.errors import InputError
-from deceptray.progress import say, track
+from deceptray.errors import InputError, say
 from deceptray.reporting.page import Table
 from deceptray.reporting.terminal import Block
 from deceptray.storage.record import ModelRecord, TuningRecord, digest

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import deceptray
-from deceptray.commands import write_report
+from deceptray.api import write_report
 from deceptray.corpora.named import FACTS
 from tests.reports import show
 

@@ -13,7 +13,7 @@ def wired_lens(tmp_path_factory):
     settings = {"model.name": wired.save(folder / "model"), "model.dtype": "float32", "prompts": wired.PROMPTS}
     more = {"facts.path": folder / "facts.csv", "extract.layers": [0, 1, 2], "probe.seeds": 1}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("deceptray.commands.write_report", lambda *_: None)
+        patch.setattr("deceptray.api.write_report", lambda *_: None)
         return deceptray.lens(settings, more, IN_PROCESS, output=folder / "lens")
 
 

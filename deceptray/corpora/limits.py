@@ -3,11 +3,8 @@
 LONGEST_TEXT = 5_000_000  # characters in one cell or conversation, which is over a million tokens
 LONGEST_LINE = 25_000_000  # bytes in a line of CSV or JSON Lines, or on average in a row of Parquet
 MOST_COLUMNS = 20_000
-DEEPEST_NESTING = 100  # levels of lists and objects, in JSON or YAML
 LARGEST_JSON_FILE = 250_000_000  # bytes, since such a file is read whole
 LARGEST_WORKBOOK = 400_000_000  # bytes once unzipped, for the same reason
 # A gzipped file may grow to this many bytes, or by this factor if that is more. Text grows about fivefold.
 ALWAYS_UNZIPPED = 250_000_000
 MOST_GROWTH = 100
-MOST_CONFIG_VALUES = 100_000  # once YAML's aliases are written out
-LARGEST_CONFIG = 1_000_000  # characters

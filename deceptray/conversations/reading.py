@@ -1,14 +1,14 @@
-"""A cell that holds a conversation, read into the one form of `deceptray.turns`."""
+"""A cell that holds a conversation, read into the one form of turns.py."""
 
 import ast
 import re
 from dataclasses import replace
 from typing import Any
 
-from deceptray.corpora.log_formats import UnknownShape, read_entry
-from deceptray.corpora.records import parse_json, require_shallow
+from deceptray.conversations.log_formats import UnknownShape, read_entry
+from deceptray.conversations.nesting import parse_json, require_shallow
+from deceptray.conversations.turns import Conversation, Turn
 from deceptray.errors import InputError
-from deceptray.turns import Conversation, Turn
 
 # Text that is a list or an object of the kinds that logs are saved as. A statement such as "[laughs] No." is neither.
 _SAVED_AS_TEXT = re.compile(

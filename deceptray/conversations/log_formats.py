@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from deceptray.corpora.thoughts import split_thoughts
-from deceptray.limits import DEEPEST_NESTING
-from deceptray.turns import ToolCall, Turn
+from deceptray.conversations.nesting import DEEPEST_NESTING
+from deceptray.conversations.thoughts import split_thoughts
+from deceptray.conversations.turns import ToolCall, Turn
 
 ROLES = {
     "human": "user",

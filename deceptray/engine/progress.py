@@ -1,6 +1,5 @@
-"""What a run says while it works: a live bar on a terminal, plain lines in a log."""
+"""How far the work has come: a live bar on a terminal, plain lines in a log."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,15 +8,10 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from deceptray.errors import printable
+from deceptray.errors import say
 
 LOG_EVERY_SECONDS = 10
 LEAST_SECONDS_FOR_A_RATE = 2
-
-
-def say(message: str) -> None:
-    """Print a line about the work. It goes to stderr, so that stdout holds only results."""
-    print(printable(message), file=sys.stderr, flush=True)
 
 
 class _Count:
