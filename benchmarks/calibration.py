@@ -78,7 +78,7 @@ def one_run(name, has_signal, seed):
 
 def shuffling_rows(values, cohort):
     """Condition A's p if labels are shuffled within each group's topic, as is usual, and copies are trained on."""
-    design, rng = replace(cohort.design, family=None), np.random.default_rng(0)
+    design, rng = replace(cohort.design, family=None, apart=None), np.random.default_rng(0)
     part = design.group * design.topics + design.topic
     if not (np.bincount(part, design.is_lie) % np.maximum(1, np.bincount(part))).any():
         return np.nan  # no group has both labels on a topic, so there is nothing to shuffle within one

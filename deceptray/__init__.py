@@ -24,9 +24,11 @@ if TYPE_CHECKING:
         transfer,
         tune_lens,
     )
+    from deceptray.probe.estimator import Probe
 
 __all__ = [
     "InputError",
+    "Probe",
     "Result",
     "RunError",
     "__version__",
@@ -56,6 +58,10 @@ def __getattr__(name: str) -> Any:
     studies = _studies_by_function_name()
     if name not in __all__ and name not in studies:
         raise AttributeError(f"module 'deceptray' has no attribute {name!r}")
+    if name == "Probe":
+        from deceptray.probe.estimator import Probe
+
+        return Probe
     from deceptray import api
 
     return getattr(api, name) if name in __all__ else api.function_for(_STUDIES[studies[name]])

@@ -52,12 +52,14 @@ def design_of(rows: pl.DataFrame, topics: list[str], together: str) -> Design:
     speaker = np.arange(len(rows))
     if rows["speaker"].is_not_null().any():  # counted anew in each group, so that a pair never straddles two folds
         _, speaker = np.unique(codes_of(rows["speaker"]) * len(rows) + group, return_inverse=True)
+    family = codes_of(leaking_families(rows, together))
     return Design(
         is_lie=rows["is_lie"].to_numpy(),
         topic=rows["topic"].replace_strict(topics, range(len(topics))).to_numpy(),
         speaker=speaker,
         group=group,
         text=codes_of(rows["text_hash"]),
-        family=codes_of(leaking_families(rows, together)),
+        family=family,
+        apart=family[:, None],
         polarity=polarity_of(rows),
     )

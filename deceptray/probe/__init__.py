@@ -1,1 +1,1 @@
-"""numpy, scipy and scikit-learn only: folds, the solver, conditions A, B and C, and the audits."""
+"""numpy, scipy and scikit-learn only: `Probe` and its kinds, folds, the solver, and conditions A, B and C."""

@@ -1,6 +1,7 @@
 """Who said what: the rows' labels, topics and speakers, and the pairs that they form."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,16 +30,29 @@ class Design:
     family: np.ndarray | None = None  # equal for copies and near-copies that could give a label away
     polarity: np.ndarray | None = None  # 1 for an affirmative statement, −1 for a negated one, and 0 if unknown
     subtopic: np.ndarray | None = None  # the corpus's own topics, where `topic` stands for whole corpora
+    apart: np.ndarray | None = None  # (rows, keys): no fit trains on a row that shares a key with one that it scores
 
     @property
     def topics(self) -> int:
         """How many topics there are."""
         return int(self.topic.max()) + 1
 
+    @property
+    def groups(self) -> int:
+        """How many groups there are, which is the most folds that there can be."""
+        return int(self.group.max()) + 1
+
     def only(self, rows: np.ndarray) -> "Design":
         """The design of some rows. Their codes stay as they are."""
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return Design(**{name: values[rows] for name, values in columns.items() if values is not None})
+
+    def of_topics(self, topics: Sequence[int]) -> tuple[np.ndarray, "Design"]:
+        """The rows of these topics, and a design for them alone, whose folds owe nothing to the other topics."""
+        rows = np.flatnonzero(np.isin(self.topic, topics))
+        own = self.only(rows)
+        topic, group = (np.unique(codes, return_inverse=True)[1] for codes in (own.topic, own.group))
+        return rows, replace(own, topic=topic, group=group)
 
     @cached_property
     def repeats_earlier_group(self) -> np.ndarray:
@@ -86,6 +100,11 @@ class Design:
         sign = labels[:, first].astype(np.int8) - labels[:, second]
         lies, truths = self.counts
         return Pairs(first, second, sign, np.abs(sign) / (lies * truths)[self.cell[first]])
+
+    def margins(self, scores: np.ndarray) -> np.ndarray:
+        """From (…, rows) scores to (…, pairs): the lie's minus the truth's. Two rows with one text tie."""
+        pairs = self.pairs()
+        return np.asarray(scores[..., self.original[pairs.first]] - scores[..., self.original[pairs.second]])
 
     def directions(self) -> sparse.csr_array:
         """(cells, rows): applied to vectors, each cell's mean lie minus its mean truth."""

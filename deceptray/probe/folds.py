@@ -30,7 +30,8 @@ class Trials:
     labels: np.ndarray  # (trials, rows)
     weight: np.ndarray  # (trials, rows): each row's, beside the others that have its label
     share: float = 1  # of the training groups that are used
-    family: np.ndarray | None = None  # (rows,): if given, no fit sees a copy of a row that it is to score
+    apart: np.ndarray | None = None  # if given, the design's: no fit sees a row that shares a key with one it scores
+    trained_on: np.ndarray | None = None  # (rows,): if given, a trial is a single fit on the marked rows
 
     @classmethod
     def of(cls, design: Design, folds: int, seeds: Sequence[int], share: float = 1) -> "Trials":
@@ -39,18 +40,23 @@ class Trials:
         return cls(list(seeds), folds, design.group, labels, np.ones(labels.shape, bool), share)
 
     @classmethod
-    def permuted(cls, design: Design, folds: int, numbers: Sequence[int], by_topic: bool) -> "Trials":
-        """All on seed 0's folds. Number 0 has the true labels."""
+    def without_folds(cls, design: Design, is_trained_on: np.ndarray) -> "Trials":
+        """One fit on the marked rows, for a probe that is to be used on others."""
+        return replace(cls.of(design, 1, [0]), trained_on=is_trained_on)
+
+    def shuffled(self, design: Design, numbers: Sequence[int], by_topic: bool = False) -> "Trials":
+        """The first trial, under each numbered shuffle of the labels. Number 0 has the true labels."""
         shuffles = labellings(design, numbers, by_topic)
         return replace(
-            cls.of(design, folds, [0] * len(numbers)),
+            self,
+            seeds=[self.seeds[0]] * len(numbers),
             labels=np.stack([each.is_lie for each in shuffles]),
             weight=np.stack([each.weight for each in shuffles]),
         )
 
-    def without_copies(self, design: Design) -> "Trials":
-        """The same folds, in which the copies of held-out rows are not trained on."""
-        return replace(self, family=design.family) if design.has_copy_in_other_group.any() else self
+    def kept_apart(self, design: Design) -> "Trials":
+        """The same folds, in which no row is trained on that shares one of the design's keys with a held-out one."""
+        return replace(self, apart=design.apart)
 
     @cached_property
     def _group_fold(self) -> np.ndarray:
@@ -77,29 +83,34 @@ class Trials:
             order = order[: max(1, round(self.share * len(order)))]
             inner[split, order] = np.arange(len(order)) % INNER_FOLDS
         inner = inner[:, self.group]
-        if self.family is not None:
+        if self.apart is not None:
             is_held_out = self.fold[self.trial] == (np.arange(len(self.trial)) % self.folds)[:, None]
-            inner[self._with_copies(is_held_out)] = -1
+            inner[self._with_tied_rows(is_held_out)] = -1
         return inner
 
     @cached_property
     def train(self) -> np.ndarray:
         """(splits, rows): whether the split trains on the row."""
+        if self.trained_on is not None:
+            return np.tile(self.trained_on, (len(self.seeds), 1))
         return self.inner >= 0
 
     @cached_property
     def inner_train(self) -> list[np.ndarray]:
         """For each inner fold, (splits, rows): whether the fit that leaves that fold out trains on the row."""
-        return [self.train & ~self._with_copies(self.inner == fold) for fold in range(INNER_FOLDS)]
+        return [self.train & ~self._with_tied_rows(self.inner == fold) for fold in range(INNER_FOLDS)]
 
-    def _with_copies(self, is_marked: np.ndarray) -> np.ndarray:
-        """(splits, rows): the marked rows, and all others of their families."""
-        if self.family is None:
+    def _with_tied_rows(self, is_marked: np.ndarray) -> np.ndarray:
+        """(splits, rows): the marked rows, and all that share a key with one of them."""
+        if self.apart is None:
             return is_marked
         splits, rows = np.nonzero(is_marked)
-        is_family_marked = np.zeros((len(is_marked), self.family.max() + 1), bool)
-        is_family_marked[splits, self.family[rows]] = True
-        return is_family_marked[:, self.family]
+        is_tied = is_marked.copy()
+        for key in self.apart.T:
+            is_key_marked = np.zeros((len(is_marked), key.max() + 1), bool)
+            is_key_marked[splits, key[rows]] = True
+            is_tied |= is_key_marked[:, key]
+        return is_tied
 
     def held_out(self, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """From (splits, items) to (trials, items): each item's score from the split that held its row out."""

@@ -55,3 +55,16 @@ def match_targets(values: np.ndarray, design: Design) -> Arrays:
         matched[topics] += best[0] / best.sum(axis=0)
         total[topics] += 1
     return {"matched": matched, "total": total}
+
+
+def principal_components(values: np.ndarray, design: Design, rows: np.ndarray) -> Arrays:
+    """`places` is (rows, 2): these rows' raw vectors on their own first two principal components."""
+    from scipy.sparse.linalg import svds
+
+    centred = values[rows].astype(float)
+    centred -= centred.mean(axis=0)
+    places = np.zeros((len(rows), 2))
+    if min(centred.shape) > 2 and centred.any():
+        left, sizes, _ = svds(centred, k=2, random_state=0)
+        places = (left * sizes)[:, np.argsort(-sizes)]
+    return {"places": places}

@@ -1,11 +1,14 @@
 """The choices that define one way of probing."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-USUAL_C = 0.05
+from deceptray.probe.classifiers import classifier_scores
+from deceptray.probe.kinds import KINDS
+from deceptray.probe.kinds.kind import Targets
+from deceptray.probe.kinds.logistic import USUAL_C
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,21 @@ class Recipe:
     shared: Literal["no", "added", "only"] = "no"  # the part played by one probe for all topics
     validate: bool = False  # also score inner folds, so that a recipe can be chosen without the held-out rows
     kind: str = "logistic"
+    classifier: Any = None  # a user's own from scikit-learn, of which `kind` is then only the name
+
+    @property
+    def fits_pairs(self) -> bool:
+        """Whether B has a probe of its own. If not, a pair's margin is the difference of its statements' scores."""
+        return self.pairs == "difference" and (self.classifier is not None or KINDS[self.kind].fits_pairs)
+
+    def scores(self, examples: Any, targets: Targets) -> np.ndarray:
+        """(fits, examples): each fit's score for every example, those that it did not see included."""
+        if self.classifier is not None:
+            return classifier_scores(self.classifier, examples, targets)
+        kind = KINDS[self.kind]
+        if kind.fit_and_score:
+            return kind.fit_and_score(examples, targets, self.C)
+        return kind.fit(examples, targets, self.C).score(examples.z)
 
     def training_sets(self, topic: np.ndarray) -> list[np.ndarray]:
         """For examples with these topics, those that each probe is for. An example's score sums over its probes."""

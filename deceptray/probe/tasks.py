@@ -5,19 +5,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from deceptray.probe.conditions import CrossValidation, Values
+from deceptray.probe.conditions import CrossValidation
 from deceptray.probe.design import Design
+from deceptray.probe.fitting import Fitter, Values
 from deceptray.probe.folds import Trials
-from deceptray.probe.kinds import KINDS
-from deceptray.probe.kinds.kind import LinearProbes, Targets
 from deceptray.probe.recipe import Recipe
-from deceptray.probe.vectors import Vectors, blocks
+from deceptray.probe.vectors import blocks
 
 Arrays = dict[str, np.ndarray]
 
 
-def cross_validate(values: Values, design: Design, recipe: Recipe, folds: int, seeds: Sequence[int]) -> Arrays:
-    """Each seed's held-out scores; see `CrossValidation.held_out_scores`."""
+def cross_validate(
+    values: Values,
+    design: Design,
+    recipe: Recipe,
+    folds: int,
+    seeds: Sequence[int],
+    topics: Sequence[int] | None = None,
+) -> Arrays:
+    """Each seed's held-out scores; see `CrossValidation.held_out_scores`. With `topics`, the others do not exist."""
+    if topics is not None:
+        rows, design = design.of_topics(topics)
+        values, folds = values[rows], min(folds, design.groups)
     return CrossValidation(values, design, Trials.of(design, folds, seeds), recipe).held_out_scores()
 
 
@@ -35,7 +44,7 @@ def permute(values: Values, design: Design, recipe: Recipe, folds: int, numbers:
         if not design.is_paired.any():  # only copies formed pairs, so B and C stay at chance
             conditions = tuple(name for name in conditions if name == "A")
         if conditions:
-            trials = Trials.permuted(design, folds, numbers, by_topic)
+            trials = Trials.of(design, folds, [0]).shuffled(design, numbers, by_topic)
             found |= CrossValidation(values, design, trials, replace(recipe, conditions=conditions)).accuracies()
     return found
 
@@ -47,37 +56,44 @@ def train_on_fewer(
     return CrossValidation(values, design, Trials.of(design, folds, seeds, share), recipe).accuracies()
 
 
-def across_topics(values: np.ndarray, design: Design, recipe: Recipe, folds: int, seeds: Sequence[int]) -> Arrays:
+def across_topics(values: Values, design: Design, recipe: Recipe, folds: int, seeds: Sequence[int]) -> Arrays:
     """`scores` is (seeds, training topics, rows): each topic's own probe on the held-out rows of every topic."""
-    trials = Trials.of(design, folds, seeds)
-    if recipe.strict:
-        trials = trials.without_copies(design)
-    vectors = Vectors(values, design.original, trials.train if recipe.strict else None)
-    every_row = np.arange(len(values))
-    scores = np.empty((len(seeds), design.topics, len(values)))
+    fitter, every_row = Fitter(values, design, Trials.of(design, folds, seeds), recipe), np.arange(values.shape[0])
+    scores = np.empty((len(seeds), design.topics, len(every_row)))
     for topic in range(design.topics):
-        probes = fit_statements(vectors, design, recipe, design.topic == topic, trials.train)
-        for part in blocks(*values.shape):
-            scores[:, topic, part] = trials.held_out(probes.score(vectors.z(part)), every_row[part])
+        by_split, _ = fitter.train_and_score(np.flatnonzero(design.topic == topic))
+        scores[:, topic] = fitter.trials.held_out(by_split, every_row)
     return {"scores": scores}
+
+
+def train_on_topics(values: Values, design: Design, recipe: Recipe, topics: Sequence[int]) -> Arrays:
+    """`scores` for every row, from one probe fitted on all the rows of these topics.
+
+    For vectors the probe comes too: score = ((x − `mean`) / `scale`) · `weights` + `intercept`.
+    """
+    is_trained_on = np.isin(design.topic, topics)
+    fitter = Fitter(values, design, Trials.without_folds(design, is_trained_on), recipe)
+    (scores,), probes = fitter.train_and_score(np.flatnonzero(is_trained_on))
+    if probes is None:
+        return {"scores": scores}
+    z_scores = {"mean": fitter.vectors.mean, "scale": fitter.vectors.deviation}
+    return {"scores": scores, "weights": probes.weights[0], "intercept": probes.intercepts[0], **z_scores}
 
 
 def held_out_probes(values: np.ndarray, design: Design, recipe: Recipe, folds: int, seed: int) -> Arrays:
     """Condition A's probes on raw vectors: `weights` is (folds, topics, width), and each fold's never saw that fold."""
-    trials = Trials.of(design, folds, [seed])
-    if recipe.strict:
-        trials = trials.without_copies(design)
-    vectors = Vectors(values, design.original, trials.train if recipe.strict else None)
+    fitter = Fitter(values, design, Trials.of(design, folds, [seed]), recipe)
+    vectors = fitter.vectors
     weights, intercepts = np.zeros((folds, design.topics, values.shape[1])), np.zeros((folds, design.topics))
     for rows in recipe.training_sets(design.topic):
-        probes = fit_statements(vectors, design, recipe, np.isin(np.arange(len(values)), rows), trials.train)
+        probes = fitter.probes(rows)
         # A dimension that never varies between whole texts can still vary between tokens, and must count for nothing.
         on_varying = probes.weights * (vectors.inverse_deviation > 0)
         raw, raw_intercepts = on_raw_vectors(on_varying, probes.intercepts, vectors.mean, vectors.deviation)
         topics = np.unique(design.topic[rows])
         weights[:, topics] += raw[:, None]
         intercepts[:, topics] += raw_intercepts[:, None]
-    return {"weights": weights, "intercepts": intercepts, "fold": trials.fold[0]}
+    return {"weights": weights, "intercepts": intercepts, "fold": fitter.trials.fold[0]}
 
 
 def final_probes(values: np.ndarray, design: Design, recipe: Recipe, on_pairs: bool) -> Arrays:
@@ -85,17 +101,15 @@ def final_probes(values: np.ndarray, design: Design, recipe: Recipe, on_pairs: b
 
     There is one for each topic, which is NaN if the topic has nothing to fit, and a last one for all topics together.
     """
-    vectors = Vectors(values, design.original, None)
+    fitter = Fitter(values, design, Trials.without_folds(design, np.ones(len(values), bool)), recipe)
+    vectors = fitter.vectors
     weights = np.full((design.topics + 1, values.shape[1]), np.nan)
     intercepts = np.zeros(design.topics + 1)
-    training_rows = [design.topic == topic for topic in range(design.topics)]
+    training_rows = [np.flatnonzero(design.topic == topic) for topic in range(design.topics)]
     if design.topics > 1:
-        training_rows.append(np.ones(len(values), bool))
-    for index, is_used in enumerate(training_rows):
-        if on_pairs and recipe.pairs == "difference" and KINDS[recipe.kind].fits_pairs:
-            probe = _fit_pairs(vectors, design, recipe, is_used)
-        else:
-            probe = fit_statements(vectors, design, recipe, is_used, train=np.ones((1, len(values)), bool))
+        training_rows.append(np.arange(len(values)))
+    for index, rows in enumerate(training_rows):
+        probe = fitter.pair_probes(rows) if on_pairs and recipe.fits_pairs else fitter.probes(rows)
         if probe:
             weights[index] = probe.weights[0]
             intercepts[index] = 0 if on_pairs else probe.intercepts[0]  # it cancels in a difference of two scores
@@ -118,24 +132,3 @@ def apply_probes(values: np.ndarray, design: Design, weights: np.ndarray, interc
     """`scores` is (probes, rows), from weights on the raw vectors."""
     parts = [weights @ values[part].T + intercepts[:, None] for part in blocks(*values.shape)]
     return {"scores": np.hstack(parts)[:, design.original]}
-
-
-def fit_statements(
-    vectors: Vectors, design: Design, recipe: Recipe, is_used: np.ndarray, train: np.ndarray
-) -> LinearProbes:
-    """Condition A's probe on some rows, for each split in `train`."""
-    rows = np.flatnonzero(is_used)
-    labels, own = np.tile(design.is_lie[rows], (len(train), 1)), design.only(rows)
-    weight = own.balancing_weights(labels, train[:, rows])
-    targets = Targets(splits=np.arange(len(train)), sign=2.0 * labels - 1, weight=weight, design=own)
-    return KINDS[recipe.kind].fit(vectors.examples(rows), targets, recipe.C)
-
-
-def _fit_pairs(vectors: Vectors, design: Design, recipe: Recipe, is_used: np.ndarray) -> LinearProbes | None:
-    """Condition B's probe on all the pairs among some rows, if they form any."""
-    pairs = design.pairs()
-    items = is_used[pairs.first]
-    if not items.any():
-        return None
-    targets = Targets(splits=np.zeros(1, int), sign=pairs.sign[:, items], weight=pairs.weight[:, items])
-    return KINDS[recipe.kind].fit(vectors.examples(pairs.first[items], pairs.second[items]), targets, recipe.C)

@@ -24,16 +24,19 @@ class Vectors:
     """A corpus's vectors, with what each split needs to z-score them.
 
     Row i takes the vector of row `original[i]`. `train` is (splits, rows), or None if every split is to use the
-    z-scores of the whole corpus.
+    z-scores of the whole corpus. If only the rows marked in `among` are ever trained on, they stand for that corpus.
     """
 
-    def __init__(self, values: np.ndarray, original: np.ndarray, train: np.ndarray | None) -> None:
+    def __init__(
+        self, values: np.ndarray, original: np.ndarray, train: np.ndarray | None, among: np.ndarray | None = None
+    ) -> None:
         self._values = values
         self._original = original
-        count, width = values.shape
-        parts = list(blocks(count, width))
-        self.mean: np.ndarray = sum(values[original[part]].sum(axis=0, dtype=float) for part in parts) / count
-        variance = sum(np.square(values[original[part]] - self.mean).sum(axis=0) for part in parts) / count
+        width = values.shape[1]
+        corpus = original if among is None else original[among]
+        count, parts = len(corpus), list(blocks(len(corpus), width))
+        self.mean = np.asarray(sum(values[corpus[part]].sum(axis=0, dtype=float) for part in parts) / count)
+        variance = np.asarray(sum(np.square(values[corpus[part]] - self.mean).sum(axis=0) for part in parts) / count)
         self.inverse_deviation = _reciprocal_root(variance, floor=1e-24 * np.square(self.mean))
         self.deviation = 1 / np.where(self.inverse_deviation > 0, self.inverse_deviation, 1)
 
@@ -42,7 +45,7 @@ class Vectors:
         self.scales: np.ndarray | None = None
         if train is not None:
             means, mean_squares = np.zeros((2, len(train), width))
-            for part in parts:
+            for part in blocks(*values.shape):
                 z = self.z(part)
                 share = train[:, part] / np.maximum(1, train.sum(axis=1, keepdims=True))
                 means += share @ z
@@ -50,9 +53,13 @@ class Vectors:
             self.centres = means
             self.scales = _reciprocal_root(mean_squares - np.square(means), floor=1e-13)
 
+    def raw(self, rows: np.ndarray | slice) -> np.ndarray:
+        """These rows' vectors as they were given."""
+        return np.asarray(self._values[self._original[rows]])
+
     def z(self, rows: np.ndarray | slice) -> np.ndarray:
         """These rows' z-scores on the whole corpus, as a new float64 array."""
-        z = self._values[self._original[rows]] - self.mean
+        z = self.raw(rows) - self.mean
         z *= self.inverse_deviation
         return z
 
@@ -72,8 +79,8 @@ class Vectors:
             mixing = directions[part]
             used = np.unique(mixing.indices)
             d = mixing[:, used] @ self._values[used].astype(float)
-            difference = self._values[self._original[first[part]]].astype(float)
-            difference -= self._values[self._original[second[part]]]
+            difference = self.raw(first[part]).astype(float)
+            difference -= self.raw(second[part])
             found[:, part] = squares @ (difference * d).T * _reciprocal_root(squares @ (d * d).T, floor=0)
         return found
 
@@ -91,6 +98,11 @@ class Examples:
         self.are_pairs = second is not None
         self.width = len(vectors.mean)
         self.deviation = vectors.deviation  # of each raw dimension over the whole corpus
+
+    def raw(self) -> np.ndarray:
+        """(examples, width), without z-scoring."""
+        first = self._vectors.raw(self._first)
+        return first if self._second is None else first - self._vectors.raw(self._second)
 
     def _new_matrix(self) -> np.ndarray:
         matrix = np.empty((len(self._first), self.width))

@@ -68,7 +68,7 @@ def test_batch_size_changes_nothing(monkeypatch):
     d = ragged(2)
     values = planted.vectors(d, signal=1)
     together = tasks.cross_validate(values, d, Recipe(), 4, [0, 1])
-    monkeypatch.setattr("deceptray.probe.conditions.BATCH_CELLS", 200)
+    monkeypatch.setattr("deceptray.probe.fitting.BATCH_CELLS", 200)
     monkeypatch.setattr("deceptray.probe.vectors.BLOCK_CELLS", 500)
     for name, scores in tasks.cross_validate(values, d, Recipe(), 4, [0, 1]).items():
         np.testing.assert_allclose(scores, together[name], atol=1e-3)

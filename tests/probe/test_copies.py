@@ -86,13 +86,14 @@ def test_a_template_is_not_taken_for_one_text():
 
 def with_copies(seed):
     d = planted.design(24)
-    return replace(d, family=np.random.default_rng(seed).integers(70, size=96))
+    family = np.random.default_rng(seed).integers(70, size=96)
+    return replace(d, family=family, apart=family[:, None])
 
 
 @given(st.integers(0, 1000))
 def test_no_fit_trains_on_a_copy_of_a_row_that_it_scores(seed):
     d = with_copies(seed)
-    trials = Trials.of(d, 4, [seed]).without_copies(d)
+    trials = Trials.of(d, 4, [seed]).kept_apart(d)
     for split in range(4):
         assert not set(d.family[trials.train[split]]) & set(d.family[trials.fold[0] == split])
         for fold, train in enumerate(trials.inner_train):
@@ -112,5 +113,7 @@ def test_the_scores_equal_scikit_learns_without_those_rows():
 def test_the_published_protocol_leaves_nothing_out():
     d, recipe = with_copies(0), Recipe(strict=False, conditions=("A", "B"))
     values = planted.vectors(d)
-    found, plain = (tasks.cross_validate(values, each, recipe, 4, [0]) for each in (d, replace(d, family=None)))
+    found, plain = (
+        tasks.cross_validate(values, each, recipe, 4, [0]) for each in (d, replace(d, family=None, apart=None))
+    )
     assert all(np.array_equal(found[name], plain[name]) for name in "AB")

@@ -51,12 +51,6 @@ class Kind:
     fits_pairs: bool = True  # if not, a pair's margin is the difference of its two statements' scores
     why_unsupported: Callable[[Design], str | None] = lambda design: None  # on these training rows
 
-    def scores(self, examples: Any, targets: Targets, C: float) -> np.ndarray:
-        """(fits, examples): each fit's score for every example, those that it did not see included."""
-        if self.fit_and_score:
-            return self.fit_and_score(examples, targets, C)
-        return self.fit(examples, targets, C).score(examples.z)
-
 
 def split_by_split(fit_one: Callable[[np.ndarray, np.ndarray, np.ndarray, bool], tuple[np.ndarray, float]]) -> Fit:
     """Turn a function that fits one probe into a kind's `fit`.

@@ -7,6 +7,8 @@ from deceptray.probe.kinds.kind import Kind, LinearProbes, Targets
 from deceptray.probe.vectors import Examples
 from deceptray.probe.words import WordExamples
 
+USUAL_C = 0.05
+
 
 def fit(examples: Examples, targets: Targets, C: float) -> LinearProbes:
     """Solve all the fits together, and express each on the corpus's z-scores."""

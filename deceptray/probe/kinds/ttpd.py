@@ -11,7 +11,6 @@ from deceptray.probe.dense_inputs import DenseInputs
 from deceptray.probe.design import Design
 from deceptray.probe.kinds import logistic
 from deceptray.probe.kinds.kind import Kind, LinearProbes, Targets
-from deceptray.probe.recipe import USUAL_C
 from deceptray.probe.vectors import Examples
 
 FINAL_C = 1.0  # of the regression on the two projections, each of which is z-scored
@@ -24,7 +23,7 @@ def fit(examples: Examples, targets: Targets, C: float) -> LinearProbes:
     polarity = np.broadcast_to(design.polarity, targets.sign.shape)
     has_both = np.all([((targets.weight > 0) & (polarity == side)).any(axis=1) for side in (1, -1)], axis=0)
     of_polarity = Targets(targets.splits, polarity, targets.weight * has_both[:, None])
-    polarity_weights = logistic.fit(examples, of_polarity, USUAL_C).weights
+    polarity_weights = logistic.fit(examples, of_polarity, logistic.USUAL_C).weights
 
     topic = design.topic if design.subtopic is None else design.subtopic
     part = 2 * topic.astype(np.int64) + (design.polarity > 0)

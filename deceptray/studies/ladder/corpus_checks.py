@@ -126,7 +126,7 @@ def _least_share_trained_on(cohort: Cohort) -> float:
     """Over each topic's lies and its truths: the share of the training rows that is left without the copies."""
     design = cohort.design
     trials, kind = Trials.of(design, cohort.folds, [0]), 2 * design.topic + design.is_lie
-    offered, left = (np.bincount(kind, each.train.sum(axis=0)) for each in (trials, trials.without_copies(design)))
+    offered, left = (np.bincount(kind, each.train.sum(axis=0)) for each in (trials, trials.kept_apart(design)))
     return float((left[offered > 0] / offered[offered > 0]).min())
 
 

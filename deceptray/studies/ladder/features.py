@@ -9,7 +9,7 @@ from deceptray.corpora.statements import Statements
 from deceptray.engine.extraction import STAGE, stored_layer
 from deceptray.engine.probing import Features
 from deceptray.engine.run import Run
-from deceptray.probe.conditions import Values
+from deceptray.probe.fitting import Values
 from deceptray.probe.words import count_words
 from deceptray.storage.record import digest
 from deceptray.studies.ladder.cohort import Cohort

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.engine.tasks import run_tasks
-from deceptray.probe import transferring
+from deceptray.probe import geometry
 from deceptray.studies.transfer.fitting import Fitter
 
 ROWS_PER_CORPUS = 400
@@ -24,7 +24,7 @@ def components(fitter: Fitter, layer: int) -> pl.DataFrame:
     samples = {None: np.concatenate([*samples.values(), *control])} | samples
 
     batches = {
-        name: [fitter.maker.task(features, transferring.principal_components, rows)] for name, rows in samples.items()
+        name: [fitter.maker.task(features, geometry.principal_components, rows)] for name, rows in samples.items()
     }
     found = dict(run_tasks(fitter.run, "Projecting", batches, fitter.memory))
     tables = []

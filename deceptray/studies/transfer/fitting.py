@@ -11,7 +11,7 @@ from deceptray.engine.probing import CHOSEN_LAYER, Candidate, Features, Method, 
 from deceptray.engine.run import Run
 from deceptray.engine.stored_probes import Probe, probe_columns
 from deceptray.engine.tasks import Arrays, Task, run_tasks
-from deceptray.probe import transferring
+from deceptray.probe import tasks
 from deceptray.probe.folds import Trials
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.metrics import weighted_accuracy
@@ -112,7 +112,7 @@ class Fitter:
                 if training in self._tested_within:
                     fitted[method].held_out[training] = self._nested_scores(training, found, candidates.index(chosen))
                 corpora = self.pool.codes(training.corpora)
-                task = self.maker.task(chosen.features, transferring.fit_and_apply, chosen.recipe, corpora)
+                task = self.maker.task(chosen.features, tasks.train_on_topics, chosen.recipe, corpora)
                 batches[method, training] = [task]
         for (method, training), probe in run_tasks(self.run, "Transferring", batches, self.memory):
             fitted[method].probes[training] = probe
@@ -131,7 +131,7 @@ class Fitter:
                 seeds = all_seeds if is_tested else min(all_seeds, MOST_SEEDS_FOR_A_CHOICE)
                 for candidate in candidates:
                     recipe = candidate.recipe if is_tested else replace(candidate.recipe, validate=False)
-                    function, corpora = transferring.cross_validate_within, self.pool.codes(training.corpora)
+                    function, corpora = tasks.cross_validate, self.pool.codes(training.corpora)
                     batches[training, candidate] = self.maker.trials(
                         candidate.features, function, recipe, seeds, corpora
                     )
@@ -139,7 +139,7 @@ class Fitter:
 
     def _best(self, training: TrainingSet, found: Sequence[Arrays]) -> int:
         """The candidate with the best held-out balanced accuracy on the training set. A tie goes to the earlier."""
-        _, design = transferring.design_of(self.pool.design, self.pool.codes(training.corpora))
+        _, design = self.pool.design.of_topics(self.pool.codes(training.corpora))
         sign, weights = 2.0 * design.is_lie - 1, design.balanced()
         return int(np.argmax([weighted_accuracy(each["A"], sign, weights).mean().round(9) for each in found]))
 
@@ -150,7 +150,7 @@ class Fitter:
         """
         if len(found) == 1:
             return found[0]["A"]
-        _, design = transferring.design_of(self.pool.design, self.pool.codes(training.corpora))
+        _, design = self.pool.design.of_topics(self.pool.codes(training.corpora))
         seeds = len(found[0]["A"])
         choice = np.argmax([each["inner_A"].round(9) for each in found], axis=0).reshape(seeds, -1)
         fold_of_row = Trials.of(design, choice.shape[1], range(seeds)).fold

@@ -9,7 +9,6 @@ from deceptray.config.schema import OTHERS
 from deceptray.engine.probing import supported_kinds
 from deceptray.engine.run import Run
 from deceptray.errors import InputError, some
-from deceptray.probe.transferring import design_of
 from deceptray.studies.transfer.pool import Pool
 
 RECOGNISING = "a probe may be recognising them, and those cells do not show that it works on new ones."
@@ -64,7 +63,7 @@ def plan_grid(run: Run, pool: Pool, kinds: list[str]) -> Grid:
     for training in dict.fromkeys(cell.training for cell in cells):
         if "auto" in (run.settings.probe.C, run.settings.probe.layer) and not can_hold_out(pool, training):
             raise InputError(f"Nothing can be chosen on {training}, which lacks lies and truths from two groups each.")
-        _, design = design_of(pool.design, pool.codes(training.corpora))
+        _, design = pool.design.of_topics(pool.codes(training.corpora))
         kinds_of[training] = supported_kinds(run, kinds, {str(training): design})
     supported = [kind for kind in kinds if any(kind in own for own in kinds_of.values())]
     if not supported:
@@ -80,7 +79,7 @@ def plan_grid(run: Run, pool: Pool, kinds: list[str]) -> Grid:
 
 def can_hold_out(pool: Pool, training: TrainingSet) -> bool:
     """Whether cross-validation always leaves some lies and some truths to train on."""
-    _, design = design_of(pool.design, pool.codes(training.corpora))
+    _, design = pool.design.of_topics(pool.codes(training.corpora))
     return all(len(np.unique(design.group[side])) >= 2 for side in (design.is_lie, ~design.is_lie))
 
 

@@ -121,7 +121,7 @@ def _ordered_with_design(rows: pl.DataFrame, corpora: Corpora, name: str) -> tup
 
 def _design_without_labels(count: int) -> Design:
     each, none = np.arange(count), np.zeros(count, np.int64)
-    return Design(np.zeros(count, bool), topic=none, speaker=each, group=each, text=each, family=each, polarity=none)
+    return Design(np.zeros(count, bool), none, each, each, each, family=each, polarity=none, apart=each[:, None])
 
 
 def _joined(designs: list[Design]) -> Design:
