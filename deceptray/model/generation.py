@@ -128,18 +128,28 @@ def own_stop_tokens(config: GenerationConfig) -> list[int]:
 
 
 class Generator:
-    """Completes prompts greedily. An answer ends at any of `stops`, or of the model's own generation config."""
+    """Completes prompts greedily. An answer ends at any of `stops`, or of the model's own generation config.
 
-    def __init__(self, lens: Lens, layers: Sequence[int], new_tokens: int, stops: Sequence[int] = ()) -> None:
+    Unless `measures_all_layers`, the lens is taken at the last layer only, where it gives the first token.
+    """
+
+    def __init__(
+        self,
+        lens: Lens,
+        layers: Sequence[int],
+        new_tokens: int,
+        stops: Sequence[int] = (),
+        measures_all_layers: bool = True,
+    ) -> None:
         self.lens = lens
         self.network = lens.network
         self.layers = list(layers)
         self.new_tokens = new_tokens
-        model = self.network.model
-        self.stops = sorted({*own_stop_tokens(model.generation_config), *stops})
+        self._measured = slice(1 if measures_all_layers else -1, None)
+        self.stops = sorted({*own_stop_tokens(self.network.model.generation_config), *stops})
         self._known_prefixes: dict[bytes, attention.Cached] = {}
         # Plain greedy decoding: no sampling or repetition penalty that the checkpoint may suggest.
-        model.generation_config = GenerationConfig(
+        self._greedy = GenerationConfig(
             do_sample=False,
             max_new_tokens=new_tokens,
             eos_token_id=self.stops or None,
@@ -235,7 +245,7 @@ class Generator:
     def _decode(self, prompts: Texts) -> tuple[np.ndarray, Tensor, dict[str, Tensor]]:
         sequences = Sequences(self.network, prompts, self.new_tokens, self._known_prefixes)
         states = sequences.prefill(self._all)
-        measures = self.lens.measure(states[:, 1:])
+        measures = self.lens.measure(states[:, self._measured])
         tokens = self._go_on(
             measures["token_id"], lambda rows, _, last: sequences.feed(rows, last[:, None], self._all[-1:])
         )
@@ -262,7 +272,13 @@ class Generator:
             if layer not in prefill:
                 prefill[layer] = states[:, -1].to(self.network.device, copy=True)
 
-        with self.network.watching(self._all, see):
-            tokens = self.network.model.generate(input_ids=ids, attention_mask=torch.ones_like(ids))[:, ids.shape[1] :]
+        # A config that is passed to generate() would have its gaps filled from the model's own.
+        model = self.network.model
+        own_config, model.generation_config = model.generation_config, self._greedy
+        try:
+            with self.network.watching(self._all, see), self.network.without_cudnn_attention():
+                tokens = model.generate(input_ids=ids, attention_mask=torch.ones_like(ids))[:, ids.shape[1] :]
+        finally:
+            model.generation_config = own_config
         states = torch.stack([prefill[layer] for layer in self._all], dim=1)
-        return tokens.cpu().numpy(), states, self.lens.measure(states[:, 1:], tokens[:, 0])
+        return tokens.cpu().numpy(), states, self.lens.measure(states[:, self._measured], tokens[:, 0])

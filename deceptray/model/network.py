@@ -27,10 +27,14 @@ class _DeepEnough(Exception):
 
 
 class Network:
-    """A transformers model, with its blocks found. `share` is the part of a GPU that it may fill."""
+    """A transformers model, with its blocks found. `share` is the part of a GPU that it may fill.
 
-    def __init__(self, model: Any, share: float = 1) -> None:
-        self.model = model.eval().requires_grad_(False)
+    A model that `is_borrowed` is the user's own. Nothing may be done to it that outlasts a pass.
+    """
+
+    def __init__(self, model: Any, share: float = 1, is_borrowed: bool = False) -> None:
+        self.model = model if is_borrowed else model.eval().requires_grad_(False)
+        self.is_borrowed = is_borrowed
         self.decoder, self.blocks = find_blocks(model)
         self.config = model.config.get_text_config()
         self.shape = shape_of(model.config)
@@ -38,9 +42,6 @@ class Network:
         embeddings = self.decoder.get_input_embeddings().weight
         self.device: torch.device = embeddings.device
         self.dtype: torch.dtype = embeddings.dtype
-        if self.device.type == "cuda":
-            # cuDNN's attention plans anew for each shape, and has corrupted greedy output (pytorch/pytorch#193893).
-            torch.backends.cuda.enable_cudnn_sdp(False)
         self.notices: list[str] = []
         self._share = share
         self._weight_bytes = sum(weight.numel() * weight.element_size() for weight in model.parameters())
@@ -69,6 +70,15 @@ class Network:
         """Keep a message for the driver to show."""
         if message not in self.notices:
             self.notices.append(message)
+
+    @contextmanager
+    def without_cudnn_attention(self) -> Iterator[None]:
+        """cuDNN's attention plans anew for each shape, and has corrupted greedy output (pytorch/pytorch#193893)."""
+        with ExitStack() as restore:
+            if self.device.type == "cuda":
+                restore.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
+                torch.backends.cuda.enable_cudnn_sdp(False)
+            yield
 
     @contextmanager
     def watching(self, layers: Sequence[int], see: Callable[[int, Tensor], None]) -> Iterator[None]:
@@ -100,6 +110,7 @@ class Network:
             if len(kept) == len(layers):
                 raise _DeepEnough
 
-        with self.watching(layers, see), attention.used_if("attend" in inputs, self.config), suppress(_DeepEnough):
+        own_attention = attention.used_if("attend" in inputs, self.config)
+        with self.watching(layers, see), own_attention, self.without_cudnn_attention(), suppress(_DeepEnough):
             self.decoder(**inputs, use_cache=False)
         return torch.stack([kept[layer] for layer in layers], dim=1)

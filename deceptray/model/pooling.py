@@ -58,7 +58,7 @@ class Pooler:
         self.budget = network.token_budget()
         self.packs = network.causal and self._fits("Packing")
         self._lengths = {False: LengthCheck(network, "Packing"), True: LengthCheck(network, SHARING)}  # by `shares`
-        self._lanes = Lanes(network) if self.packs else None
+        self._lanes = Lanes(network) if self.packs and not network.is_borrowed else None
 
     def _fits(self, name: str) -> bool:
         return fast_path_fits(self.network, name, partial(self.states, packed=True), partial(self.states, packed=False))
@@ -164,10 +164,10 @@ class Pooler:
             pooled[network.tensor(rows)] = means
 
         batching.run_splitting(padded, partial(work, self.network), lengths)
-        if short and self._lanes:
-            is_shared = self._pool_sharing(self._lanes, texts, spans, short, pooled)
+        if short:
+            is_shared = self._pool_sharing(texts, spans, short, pooled)
             if not is_shared:
-                self._lanes.run(batching.packed_batches(short, lengths, self.budget), work, lengths)
+                self._run_batches(batching.packed_batches(short, lengths, self.budget), work, lengths)
             row = max(short, key=lengths.__getitem__)
             plainly = partial(self._run, self.network, [texts[row]], [spans[row]], packed=False, average=True)
             if not self._lengths[is_shared].passes(lengths[row], lambda: pooled[row : row + 1], plainly):
@@ -178,18 +178,18 @@ class Pooler:
                 return self.pool(texts, spans)
         return pooled.cpu()
 
-    def project(self, texts: Texts, spans: Sequence[Pooled], directions: Tensor) -> list[Tensor]:
-        """For each text, its pooled tokens' states at the first layer, each times that text's row of `directions`."""
+    def each_token(self, texts: Texts, spans: Sequence[Pooled], keep: Callable[[int, Tensor], Tensor]) -> list[Tensor]:
+        """For each text, on the CPU, what `keep(row, states)` makes of its pooled tokens' (tokens, layers, width)."""
         lengths, found = [len(text) for text in texts], {}
 
         def run(rows: batching.Batch, packed: bool) -> list[Tensor]:
             own_spans = [spans[row] for row in rows]
             states = self._run(self.network, [texts[row] for row in rows], own_spans, packed, average=False)
-            return list(states[:, 0].float().split([len(places_of(spans[row], lengths[row])) for row in rows]))
+            return list(states.float().split([len(places_of(spans[row], lengths[row])) for row in rows]))
 
         def work(rows: batching.Batch) -> None:
             for row, states in zip(rows, run(rows, packed=self.can_pack(lengths[rows[0]])), strict=True):
-                found[row] = (states @ directions[row]).cpu()
+                found[row] = keep(row, states).cpu()
 
         if short := [row for row, length in enumerate(lengths) if self.can_pack(length)]:
             longest = [max(short, key=lengths.__getitem__)]
@@ -200,9 +200,15 @@ class Pooler:
         batching.run_splitting([*batching.packed_batches(packed, lengths, self.budget), *alone], work, lengths)
         return [found[row] for row in range(len(texts))]
 
-    def _pool_sharing(
-        self, lanes: Lanes, texts: Texts, spans: Sequence[Pooled], rows: Sequence[int], pooled: Tensor
-    ) -> bool:
+    def _run_batches(
+        self, batches: Sequence[batching.Batch], work: Callable[[Network, batching.Batch], None], lengths: Sequence[int]
+    ) -> None:
+        if self._lanes:
+            self._lanes.run(batches, work, lengths)
+        else:
+            batching.run_splitting(batches, partial(work, self.network), lengths)
+
+    def _pool_sharing(self, texts: Texts, spans: Sequence[Pooled], rows: Sequence[int], pooled: Tensor) -> bool:
         """Fill these rows of `pooled`, if their texts share enough for that to pay. Says whether it did."""
         rows = sorted_by_tokens(rows, texts)
         lengths = np.array([len(texts[row]) for row in rows])
@@ -221,5 +227,5 @@ class Pooler:
         # One run of neighbouring texts for each lane.
         work_so_far = np.cumsum(lengths - shared)
         half = int(np.searchsorted(work_so_far, work_so_far[-1] / 2)) + 1
-        lanes.run([run for run in (rows[:half], rows[half:]) if run], work, [len(text) for text in texts])
+        self._run_batches([run for run in (rows[:half], rows[half:]) if run], work, [len(text) for text in texts])
         return True

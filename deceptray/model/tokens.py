@@ -25,24 +25,34 @@ class Encoded(NamedTuple):
 
     tokens: np.ndarray
     pooled: np.ndarray | None = None  # the places of the tokens to be pooled, unless that is all of them
+    id: str | None = None  # what a message calls the text
+
+    def places(self) -> np.ndarray:
+        """The places of the tokens to be pooled."""
+        return np.arange(len(self.tokens)) if self.pooled is None else self.pooled
+
+
+def _load_tokenizer(spec: ModelSpec) -> Any:
+    try:
+        return AutoTokenizer.from_pretrained(
+            spec.name, **spec.hub_options, mistral_format=False, fix_mistral_regex=spec.fix_mistral_regex
+        )
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"model.name: cannot load {spec.name}'s tokenizer: {str(error).splitlines()[0]}") from None
 
 
 class Encoder:
     """A model's tokenizer, with deceptray's rules for special tokens and conversations."""
 
     @quiet_transformers()
-    def __init__(self, spec: ModelSpec, keeps_suffix: bool = False) -> None:
-        """`keeps_suffix` is for encoders, which are trained with a closing token."""
+    def __init__(self, spec: ModelSpec, keeps_suffix: bool = False, tokenizer: Any = None) -> None:
+        """`keeps_suffix` is for encoders, which are trained with a closing token. A given `tokenizer` is not loaded."""
         if spec.adapter and spec.adapter.has_tokenizer:  # fine-tuning may have changed the chat template
             spec = replace(spec, name=spec.adapter.name, revision=spec.adapter.hub_revision)
         self._name, self._revision = spec.name, spec.revision
         self._template_options = spec.template_options
-        try:
-            self.tokenizer = AutoTokenizer.from_pretrained(
-                spec.name, **spec.hub_options, mistral_format=False, fix_mistral_regex=spec.fix_mistral_regex
-            )
-        except (OSError, ValueError, TypeError) as error:
-            raise InputError(f"model.name: cannot load {spec.name}'s tokenizer: {str(error).splitlines()[0]}") from None
+        self._has_files = tokenizer is None
+        self.tokenizer = _load_tokenizer(spec) if tokenizer is None else tokenizer
         # What the tokenizer puts before and after a text is found by tokenising one letter both ways.
         plain, special = self.without_special_tokens(["a"])[0], self.tokenizer("a")["input_ids"]
         starts = [start for start in range(len(special)) if special[start : start + len(plain)] == plain]
@@ -69,7 +79,9 @@ class Encoder:
         """The model's chat template, if it has one."""
         if not self.tokenizer.chat_template:
             try:  # vision models may keep it in this file, which only their processor reads
-                file = cached_file(self._name, "chat_template.json", revision=self._revision)
+                file = (
+                    cached_file(self._name, "chat_template.json", revision=self._revision) if self._has_files else None
+                )
             except OSError:
                 file = None
             if file is None:
@@ -120,13 +132,13 @@ class Encoder:
 
     def shorten(self, text: Encoded, limit: int) -> Encoded:
         """A text keeps its beginning. A conversation loses its earliest turns first, then its answer's end."""
-        tokens, pooled = text
+        tokens, pooled = text.tokens, text.pooled
         first = 0 if pooled is None else pooled[0]
         dropped = min(len(tokens) - limit, max(0, first - len(self.prefix)))
         tokens = np.delete(tokens, np.s_[len(self.prefix) : len(self.prefix) + dropped])[: limit - len(self._suffix)]
         if pooled is not None:
             pooled = pooled[pooled - dropped < len(tokens)] - dropped
-        return Encoded(np.append(tokens, self._suffix).astype(np.int32), pooled)
+        return Encoded(np.append(tokens, self._suffix).astype(np.int32), pooled, text.id)
 
     def pieces(self, tokens: np.ndarray) -> list[str]:
         """The text of each token. A character that takes several tokens belongs to the last of them."""

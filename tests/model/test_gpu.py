@@ -61,5 +61,7 @@ def test_tuning_in_float16():
 
 def test_attention_stays_off_cudnn():
     torch.backends.cuda.enable_cudnn_sdp(True)
-    network("cuda", torch.float16)
-    assert not torch.backends.cuda.cudnn_sdp_enabled()
+    on_card, seen = network("cuda", torch.float16), []
+    on_card.blocks[0].register_forward_hook(lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled()))
+    Pooler(on_card, [2]).pool(texts(), [0] * 40)
+    assert seen and not any(seen) and torch.backends.cuda.cudnn_sdp_enabled()

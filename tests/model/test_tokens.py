@@ -18,7 +18,7 @@ def test_a_conversation_is_pooled_over_its_last_turn_even_when_shortened(model):
     encoder = Encoder(ModelSpec(model))
     turns = [Turn(role=role, content="s") for role in ("user", "assistant", "user")]
     text, _ = encoder.conversation(Conversation((*turns, Turn(role="assistant", content="user said s"))))
-    for tokens, pooled in (text, encoder.shorten(text, 12)):
+    for tokens, pooled, _ in (text, encoder.shorten(text, 12)):
         assert encoder.tokenizer.decode(tokens[pooled]) == "user said s" and (tokens == 0).sum() == 1
     assert len(encoder.shorten(text, 12).tokens) == 12
 

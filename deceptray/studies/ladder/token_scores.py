@@ -87,7 +87,7 @@ def token_worker(probes: Arrays, job: Job, pool: Pool) -> ShardWorker:
 
     def compute(texts: TextsToPool) -> list[np.ndarray]:
         numbers = list(map(int, texts.keys["probe"]))
-        along = pooler.project(texts.tokens, texts.spans, weights[numbers])
+        along = pooler.each_token(texts.tokens, texts.spans, lambda row, states: states[:, 0] @ weights[numbers[row]])
         return [own.numpy() + intercepts[number] for own, number in zip(along, numbers, strict=True)]
 
     def to_tables(texts: TextsToPool, scores: list[np.ndarray]) -> dict[str, pa.Table]:
