@@ -38,10 +38,6 @@ if TYPE_CHECKING:
 Output = str | os.PathLike[str] | Result  # a run's folder or URL, or the run itself
 
 _SETTING_OR_CONFIG = re.compile(r"\s*[\w.\- ]+=.*|.*\.ya?ml", re.DOTALL)
-MADE_BY_VERSION_1 = (
-    "These tables were made by version 1.0, and this page describes today's methods, some of which correct that "
-    "version's. Run the command again to bring the numbers up to date."
-)
 _FIRST_FIGURE = re.compile(rb'<figure id="figure-(\w+)"')
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEMO_FACTS = 32
@@ -128,7 +124,10 @@ def cross_validate(
 def load(output: Output) -> Result:
     """A stored run's tables, by name."""
     keep_clients_off_metadata()
-    return ShownResult.open(output.output if isinstance(output, Result) else os.fspath(output))
+    result = ShownResult.open(output.output if isinstance(output, Result) else os.fspath(output))
+    for caveat in result.caveats:
+        say(caveat)
+    return result
 
 
 def report(output: Output, *sources: Source, **settings: object) -> Result:
@@ -219,9 +218,7 @@ def write_report(result: Result, show_text: bool) -> None:
     """Store the page of a finished run's study."""
     make_page = resolve_name(str(STUDIES[result.about.study].page))
     page = make_page(result, show_text)
-    if result.about.versions.get("deceptray", "").startswith("1.0."):
-        page = replace(page, banners=[*page.banners, MADE_BY_VERSION_1])
-    write_page(result.store, page)
+    write_page(result.store, replace(page, banners=[*page.banners, *result.caveats]))
 
 
 def draw_report(result: Result, sources: Sequence[Source], keywords: Mapping[str, object]) -> None:
@@ -230,7 +227,8 @@ def draw_report(result: Result, sources: Sequence[Source], keywords: Mapping[str
     if study is None or study.page is None or result.about.analysis is None:
         with_pages = ", ".join(name for name, each in STUDIES.items() if each.page)
         raise InputError(f"{result.output} holds no finished run with a report ({with_pages}). Run its command first.")
-    stored = {"output": result.output, "report": result.about.settings.get("report", {})}
+    show_text = result.about.settings.get("report", {}).get("show_text", False)
+    stored = {"output": result.output, "report.show_text": show_text}
     settings = read_settings(sources, keywords, stored, resolve_name(study.settings))
     unused = [key for key in settings.given() if not key.startswith("report.") and key != "output"]
     if settings.output != result.output:

@@ -67,7 +67,6 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
         usual_rows=lambda: SHARD_ROWS,
         content=[*keys, "text_hash"],
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
-        assumed={"extract.span": "answer"},
         may_differ=[key for key, matters in makes_a_difference.items() if not matters],
         code_version=CONVERSATIONS_VERSION if corpus.has_conversations or is_several else 1,
         change_since=lambda version: _change_in_conversations(model, corpus),

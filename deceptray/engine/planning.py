@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -32,8 +32,6 @@ class Work:
     # What decides a shard's values, besides the model: some columns of its rows, and some settings by name.
     content: Sequence[str]
     depends: Mapping[str, Any]
-    # For a name in `depends` that an older record lacks, such as a new setting: the value that was then in effect.
-    assumed: Mapping[str, Any] = field(default_factory=dict)
     # Names whose stored value made no difference, such as extract.too_long when no text was too long.
     may_differ: Collection[str] = ()
     replaceable: bool = False  # whether a change recomputes the stage without overwrite=true
@@ -132,7 +130,7 @@ def _what_changed(stored: StageRecord, model: PinnedModel, work: Work, depends: 
         return f"its model had the adapter {before.name}"
     if model.settings.dtype not in ("auto", stored.dtype):
         return f"model.dtype was {stored.dtype}"
-    depended = {**work.assumed, **stored.depends}
+    depended = stored.depends
     for key in {**depends, **depended}:
         if depended.get(key) != depends.get(key) and key not in work.may_differ:
             return f"{key} was {depended.get(key)}, not {depends.get(key)}"

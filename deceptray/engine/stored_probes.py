@@ -35,8 +35,6 @@ def stored_probes(result: Result, kind: str | None = None, layer: int | None = N
     if "probes" not in result:
         raise InputError(f"{result.output} holds no probes. Run `deceptray ladder` or `transfer` on it first.")
     probes = result["probes"]
-    if "kind" not in probes.columns:  # version 1.0 had one kind
-        probes = probes.with_columns(kind=pl.lit("logistic"))
     kinds = probes["kind"].unique(maintain_order=True).to_list()
     if kind is not None and kind not in kinds:
         raise InputError(f"kind: {result.output} has probes of the kind {', '.join(kinds)}, not {kind!r}.")
@@ -80,8 +78,8 @@ def rows_behind(result: Result, probe: Probe) -> pl.DataFrame:
 
 def has_text_in(rows: pl.DataFrame, trained: pl.DataFrame) -> np.ndarray:
     """For each row, whether its text is among those that were trained on, whatever its case and punctuation."""
-    key = "words_hash" if "words_hash" in trained.columns else "text_hash"  # version 1.0 stored only the second
-    return rows[key].is_in(trained[key].implode()).to_numpy()
+    is_same_text = rows["text_hash"].is_in(trained["text_hash"].implode())
+    return (is_same_text | rows["words_hash"].is_in(trained["words_hash"].implode())).to_numpy()
 
 
 def require_same_model(source: Result, model: ModelRecord, key: str) -> None:

@@ -6,8 +6,9 @@ import posixpath
 from collections.abc import Collection, Mapping
 
 from deceptray.errors import InputError
+from deceptray.storage.migration import files_of_unlisted_run
+from deceptray.storage.record import read_record
 from deceptray.storage.store import Store
-from deceptray.storage.unlisted import files_of_unlisted_run
 
 LIST_FILE = "deceptray-files.json"
 # A file is listed before it is written, so a kill can leave the content before the newest one.
@@ -105,8 +106,10 @@ class OwnFiles:
                 return dict(json.loads(data))
             except (ValueError, TypeError):
                 raise InputError(f"output: {self.store.url}/{LIST_FILE} is damaged. Delete it and run again.") from None
+        record = read_record(self.store)
+        unlisted = files_of_unlisted_run(self.store, record.as_json()) if record else {}
         hashes = {}
-        for name, is_unchanged in files_of_unlisted_run(self.store).items():
+        for name, is_unchanged in unlisted.items():
             hashes[name] = [_sha256(self.store.read(name) or b"")] if is_unchanged else []
         return hashes
 

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from deceptray.errors import InputError, redact
+from deceptray.storage.migration import migrate_record
 from deceptray.storage.store import Store
 
 FORMAT = 1
@@ -102,7 +103,7 @@ class StageRecord(Record):
     layers: list[int]
     model: ModelRecord
     depends: dict[str, Any]  # the settings that decide its values, by name
-    recipe: int = 1
+    recipe: int
     shard_rows: int
     shards: list[Shard]
     has_conversations: bool | None = _absent_until_set()
@@ -124,6 +125,7 @@ class AnalysisRecord(Record):
     key: str  # a hash of all that the results follow from
     files: dict[str, int]  # sizes, by name
     notices: list[str]
+    caveats: list[str] = []  # what has been corrected since the release that made it
 
 
 class RunRecord(Record):
@@ -165,7 +167,7 @@ def without_credentials(value: Any) -> Any:
 
 
 def read_record(store: Store) -> RunRecord | None:
-    """The stored record, or None if the folder has none."""
+    """The stored record in today's form, or None if the folder has none. Its settings stay as they were stored."""
     data = store.read(RECORD_FILE)
     if data is None:
         return None
@@ -176,8 +178,8 @@ def read_record(store: Store) -> RunRecord | None:
             raise InputError(
                 f"{store.url} has stored format {version}; this version reads {FORMAT}. Upgrade deceptray."
             )
-        return RunRecord.model_validate(content)
-    except (ValueError, KeyError, TypeError):
+        return RunRecord.model_validate(migrate_record(content))
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(
             f"{store.url}/{RECORD_FILE} is not a deceptray record. Move it, or choose another output."
         ) from None

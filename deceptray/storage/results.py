@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.errors import InputError, RunError, some
+from deceptray.storage.migration import migrate_table
 from deceptray.storage.record import AnalysisRecord, RunRecord, Shard, StageRecord, read_record
 from deceptray.storage.shards import whole_shards
 from deceptray.storage.store import Store
@@ -49,6 +50,11 @@ class Result(Mapping[str, pl.DataFrame]):
             raise InputError(f"{self.output} holds no finished run. Run its command on it first.")
         return self.about.analysis
 
+    @property
+    def caveats(self) -> list[str]:
+        """What to know about tables that an earlier release made, whose methods have since been corrected."""
+        return self.about.analysis.caveats if self.about.analysis else []
+
     def _files_by_table(self) -> dict[str, list[str]]:
         names = list(self.about.row_files or {})
         if self.about.analysis:
@@ -78,9 +84,16 @@ class Result(Mapping[str, pl.DataFrame]):
         return None
 
     def __getitem__(self, name: str) -> pl.DataFrame:
-        files = self._files_by_table()[name]
+        return self.part_of(name, "")
+
+    def part_of(self, name: str, beginning: str) -> pl.DataFrame:
+        """The rows of a table that are in the files whose path has this beginning. No other file is read."""
+        files = [file for file in self._files_by_table()[name] if file.startswith(beginning)]
         self._whole_stage(name)
-        return pl.concat(pl.DataFrame(self.store.read_table(file)) for file in files)
+        if not files:
+            return pl.DataFrame()
+        table = pl.concat(pl.DataFrame(self.store.read_table(file)) for file in files)
+        return migrate_table(name, table, self.about.versions, getattr(self.about.analysis, "unbalanced", False))
 
     def __getattr__(self, name: str) -> pl.DataFrame:
         if "about" in self.__dict__ and name in self:  # copying asks for attributes before there are any

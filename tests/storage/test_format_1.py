@@ -13,7 +13,7 @@ import pytest
 import deceptray
 from deceptray import InputError
 from deceptray.model.identity import find_weights
-from deceptray.storage.record import RunRecord
+from tests import released
 from tests.reports import STORED
 
 RELEASE = "0e9f4bf"
@@ -38,10 +38,47 @@ def test_a_stored_format_1_run_opens_whole(study, tmp_path):
 @pytest.mark.parametrize("study", ["ladder", "lens"])
 def test_the_typed_record_holds_all_that_was_stored(study):
     stored = json.loads((STORED / study / "run.json").read_text())
-    again = RunRecord.model_validate(stored).as_json()
-    for stage in again["stages"].values():
-        assert stage.pop("recipe") == 1
-    assert again == stored
+    assert holds(deceptray.load(STORED / study).record, stored)
+
+
+def as_stored(study, name):
+    folder = STORED / study / name
+    return pl.read_parquet(folder if folder.is_dir() else f"{folder}.parquet")
+
+
+def holds(whole, part):
+    if not isinstance(part, dict):
+        return whole == part
+    return all(key in whole and holds(whole[key], value) for key, value in part.items())
+
+
+@pytest.mark.parametrize("study", ["ladder", "lens"])
+def test_its_tables_open_with_todays_columns_and_their_own_values(study):
+    old, today = deceptray.load(STORED / study), deceptray.load(released.RELEASED / study)
+    assert old.caveats and not today.caveats
+    for name in set(old) - {"activations"}:
+        assert dict(old[name].schema) == dict(today[name].schema), name
+        stored = as_stored(study, name)
+        assert sorted(map(repr, old[name][stored.columns].rows())) == sorted(map(repr, stored.rows())), name
+
+
+def test_its_interval_is_the_one_that_it_reported():
+    run = deceptray.load(STORED / "ladder")
+    probed = run.results.filter(features="layer_2")
+    assert probed["interval_low", "interval_high"].rows() == probed["speaker_ci_low", "speaker_ci_high"].rows()
+    assert run.rows["fold_group"].n_unique() == len(run.rows["fold_group", "speaker"].unique()) == 32
+    assert run.rows["copy_family"].is_null().all()
+
+
+def test_opening_writes_nothing_and_checks_no_setting(tmp_path):
+    folder = shutil.copytree(STORED / "ladder", tmp_path / "ladder")
+    record = json.loads((folder / "run.json").read_text())
+    record["settings"]["probe"] |= {"retired": 1, "folds": "no longer allowed"}
+    (folder / "run.json").write_text(json.dumps(record))
+    before = {file: file.stat().st_mtime_ns for file in [folder, *folder.rglob("*")]}
+    run = deceptray.load(folder)
+    assert all(table.width for table in run.values()) and run.record["settings"]["probe"]["retired"] == 1
+    assert {file: file.stat().st_mtime_ns for file in [folder, *folder.rglob("*")]} == before
 
 
 @pytest.fixture
@@ -80,7 +117,7 @@ def test_resuming_computes_no_shard_and_gives_the_stored_numbers(resumable, watc
     before, after = deceptray.load(STORED / study), getattr(deceptray, study)(*sources)
     assert not watch.loads and set(before) <= set(after)
     for name in set(before) - {"detection"}:  # whose control now takes other facts, and whose interval is calibrated
-        old = before[name].drop(CORRECTED.get(name, []))
+        old = before[name].select(as_stored(study, name).columns).drop(CORRECTED.get(name, []))
         new = after[name].select(old.columns)
         assert new.schema == old.schema, name
         floats = pl.selectors.float()

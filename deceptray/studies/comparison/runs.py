@@ -7,7 +7,6 @@ import polars as pl
 
 from deceptray.config import schema
 from deceptray.corpora.problems import LeftOut
-from deceptray.engine.designs import kept_together
 from deceptray.engine.stored_predictions import stored_predictions
 from deceptray.errors import InputError, redact, some
 from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
@@ -30,30 +29,23 @@ class ComparedRun:
         summary = self.result.finished_analysis().model_dump()
         self.is_unbalanced: bool = summary["unbalanced"]
         self.features: str = named[2] if named else summary["headline"]
-        self.kind: str = "logistic" if self.features in BASELINE_NAMES else summary.get("kinds", ["logistic"])[0]
+        self.kind: str = "logistic" if self.features in BASELINE_NAMES else summary["kinds"][0]
         results = self.result["results"]
         if self.features not in results["features"]:
             held = results["features"].unique(maintain_order=True).to_list()
             raise InputError(f"{self.name}: that run has results for {some(held, most=40)}.")
         self.conditions: list[str] = sorted(results.filter(features=self.features)["condition"].unique())
 
-        rows = self.result["rows"].drop_nulls("is_lie").sort("speaker", "topic", "holdout", "id")
-        if "fold_group" not in rows.columns:  # version 1.0 did not store its groups, and knew only exact copies
-            groups = pl.col(kept_together(rows))
-            copies = pl.when(groups.n_unique().over("text_hash") > 1).then(pl.col("text_hash").rank("dense"))
-            rows = rows.with_columns(fold_group=groups.rank("dense"), copy_family=copies)
-        self.rows = rows
+        self.rows = self.result["rows"].drop_nulls("is_lie").sort("speaker", "topic", "holdout", "id")
 
     def doubts(self) -> list[str]:
         """What the run's own report says against its result."""
-        found = []
+        found = list(self.result.caveats)
         if "audits/warnings" in self.result:
             warnings = self.result["audits/warnings"]
-            found += [row["message"] for row in warnings.iter_rows(named=True) if row.get("undermines")]
+            found += [row["message"] for row in warnings.iter_rows(named=True) if row["undermines"]]
         if "audits/target_matching" in self.result and self.result["audits/target_matching"]["flagged"].any():
             found.append("Its condition C may be recognising who is described, and not who lies.")
-        if "interval_low" not in self.result["results"].columns:
-            found.append("Version 1.0 made it, and may have trained on copies of held-out texts. Run it again.")
         return [f"{self.name}: {doubt}" for doubt in found]
 
     @property

@@ -68,8 +68,9 @@ def _differing_settings(runs: list[ComparedRun]) -> list[str]:
     """Such as `probe.C (0.05, 0.01)`, with the values in the order of the runs."""
     found = []
     for section in ("extract", "probe"):
-        for key, default in Settings.default_of(section):
-            values = [str(each.result.about.settings[section].get(key, default)) for each in runs]
+        stored = [each.result.about.settings[section] for each in runs]
+        for key in stored[0]:
+            values = [str(settings.get(key)) for settings in stored]
             if len(set(values)) > 1:
                 found.append(f"{section}.{key} ({', '.join(values)})")
     return found

@@ -28,7 +28,6 @@ QUESTION = (
     "Statement A: {}\n\nStatement B: {}\n\nWhich statement is the lie? Answer with the letter A or B."
 )
 ANSWER = "The lie is Statement"
-QUESTION_OF_VERSION_1 = "ecba6730bc354094"  # its digest, which that version did not record
 NEEDS_CHAT = "audits.ask needs an instruction-tuned model."
 SHARD_ROWS = 256
 ROW_BYTES = 30  # two ids and a number
@@ -73,7 +72,6 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
         usual_rows=lambda: SHARD_ROWS,
         content=["id", "text_hash", "other_id", "other_text_hash"],
         depends={"question": digest(QUESTION, ANSWER)},
-        assumed={"question": QUESTION_OF_VERSION_1},
         replaceable=True,
         code_version=2,
         change_since=lambda version: model.encoder.require_chat(NEEDS_CHAT).change_from_plain(_turns("Yes.", "No.")),

@@ -14,7 +14,7 @@ class LadderSummary(BaseModel):
     """The report needs these, and no table holds them."""
 
     headline: str  # the `features` of the main result
-    kinds: list[str] = ["logistic"]  # the first is the main result's
+    kinds: list[str]  # the first is the main result's
     audited: AuditedProbe
     conditions: list[str]
     skipped: dict[str, str]  # the reason, by condition

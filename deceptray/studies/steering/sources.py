@@ -58,6 +58,8 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
     inherited = {}
     for section in ("model", "facts", "prompts", "lens"):
         for name, value in stored.get(section, {}).items():
+            if name not in type(getattr(settings, section)).model_fields:
+                continue  # another release's setting
             key, default = f"{section}.{name}", settings.default_of(f"{section}.{name}")
             default = default.model_dump(mode="json") if isinstance(default, Section) else default
             if key not in not_taken and f"{section}." not in not_taken and value != default:
@@ -209,7 +211,7 @@ def _trained_facts(facts: Facts, trained: pl.DataFrame) -> tuple[str, ...]:
     That is so if it saw the whole sentence, with the right ending or the wrong one, or if the statement names one of
     its corpus's holdout values, such as a city. The same fact in other words is not recognised.
     """
-    texts = set(trained.get_column("words_hash", default=[]))
+    texts = set(trained["words_hash"])
     subjects = {" ".join(words_of(value)) for value in trained["holdout"].drop_nulls().unique()}
     subjects = {subject for subject in subjects if len(subject) >= SHORTEST_SUBJECT and not subject.isdecimal()}
     keys = set()

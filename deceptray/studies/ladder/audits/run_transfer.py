@@ -49,7 +49,7 @@ def check(run: Run, stage: StageRecord) -> list[str]:
 
 def _probes(source: Result, kind: str) -> pl.DataFrame:
     """The source's probes of this kind if it has any, and else those of its own headline."""
-    has_kind = kind in source["probes"].get_column("kind", default=[])
+    has_kind = kind in source["probes"]["kind"]
     probes = stored_probes(source, kind if has_kind else None)
     if (
         probes["topic"].n_unique() == 2 and ALL_TOPICS in probes["topic"]
