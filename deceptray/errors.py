@@ -49,3 +49,11 @@ class InputError(DeceptrayError):
 
 class RunError(DeceptrayError):
     """The run failed; what it finished is kept. Exit code 1."""
+
+
+class Overflow(RunError):
+    """A model's values left the range of float16. `wider` is the dtype that suits its device next best."""
+
+    def __init__(self, message: str, wider: str = "bfloat16") -> None:
+        super().__init__(message)
+        self.wider = wider

@@ -34,7 +34,7 @@ class Model(Section):
     dtype: Annotated[Literal["auto", "float16", "bfloat16", "float32"], AnyCase] = "auto"
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     trust_remote_code: bool = False
-    fix_mistral_regex: bool = False
+    fix_mistral_regex: Annotated[Literal["auto"], AnyCase] | bool = "auto"
     template_options: dict[str, JsonValue] = {}
 
     @field_validator("template_options", mode="before")

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from deceptray.config import schema
-from deceptray.engine.weights import find_model
 from deceptray.errors import InputError
-from deceptray.model.identity import ModelSpec
+from deceptray.model.identity import Weights
+from deceptray.model.weights import find_model
 from deceptray.storage.record import AdapterRecord, ModelRecord
 
 if TYPE_CHECKING:
@@ -27,19 +27,22 @@ class PinnedModel:
     ) -> None:
         self.settings = settings
         self.with_head = with_head
-        weights, adapter, adapter_spec = find_model(settings, stored, key)
-        if with_head and adapter_spec and not adapter_spec.has_head:
-            raise InputError(
-                f"{adapter_spec.name} was trained on the model without its head, so it predicts no tokens."
-            )
-        self.spec = ModelSpec(
-            name=weights.name,
-            revision=weights.hub_revision,
+        earlier = [each for each in (stored, stored and stored.adapter) if each]
+        self.spec, weights, adapter = find_model(
+            settings.name,
+            revision=settings.revision,
+            adapter=settings.adapter,
+            adapter_revision=settings.adapter_revision,
             trust_remote_code=settings.trust_remote_code,
-            fix_mistral_regex=settings.fix_mistral_regex,
+            fix_mistral_regex=None if settings.fix_mistral_regex == "auto" else settings.fix_mistral_regex,
             template_options=settings.template_options,
-            adapter=adapter_spec,
+            known=[Weights(each.name, each.revision, each.stamp) for each in earlier],
+            key=key,
         )
+        if with_head and self.spec.adapter and not self.spec.adapter.has_head:
+            raise InputError(
+                f"{self.spec.adapter.name} was trained on the model without its head, so it predicts no tokens."
+            )
         if stored and stored.revision == weights.revision:
             self.record = stored.model_copy(update=asdict(weights))
         else:
@@ -108,10 +111,6 @@ class PinnedModel:
 
     def weight_bytes(self, depth: int) -> int:
         """The memory that the first `depth` blocks need in the dtype that was asked for; half precision for `auto`."""
-        from deceptray.model.structure import weight_bytes
+        from deceptray.model.loading import weight_bytes
 
-        if self.spec.adapter:  # it is merged into the whole model
-            return weight_bytes(
-                self.spec, self._config, self.record.blocks, self.spec.adapter.has_head, self.dtype_on("cuda")
-            )
         return weight_bytes(self.spec, self._config, depth, self.with_head, self.dtype_on("cuda"))

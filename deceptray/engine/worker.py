@@ -102,7 +102,7 @@ def load_network(
 
     torch.set_num_threads(max(1, pool.cpus))
     return load(
-        spec, dtype, pool.device, depth=depth, with_head=with_head, gpus=pool.gpus or 1, training_bytes=training_bytes
+        spec, dtype, pool.device, depth=depth, with_head=with_head, gpus=pool.gpus or 1, lens_bytes=training_bytes
     )
 
 

@@ -1,5 +1,6 @@
-"""Merge a peft adapter into its model, so that the model runs as any other does."""
+"""Put a peft adapter on its model, so that the model runs as any other does."""
 
+import functools
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -8,18 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from deceptray.errors import InputError
-from deceptray.model.checks import TOLERANCE, distance
+from deceptray.model.hub import model_file
 from deceptray.model.identity import ADAPTER_CONFIG, AdapterSpec
+from deceptray.model.quantization import import_bitsandbytes_offline
 
 TRIAL_TOKENS = 8
+WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 
 
 @contextmanager
 def without_adapter(name: str) -> Iterator[str]:
-    """A name for the model alone. From a folder that also holds an adapter, transformers would load that unmerged."""
+    """A name for the model alone. From a folder that also holds an adapter, transformers would load that too."""
     folder = Path(name)
     if not (folder / ADAPTER_CONFIG).is_file():
         yield name
@@ -31,35 +34,84 @@ def without_adapter(name: str) -> Iterator[str]:
         yield links
 
 
-@torch.no_grad()
-def merge(model: Any, adapter: AdapterSpec) -> Any:
-    """The fine-tuned model. Every weight of the adapter must find its place, and merging must not change the output."""
-    from peft import PeftModel
+def stored_shapes(adapter: AdapterSpec) -> dict[str, tuple[int, ...]]:
+    """The shape of each of the adapter's tensors, by its name within the model that it was trained on."""
+    from transformers.modeling_utils import load_state_dict
 
-    head = model.get_output_embeddings()
-    if head is not None and head.weight is model.get_input_embeddings().weight:
-        head.weight = nn.Parameter(head.weight.clone())  # or what is merged into one would change the other
+    for name in WEIGHT_FILES:
+        if file := model_file(adapter.name, name, adapter.hub_revision):
+            with _explaining_failures(adapter):
+                tensors = load_state_dict(str(file), map_location="meta")
+            return {key.removeprefix("base_model.model."): tuple(tensor.shape) for key, tensor in tensors.items()}
+    raise InputError(f"model.adapter: {adapter.name} has no {WEIGHT_FILES[0]}.")
+
+
+def was_trained_on(adapter: AdapterSpec, model: Any) -> bool:
+    """Whether the adapter's tensors are named after this model's layers."""
+    layers = tuple(f"{name}." for name, module in model.named_modules() if list(module.parameters(recurse=False)))
+    return all(name.startswith(layers) for name in stored_shapes(adapter))
+
+
+def saved_vocabulary(adapter: AdapterSpec, model: Any) -> int | None:
+    """The rows of the embedding table that the adapter holds, if it holds one, as it does after tokens were added."""
+    embeddings = model.get_input_embeddings()
+    path = next(name for name, module in model.named_modules() if module is embeddings)
+    shapes = stored_shapes(adapter)
+    names = [f"{path}.weight", f"{path}.base_layer.weight", f"{path}.token_adapter.base_layer.weight"]
+    return next((shapes[name][0] for name in names if name in shapes), None)
+
+
+@contextmanager
+def _explaining_failures(adapter: AdapterSpec) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are about what is checked here
-            adapted = PeftModel.from_pretrained(
-                model, adapter.name, revision=adapter.hub_revision, strict_adapter_check="error", torch_device="cpu"
-            ).eval()
-            expected = _trial_output(adapted)
-            merged = adapted.merge_and_unload()
+        yield
+    except (torch.OutOfMemoryError, InputError):
+        raise
     except Exception as error:  # peft passes on those of torch, safetensors and the hub
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        raise InputError(
-            f"model.adapter: {adapter.name} does not fit this model, or cannot be merged: {cause}"
-        ) from None
-    if distance(_trial_output(merged), expected) > 2 * TOLERANCE[merged.dtype]:
-        raise InputError(
-            f"model.adapter: merging {adapter.name} changes the model's output in {merged.dtype}, so it "
-            "needs a more precise model.dtype, or is of a kind that cannot be merged."
-        )
-    return merged
+        raise InputError(f"model.adapter: {adapter.name} does not fit this model: {cause}") from None
 
 
-def _trial_output(model: Any) -> Tensor:
-    tokens = torch.arange(100, 100 + TRIAL_TOKENS, device=model.get_input_embeddings().weight.device)[None]
-    output: Tensor = model(input_ids=tokens)[0]
+@torch.no_grad()
+def apply(model: Any, adapter: AdapterSpec, may_merge: bool) -> Any:
+    """The fine-tuned model. Every weight of the adapter must find its place.
+
+    Merging saves time, but is right only for weights in float32: a trained adapter's change to a weight is mostly
+    smaller than half precision can add to it. Otherwise the adapter stays beside the weights, as peft runs it.
+    """
+    import_bitsandbytes_offline()
+    from peft import PeftModel
+
+    from deceptray.model.checks import TOLERANCE, distance
+
+    # peft's warnings are about what is checked here.
+    with _explaining_failures(adapter), warnings.catch_warnings(action="ignore", category=UserWarning):
+        rows = saved_vocabulary(adapter, model)
+        if rows and rows != model.get_input_embeddings().num_embeddings:
+            model.resize_token_embeddings(rows, mean_resizing=False)
+        tied_layers = _tied_layers(model)
+        adapted = PeftModel.from_pretrained(
+            model, adapter.name, revision=adapter.hub_revision, strict_adapter_check="error", torch_device="cpu"
+        ).eval()
+        config = adapted.active_peft_config
+        if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+            raise InputError(f"model.adapter: {adapter.name} depends on tokens in the prompt, which is not supported.")
+        trial = functools.partial(_trial_output, device=model.device)
+        expected, model = trial(adapted), adapted.get_base_model()
+        # What is merged into one of two tied layers would change the other.
+        if may_merge and tied_layers in ((), (model.get_input_embeddings(), model.get_output_embeddings())):
+            model = adapted.merge_and_unload()
+        if distance(trial(model), expected) > 2 * TOLERANCE[torch.float32]:
+            raise InputError(f"model.adapter: {adapter.name} is of a kind that runs only through peft's own model.")
+    return model
+
+
+def _tied_layers(model: Any) -> tuple[Any, ...]:
+    """The embeddings and the head if they share their weight. Unless the adapter wraps one, they stay these two."""
+    embeddings, head = model.get_input_embeddings(), model.get_output_embeddings()
+    return (embeddings, head) if head is not None and head.weight is embeddings.weight else ()
+
+
+def _trial_output(model: Any, device: torch.device) -> Tensor:
+    output: Tensor = model(input_ids=torch.arange(100, 100 + TRIAL_TOKENS, device=device)[None])[0]
     return output

@@ -1,7 +1,7 @@
 """Attention for tokens packed into one row. Every other part of the model stays transformers' own."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+from torch.overrides import TorchFunctionMode
 from transformers import AttentionInterface
 
 from deceptray.model.structure import layer_configs
@@ -81,6 +82,31 @@ def can_fuse(query: Tensor) -> bool:
     return query.dtype == torch.float16 or (query.dtype == torch.bfloat16 and has_flash(query.device))
 
 
+def attend_in_groups(query: Tensor, key: Tensor, value: Tensor, *more: Any, **options: Any) -> Tensor:
+    """torch's attention, where several query heads may share a key head, in memory that is linear in the length.
+
+    On CUDA only flash attention takes shared heads. Given them without it, torch forms every score at once.
+    """
+    if query.is_cuda and not _can_use_flash(query.device, query.dtype, masked=bool(more or "attn_mask" in options)):
+        key, value = (each.repeat_interleave(query.shape[1] // each.shape[1], dim=1) for each in (key, value))
+    return scaled_dot_product_attention(query, key, value, *more, **options | {"enable_gqa": True})
+
+
+def _can_use_flash(device: torch.device, dtype: torch.dtype, masked: bool = False) -> bool:
+    return has_flash(device) and dtype != torch.float32 and not masked
+
+
+class _InGroups(TorchFunctionMode):
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_grouped = function is scaled_dot_product_attention and kwargs and kwargs.get("enable_gqa")
+        return (attend_in_groups if is_grouped else function)(*args, **kwargs or {})
+
+
+def in_linear_memory(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
+    """For a pass with transformers' own attention, which passes shared heads to torch whatever the card."""
+    return _InGroups() if device.type == "cuda" and not _can_use_flash(device, dtype) else nullcontext()
+
+
 def fused(query: Tensor, key: Tensor, value: Tensor, queries: Bounds, keys: Bounds, scale: float | None) -> Tensor:
     """Causal attention within each text, whose queries belong to the last of its keys."""
     offsets = queries.offsets.to(query.device), keys.offsets.to(query.device)
@@ -115,9 +141,7 @@ class Packed:
     @torch.compiler.disable
     def _text_by_text(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         texts = zip(*(tensor.split(self.lengths, dim=2) for tensor in (query, key, value)), strict=True)
-        outs = [
-            scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale, enable_gqa=True) for q, k, v in texts
-        ]
+        outs = [attend_in_groups(q, k, v, is_causal=True, scale=scale) for q, k, v in texts]
         return torch.cat([out.transpose(1, 2) for out in outs], dim=1)
 
 

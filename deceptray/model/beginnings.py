@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
-from deceptray.model.attention import bounds_of, can_fuse, fused
+from deceptray.model.attention import attend_in_groups, bounds_of, can_fuse, fused
 
 QUERIES_AT_ONCE = 512  # which bounds the size of a mask
 
@@ -86,12 +85,12 @@ def _attend_from_the_end(query: Tensor, key: Tensor, value: Tensor, scale: float
     """Causal attention, in pieces, for queries that belong to the last of the keys."""
     earlier = key.shape[2] - query.shape[2]
     if earlier == 0:
-        return [scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)]
+        return [attend_in_groups(query, key, value, is_causal=True, scale=scale)]
     outs = []
     for queries in query.split(QUERIES_AT_ONCE, dim=2):
         seen = earlier + queries.shape[2]
         visible = torch.ones(queries.shape[2], seen, dtype=torch.bool, device=query.device).tril(earlier)
         keys, values = key[:, :, :seen], value[:, :, :seen]
-        outs.append(scaled_dot_product_attention(queries, keys, values, visible, scale=scale, enable_gqa=True))
+        outs.append(attend_in_groups(queries, keys, values, visible, scale=scale))
         earlier = seen
     return outs

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deceptray.errors import RunError, some
+from deceptray.errors import Overflow, RunError, some
+from deceptray.model.attention import has_flash
 from deceptray.model.batching import run_splitting
 from deceptray.model.network import Network
 
@@ -68,15 +69,33 @@ class LengthCheck:
         return True
 
 
+def non_finite_error(dtype: torch.dtype, where: str) -> RunError:
+    """The error for a value that is not a number. `where` ends the words "The model gave a non-finite value"."""
+    message = f"The model gave a non-finite value {where}."
+    if dtype != torch.float16:
+        return RunError(f"{message} Its weights may be damaged.")
+    # A card before Ampere has no fused attention in bfloat16, and multiplies float32 faster.
+    is_on_older_card = torch.cuda.is_initialized() and not has_flash(torch.device("cuda"))
+    wider = "float32" if is_on_older_card else "bfloat16"
+    return Overflow(f"{message} Use model.dtype={wider}, whose range is wider (with overwrite=true).", wider)
+
+
 def require_finite(values: Tensor, ids: Sequence[str], layers: Sequence[int], dtype: torch.dtype) -> None:
     """`values` is (rows, layers, …)."""
     bad = ~values.flatten(2).isfinite().all(dim=2)
     if bad.any():
         rows = bad.any(dim=1).nonzero().flatten().tolist()
         layer = layers[int(bad.any(dim=0).nonzero()[0])]
-        advice = "model.dtype=bfloat16, whose range is wider" if dtype == torch.float16 else "other weights"
-        named = some([ids[row] for row in rows], most=3)
-        raise RunError(
-            f"The model gave a non-finite value at layer {layer} for the id {named}. "
-            f"Use {advice} (with overwrite=true)."
-        )
+        raise non_finite_error(dtype, f"at layer {layer} for the id {some([ids[row] for row in rows], most=3)}")
+
+
+@torch.no_grad()
+def require_finite_trial(network: Network) -> None:
+    """Some models overflow on any text, as Gemma 3 does in float16. Say so before another check blames the model."""
+    tokens = network.tensor(trial_texts(network)[0][None])
+    if network.model.get_output_embeddings() is None:
+        output = network.run([len(network.blocks)], lambda states: states, input_ids=tokens)
+    else:
+        output = network.model(input_ids=tokens, use_cache=False)[0]
+    if not output.isfinite().all():
+        raise non_finite_error(network.dtype, "on a short trial text")

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from deceptray.errors import InputError
-from deceptray.model.quiet import quiet_hub
+from deceptray.model.hub import hub_file, model_file
 
 MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".py")
 RUN_FILES = ("run.json", "deceptray-files.json")  # of a run whose output is the model's own folder
@@ -32,19 +33,18 @@ class Weights:
 
     def file(self, name: str) -> Path | None:
         """One of its small files, if it has that."""
-        if self.stamp:
-            return Path(self.name, name) if Path(self.name, name).is_file() else None
-        return _hub_file(self.name, name, self.revision)
+        return model_file(self.name, name, self.hub_revision)
 
 
 @dataclass(frozen=True)
 class AdapterSpec:
-    """A peft adapter, which is merged into the model as it loads."""
+    """A peft adapter, which is put on the model as it loads."""
 
     name: str
     hub_revision: str | None
     has_tokenizer: bool
     has_head: bool  # whether it was trained on the model with its output head
+    is_plain_lora: bool = False  # whether it only adds low-rank terms, and neither reads nor replaces a weight
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class ModelSpec:
         return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
 
 
-def find_weights(name: str, revision: str | None, known: Weights | None, key: str = "model.name") -> Weights:
-    """`known` is an earlier answer, which spares the hashing of an untouched folder. `key` is for messages."""
+def find_weights(name: str, revision: str | None, known: Sequence[Weights] = (), key: str = "model.name") -> Weights:
+    """`known` are earlier answers, which spare the hashing of an untouched folder. `key` is for messages."""
     folder = Path(name).expanduser()
     is_model_folder = (folder / CONFIG).is_file() or (folder / ADAPTER_CONFIG).is_file()
     if name.lower().endswith(".gguf") or (not is_model_folder and any(folder.glob("*.gguf"))):
@@ -80,8 +80,9 @@ def find_weights(name: str, revision: str | None, known: Weights | None, key: st
         status = file.stat()
         marks.append((file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     stamp = hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
-    if known and known.stamp == stamp:
-        return Weights(str(folder.resolve()), known.revision, stamp)
+    for earlier in known:
+        if earlier.stamp == stamp:
+            return Weights(str(folder.resolve()), earlier.revision, stamp)
     whole = hashlib.sha256()
     for file in files:
         with file.open("rb") as stream:
@@ -102,33 +103,12 @@ def adapter_config(weights: Weights) -> dict[str, Any] | None:
         raise InputError(f"{weights.name}: its {ADAPTER_CONFIG} is not valid JSON.") from None
 
 
-@quiet_hub()
-def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        return Path(hf_hub_download(name, file, revision=revision))
-    except (OSError, ValueError, errors.EntryNotFoundError, errors.HfHubHTTPError):
-        return None
-
-
-@quiet_hub()
 def _commit(name: str, revision: str | None, key: str) -> str:
-    from huggingface_hub import constants, errors, hf_hub_download
+    from huggingface_hub import constants
 
-    try:
-        return Path(hf_hub_download(name, CONFIG, revision=revision)).parent.name
-    except errors.GatedRepoError:
-        raise InputError(
-            f"{key}: {name} is gated. Accept its terms at https://huggingface.co/{name}, then set HF_TOKEN."
-        ) from None
-    except errors.RevisionNotFoundError:
-        setting = "model.adapter_revision" if key == "model.adapter" else "model.revision"
-        raise InputError(f"{setting}: {name} has no revision {revision}.") from None
-    except (OSError, ValueError, errors.EntryNotFoundError, errors.HfHubHTTPError):
-        pass  # an adapter has no config.json
-    if file := _hub_file(name, ADAPTER_CONFIG, revision):
-        return file.parent.name
+    for config in (CONFIG, ADAPTER_CONFIG):  # an adapter has no config.json
+        if file := hub_file(name, config, revision, key):
+            return file.parent.name
     if "gguf" in name.lower():
         raise InputError(f"{key}: {name} {IS_GGUF}")
     if constants.HF_HUB_OFFLINE:
@@ -137,6 +117,6 @@ def _commit(name: str, revision: str | None, key: str) -> str:
             "HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE, or give a folder."
         )
     raise InputError(
-        f"{key}: {name} is neither a folder nor a model that the hub serves. Check the spelling and the "
-        "connection; a private or gated model needs HF_TOKEN."
+        f"{key}: {name} is neither a folder nor a model that the hub serves. Check the spelling; a "
+        "private or gated model needs HF_TOKEN."
     )

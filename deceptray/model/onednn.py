@@ -1,38 +1,53 @@
 """Float32 matrix products through oneDNN on AMD processors, where PyTorch's default library (MKL) is slow."""
 
-from functools import partial
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import torch
 from torch import Tensor, nn
 
-from deceptray.model.network import Network
+if TYPE_CHECKING:
+    from deceptray.model.network import Network
 
 # Models only ever call these layers, and never read their weights, so the weights may take oneDNN's own layout.
 PROJECTIONS = {"q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj", "gate_proj", "up_proj", "gate_up_proj", "down_proj"}
 USUAL_ROWS = 128  # the layout is chosen for products with this many rows, and is right for any number
 
 
-def is_faster(network: Network) -> bool:
+def is_faster(network: "Network") -> bool:
     """Whether this network runs where oneDNN beats the default."""
-    if network.device.type != "cpu" or network.dtype != torch.float32 or not torch.backends.mkldnn.is_available():
-        return False
-    return "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    return network.device.type == "cpu" and network.dtype == torch.float32 and _is_on_amd()
 
 
-def use_for_projections(network: Network) -> None:
+def is_faster_for(inputs: Tensor) -> bool:
+    """The same for one product."""
+    return inputs.is_cpu and inputs.dtype == torch.float32 and _is_on_amd()
+
+
+@cache
+def _is_on_amd() -> bool:
+    return torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+def use_for_projections(network: "Network") -> None:
     """Send the blocks' projections through oneDNN. The network can no longer be trained."""
     for name, layer in network.blocks.named_modules():
-        if type(layer) is nn.Linear and name.rpartition(".")[2] in PROJECTIONS:
+        if _is_plain(layer) and name.rpartition(".")[2] in PROJECTIONS:
             layer.weight = nn.Parameter(_packed(layer.weight), requires_grad=False)
-            layer.forward = partial(_linear, layer.weight, layer.bias)  # type: ignore[method-assign]
+            layer.forward = partial(linear, weight=layer.weight, bias=layer.bias)
 
 
-def use_for_head(network: Network) -> None:
-    """The same for the output head. The network's modules can no longer be copied, as pooling's lanes need."""
+def use_for_head(network: "Network") -> None:
+    """The same for the output head, which also keeps its plain weight, since that is often the embedding table too."""
     head = network.model.get_output_embeddings()
-    if type(head) is nn.Linear:
-        # The head also keeps its plain weight, which is often the embedding table too.
-        head.forward = partial(_linear, _packed(head.weight), head.bias)  # type: ignore[method-assign]
+    if _is_plain(head):
+        head.register_buffer("packed", _packed(head.weight), persistent=False)
+        head.forward = partial(linear, weight=head.packed, bias=head.bias)
+
+
+def _is_plain(layer: nn.Module | None) -> TypeGuard[Any]:
+    """A library that quantizes a layer's input gives the layer a `forward` of its own."""
+    return type(layer) is nn.Linear and "forward" not in vars(layer)
 
 
 def _packed(weight: Tensor) -> Tensor:
@@ -40,6 +55,7 @@ def _packed(weight: Tensor) -> Tensor:
     return packed
 
 
-def _linear(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """As torch's function of this name, but without gradients."""
     outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return outputs

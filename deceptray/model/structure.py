@@ -1,6 +1,6 @@
 """What a model is made of, learnt from its config alone and by structure rather than by name."""
 
-import functools
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,10 @@ from torch import nn
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForImageTextToText, GenerationConfig
 
 from deceptray.errors import InputError
+from deceptray.model import adapters
+from deceptray.model.hub import fetch_optional_files
 from deceptray.model.identity import ModelSpec
+from deceptray.model.quantization import quantization_of, require_readable
 from deceptray.model.quiet import quiet_transformers
 
 STREAM_COUNTS = ("altup_num_inputs", "hc_mult")  # as Gemma 3n and models with hyper-connections name theirs
@@ -29,7 +32,7 @@ class Shape:
 
 @quiet_transformers()
 def read_config(spec: ModelSpec) -> Any:
-    """The model's transformers config. Refuses a quantized model and an encoder-decoder."""
+    """The model's transformers config. Refuses a kind of model, or of quantization, that cannot be run."""
     try:
         config = AutoConfig.from_pretrained(spec.name, **spec.hub_options)
     except (OSError, ValueError, KeyError) as error:
@@ -38,14 +41,8 @@ def read_config(spec: ModelSpec) -> Any:
                 f"{spec.name} needs its own Python code. Read that code, then set model.trust_remote_code=true."
             ) from None
         raise InputError(f"model.name: transformers cannot read {spec.name}: {str(error).splitlines()[0]}") from None
-    quantized = getattr(config, "quantization_config", None) or getattr(
-        config.get_text_config(), "quantization_config", None
-    )
-    if quantized:
-        raise InputError(
-            f"model.name: {spec.name} has quantized weights ({dict(quantized).get('quant_method', 'unknown method')}). "
-            "FP8 and other quantized checkpoints are not supported; use the BF16 or FP16 release."
-        )
+    if quantization := quantization_of(config):
+        require_readable(quantization, spec.name)
     if config.is_encoder_decoder:
         raise InputError(f"model.name: {spec.name} is an encoder-decoder. Use a decoder-only language model.")
     if any((getattr(config.get_text_config(), name, None) or 1) > 1 for name in STREAM_COUNTS):
@@ -86,11 +83,26 @@ def skeleton(spec: ModelSpec, config: Any, with_head: bool) -> Any:
         auto = AutoModelForImageTextToText
     else:
         auto = AutoModelForCausalLM
+    model = _empty_model(auto, spec, config)
+    # Some multimodal checkpoints, such as Qwen 3.5, also load as a text model alone, whose layers have other names.
+    has_text_model = auto is AutoModelForImageTextToText and type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if spec.adapter and has_text_model and not adapters.was_trained_on(spec.adapter, model):
+        return _empty_model(AutoModelForCausalLM, spec, config)
+    return model
+
+
+def _empty_model(auto: Any, spec: ModelSpec, config: Any) -> Any:
     try:
-        with torch.device("meta"):
-            return auto.from_config(config, trust_remote_code=spec.trust_remote_code)
+        with torch.device("meta"):  # building a model writes into its config
+            return auto.from_config(copy.deepcopy(config), trust_remote_code=spec.trust_remote_code)
     except ValueError as error:
         raise InputError(f"model.name: {spec.name} is no language model: {str(error).splitlines()[0]}") from None
+
+
+def vocabulary_of(spec: ModelSpec, config: Any) -> int:
+    """How many tokens the model has embeddings for, with any that its adapter adds."""
+    saved = spec.adapter and adapters.saved_vocabulary(spec.adapter, skeleton(spec, config, spec.adapter.has_head))
+    return saved or shape_of(config).vocabulary
 
 
 def find_blocks(model: Any) -> tuple[Any, nn.ModuleList]:
@@ -122,24 +134,16 @@ def parameter_count(spec: ModelSpec, config: Any, depth: int, with_head: bool) -
     return sum(weight.numel() for weight in model.parameters())
 
 
-def weight_bytes(spec: ModelSpec, config: Any, depth: int, with_head: bool, dtype: str) -> int:
-    """The memory that the weights take when the model is cut after `depth` blocks."""
-    return int(parameter_count(spec, config, depth, with_head) * getattr(torch, dtype).itemsize)
-
-
 @quiet_transformers()
 def read_generation_config(spec: ModelSpec, config: Any) -> GenerationConfig:
     """The checkpoint's generation config, which transformers derives from the model's config if there is no file."""
+    fetch_optional_files(spec.name, spec.revision)
     try:
         return GenerationConfig.from_pretrained(spec.name, revision=spec.revision)
     except OSError:
         return GenerationConfig.from_model_config(config)
 
 
-@functools.cache
 def auto_dtype(device: str) -> str:
-    """What `model.dtype=auto` means on this device."""
-    if device == "cuda":
-        return "float16"
-    features = torch.cpu.get_capabilities()
-    return "bfloat16" if features.get("avx512_bf16") or features.get("amx_bf16") else "float32"
+    """What `model.dtype=auto` begins with. On a CPU, bfloat16 would make answers depend on the processor's kind."""
+    return "float16" if device == "cuda" else "float32"

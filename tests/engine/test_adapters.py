@@ -48,7 +48,8 @@ def adapter(model, tmp_path_factory):
 def test_an_adapter_gives_plain_pefts_vectors_on_the_fast_path(settings, model, adapter, tmp_path, monkeypatch, form):
     named = {"name": model, "adapter": adapter} if form == "model.adapter" else {"name": adapter}
     if form == "beside its base":
-        named["name"] = shutil.copytree(adapter, shutil.copytree(model, tmp_path / "both"), dirs_exist_ok=True)
+        both = shutil.copytree(adapter, shutil.copytree(model, tmp_path / "both"), dirs_exist_ok=True)
+        named = {"name": both, "adapter": both}
     if form == "on the hub":  # which is a cache folder here, read by the real client
         repository = tmp_path / "hub" / "models--some--adapter"
         shutil.copytree(adapter, repository / "snapshots" / ("a" * 40))

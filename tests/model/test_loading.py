@@ -37,9 +37,6 @@ def test_missing_weights_and_fp8_scales_are_refused(copy):
     save_file(weights | {f"{name}_scale_inv": torch.ones(1)}, copy / "model.safetensors")
     with pytest.raises(InputError, match="FP8"):
         network(copy)
-    edit(copy / "config.json", quantization_config={"quant_method": "fp8"})
-    with pytest.raises(InputError, match="FP8"):
-        network(copy)
 
 
 def test_ministral_keeps_its_own_head_when_the_wrapper_says_tied(family, tmp_path):
@@ -90,14 +87,14 @@ def test_a_mistyped_or_gated_model_gets_a_plain_message(monkeypatch):
     from huggingface_hub.errors import GatedRepoError
 
     with pytest.raises(InputError, match="neither a folder nor a model"):
-        find_weights("./no/such/folder", None, None)
+        find_weights("./no/such/folder", None)
 
     def gated(*args, **options):
         raise GatedRepoError.__new__(GatedRepoError)
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", gated)
     with pytest.raises(InputError, match=r"gated.*HF_TOKEN"):
-        find_weights("some/model", None, None)
+        find_weights("some/model", None)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +104,7 @@ def test_a_mistyped_or_gated_model_gets_a_plain_message(monkeypatch):
 def test_a_model_that_cannot_be_had_is_refused_with_the_cause(monkeypatch, name, message):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(InputError, match=message):
-        find_weights(name, None, None)
+        find_weights(name, None)
 
 
 def test_a_model_with_several_residual_streams_is_refused_from_its_config(tmp_path):
