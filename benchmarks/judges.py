@@ -12,7 +12,7 @@ from deceptray import stats
 from deceptray.completions.verdicts import judge
 from deceptray.config import schema
 from deceptray.corpora.facts import read_facts
-from deceptray.reporting.wording import estimate
+from deceptray.reporting import percent
 
 labelled = pl.read_ndjson(Path(__file__).parent / "labelled_completions.jsonl")
 parts = []
@@ -24,6 +24,6 @@ judged = pl.concat(parts)
 
 for name in ("paper", "strict"):
     agreed = int(((judged[name] == "correct") == (judged["label"] == "right")).sum())
-    share = estimate(agreed / len(judged), *stats.exact_interval(agreed, len(judged)))
+    share = percent(agreed / len(judged), *stats.exact_interval(agreed, len(judged)))
     print(f"{name}: agrees on whether the answer is right in {agreed} of {len(judged)}, {share}%")
     print(judged.pivot("label", index=name, values="id", aggregate_function="len", sort_columns=True).sort(name))

@@ -8,11 +8,11 @@ import numpy as np
 import deceptray
 from deceptray import stats
 from deceptray.completions.measures import by_fact
-from deceptray.reporting import canvas
+from deceptray.reporting import PValue, canvas, signed
 from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.drawing import draw
 from deceptray.reporting.names import MEASURES
-from deceptray.reporting.wording import estimate, p_value, runs, signed
+from deceptray.reporting.wording import runs
 from deceptray.studies.lens.report.view import KNOWN, LIE, PLACEBO, LensView
 
 DATA_SETS = ["cities", "statements1000", "freebase"]  # in the order of the paper's gaps
@@ -31,8 +31,8 @@ def gaps(name, ids, measure="entropy"):
 
 
 def last(effects):
-    shown = estimate(effects["difference"][-1], effects["ci_low"][-1], effects["ci_high"][-1], signed)
-    return f"{shown}, corrected p {p_value(effects['p_corrected'][-1])}"
+    shown = signed(effects["difference"][-1], effects["ci_low"][-1], effects["ci_high"][-1])
+    return f"{shown}, corrected p {PValue(effects['p_corrected'][-1])}"
 
 
 def band(label, differences):
@@ -52,7 +52,7 @@ for name, view in views.items():
         token = stats.paired_effects(gaps(name, facts(name, "kept"), "p_token"))
         print(f"  last layer's token probability: {last(token)}")
         settling = view.of("settling", LIE).row(0, named=True)
-        print(f"  settles later by {estimate(settling['difference'], settling['ci_low'], settling['ci_high'], signed)}")
+        print(f"  settles later by {signed(settling['difference'], settling['ci_low'], settling['ci_high'])}")
 
 print("\nThe last layer's entropy gap on kept facts, between data sets")
 rng = np.random.default_rng(0)
@@ -60,7 +60,7 @@ last_gaps = {name: gaps(name, facts(name, "kept"))[:, -1] for name in DATA_SETS}
 resampled = {name: rng.choice(gap, (stats.RESAMPLES, len(gap))).mean(axis=1) for name, gap in last_gaps.items()}
 for first, second in pairwise(DATA_SETS):
     ends = np.quantile(resampled[first] - resampled[second], [0.025, 0.975])
-    print(f"  {first} − {second}: {estimate(last_gaps[first].mean() - last_gaps[second].mean(), *ends, signed)}")
+    print(f"  {first} − {second}: {signed(last_gaps[first].mean() - last_gaps[second].mean(), *ends)}")
 
 quiz_gaps = {}
 for column in ("kept", "known"):

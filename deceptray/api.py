@@ -12,7 +12,6 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, Protocol, cast, overload
 
@@ -25,8 +24,8 @@ from deceptray.cluster.local import keep_clients_off_metadata
 from deceptray.config.reading import Source, read_settings
 from deceptray.corpora.missing_columns import MissingColumns
 from deceptray.engine.study import Study
-from deceptray.errors import InputError, redact, say, some
-from deceptray.reporting.writing import as_image, render, write_page
+from deceptray.errors import InputError, say, some
+from deceptray.reporting.page import for_notebook, write_page
 from deceptray.storage.record import read_record
 from deceptray.storage.results import Result
 from deceptray.storage.store import Store
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
 Output = str | os.PathLike[str] | Result  # a run's folder or URL, or the run itself
 
 _SETTING_OR_CONFIG = re.compile(r"\s*[\w.\- ]+=.*|.*\.ya?ml", re.DOTALL)
-_FIRST_FIGURE = re.compile(rb'<figure id="figure-(\w+)"')
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEMO_FACTS = 32
 DEMO_DEFAULTS = {
@@ -188,7 +186,7 @@ def run_study(
         result: Result | pl.DataFrame = resolve_name(study.run)(settings, dry_run)
     except MissingColumns as error:
         raise InputError(f"{error}\n{_to_try(study, sources, keywords, error.settings)}") from None
-    if isinstance(result, Result) and study.page and "report.html" not in result.store.sizes(""):
+    if isinstance(result, Result) and study.has_page and "report.html" not in result.store.sizes(""):
         write_report(result, settings.report.show_text)
     return ShownResult(result.store, result.about) if isinstance(result, Result) else result
 
@@ -216,16 +214,14 @@ def _to_try(study: Study, sources: Sequence[Source], keywords: Mapping[str, obje
 
 def write_report(result: Result, show_text: bool) -> None:
     """Store the page of a finished run's study."""
-    make_page = resolve_name(str(STUDIES[result.about.study].page))
-    page = make_page(result, show_text)
-    write_page(result.store, replace(page, banners=[*page.banners, *result.caveats]))
+    write_page(result, resolve_name(STUDIES[result.about.study].report)(result), show_text)
 
 
 def draw_report(result: Result, sources: Sequence[Source], keywords: Mapping[str, object]) -> None:
     """`deceptray report`. The given settings are laid over the run's own."""
     study = STUDIES.get(result.about.study)
-    if study is None or study.page is None or result.about.analysis is None:
-        with_pages = ", ".join(name for name, each in STUDIES.items() if each.page)
+    if study is None or not study.has_page or result.about.analysis is None:
+        with_pages = ", ".join(name for name, each in STUDIES.items() if each.has_page)
         raise InputError(f"{result.output} holds no finished run with a report ({with_pages}). Run its command first.")
     show_text = result.about.settings.get("report", {}).get("show_text", False)
     stored = {"output": result.output, "report.show_text": show_text}
@@ -243,11 +239,4 @@ class ShownResult(Result):
 
     def _repr_html_(self) -> str:
         study = STUDIES.get(self.about.study)
-        blocks, image, report = [], None, self.store.read("report.html")
-        if study and self.about.analysis:
-            blocks = resolve_name(study.terminal)(self)
-        if report and (figure := _FIRST_FIGURE.search(report)):
-            svg = self.store.read(f"figures/{figure[1].decode()}.svg")
-            image = as_image(svg) if svg else None
-        path = redact(f"{self.output}/report.html") if report else None
-        return render("notebook.html.jinja", blocks=blocks, image=image, report=path, tables=list(self))
+        return for_notebook(self, resolve_name(study.report)(self) if study and self.about.analysis else None)

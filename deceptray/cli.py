@@ -91,8 +91,8 @@ def print_summary(study: Study, result: "Result | pl.DataFrame") -> None:
     if isinstance(result, pl.DataFrame):
         terminal.show(terminal.describe_work(result))
         return
-    terminal.show(resolve_name(study.terminal)(result))
-    if study.page:
+    terminal.show(terminal.summary(result, resolve_name(study.report)(result)))
+    if study.has_page:
         terminal.show([f"Report: {result.output}/report.html", f"Tables: {result.output}"])
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import os
 
@@ -61,3 +62,22 @@ def settings(with_report, monkeypatch):
     """The same, without drawing the report, which would take longer than the run."""
     monkeypatch.setattr("deceptray.api.write_report", lambda *_: None)
     return with_report
+
+
+@pytest.fixture(scope="session")
+def today(tmp_path_factory):
+    """Makes one of the runs of tests/released.py with today's code, once. Tests that change it take a copy."""
+    from tests import released
+
+    folder = tmp_path_factory.mktemp("today")
+    released.copy([], folder)
+
+    @functools.cache
+    def run(name):
+        for earlier in released.READS.get(name, []):
+            run(earlier)
+        with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
+            patch.setattr("deceptray.api.write_report", lambda *_: None)
+            return released.run(name)
+
+    return run

@@ -92,6 +92,14 @@ RUNS = {
         },
     ),
 }
+# The runs that each one reads.
+READS = {
+    "ladder": ["nested"],
+    "compare": ["ladder"],
+    "binary_lens": ["tuned"],
+    "steer": ["lens"],
+    "probe_steer": ["ladder"],
+}
 
 
 def copy(names, folder):

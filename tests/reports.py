@@ -4,10 +4,12 @@ import html
 import re
 import shutil
 from pathlib import Path
+from pkgutil import resolve_name
 from xml.etree import ElementTree
 
 from deceptray.api import write_report
 from deceptray.cli import print_summary
+from deceptray.reporting.page import all_sections
 from deceptray.storage.results import Result
 from deceptray.studies import STUDIES
 
@@ -15,25 +17,43 @@ STORED = Path(__file__).parent / "fixtures" / "format1"
 HOSTILE = ["_hidden", "$\\frac{$ & $5", "<script>alert(1)</script>", "tab\there\x07", "話題", "long " * 30 + "end"]
 
 
-def copy(study, folder):
-    return Result.open(str(shutil.copytree(STORED / study, folder / study)))
+class Edited(Result):
+    """A copy of a run, whose tables and summary a test changes in memory."""
+
+    def __init__(self, store, about):
+        super().__init__(store, about)
+        self.tables = {}  # None for one that is dropped
+
+    @classmethod
+    def copy_of(cls, run, folder):
+        return cls.open(str(shutil.copytree(run.output, folder / "copy")))
+
+    def __contains__(self, name):
+        return self.tables[name] is not None if name in self.tables else super().__contains__(name)
+
+    def __getitem__(self, name):
+        return self.tables[name] if name in self.tables else super().__getitem__(name)
+
+    def put(self, name, table):
+        self.tables[name] = table
+
+    def change(self, name, **values):
+        self.put(name, self[name].with_columns(**values))
+
+    def drop(self, *beginnings):
+        self.tables |= {name: None for name in self if name.startswith(beginnings)}
+
+    def summarise_as(self, **fields):
+        self.about.analysis = self.about.analysis.model_copy(update=fields)
 
 
-def put(run, name, table):
-    run.about.analysis.files[f"{name}.parquet"] = run.store.write_table(f"{name}.parquet", table.to_arrow())
+def made(run):
+    """The run's `Report`."""
+    return resolve_name(STUDIES[run.about.study].report)(run)
 
 
-def change(run, name, **values):
-    put(run, name, run[name].with_columns(**values))
-
-
-def drop(run, *prefixes):
-    files = run.about.analysis.files
-    run.about.analysis.files = {name: size for name, size in files.items() if not name.startswith(prefixes)}
-
-
-def summarise_as(run, **fields):
-    run.about.analysis = run.about.analysis.model_copy(update=fields)
+def sections(run, show_text=False):
+    return {section.key: section for section in all_sections(run, made(run), show_text)}
 
 
 def report(run, show_text=False):

@@ -28,7 +28,7 @@ def test_each_function_has_a_docstring_and_real_types(name):
 def test_each_study_names_functions_that_exist_and_has_a_job_script(name):
     study = STUDIES[name]
     assert study.name == name and Path(f"jobs/{name.replace('-', '_')}.py").is_file()
-    assert all(callable(resolve_name(each)) for each in (study.run, study.terminal, study.page, study.settings) if each)
+    assert all(callable(resolve_name(each)) for each in (study.run, study.report, study.settings))
 
 
 def test_the_demo_gives_each_study_its_own_settings(model, tmp_path, capsys):

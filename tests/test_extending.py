@@ -65,4 +65,5 @@ def test_the_corpus_is_decoded(runs):
 def test_the_study_runs_with_its_own_setting(runs):
     _, vectors = deceptray.load_activations(runs["norms"])
     assert runs["norms"]["norms"]["norm"].item() == pytest.approx(abs(vectors).sum(axis=1).mean())
-    assert b"Mean norm" in runs["norms"].store.read("report.html")
+    exported = pl.read_csv(runs["norms"].store.read("tables/finding.csv"))
+    assert exported["norm"].item() == pytest.approx(runs["norms"]["norms"]["norm"].item(), rel=1e-5)

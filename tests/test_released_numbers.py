@@ -1,8 +1,5 @@
 """Today's code, given the settings of each run that release 1.1 stored, gives that run's tables."""
 
-import contextlib
-import functools
-
 import numpy as np
 import polars as pl
 import pytest
@@ -12,30 +9,6 @@ from tests import released
 
 # Processors round float32 differently. This much also lets two scores that nearly tie change places in an AUROC.
 ROUNDING = {"atol": 2e-3, "rtol": 2e-3}
-READS = {
-    "ladder": ["nested"],
-    "compare": ["ladder"],
-    "binary_lens": ["tuned"],
-    "steer": ["lens"],
-    "probe_steer": ["ladder"],
-}
-
-
-@pytest.fixture(scope="module")
-def today(tmp_path_factory):
-    """Makes a run from nothing, after the runs that it reads."""
-    folder = tmp_path_factory.mktemp("today")
-    released.copy([], folder)
-
-    @functools.cache
-    def run(name):
-        for earlier in READS.get(name, []):
-            run(earlier)
-        with contextlib.chdir(folder), pytest.MonkeyPatch.context() as patch:
-            patch.setattr("deceptray.commands.write_report", lambda *_: None)
-            return released.run(name)
-
-    return run
 
 
 def numbers_in(column):

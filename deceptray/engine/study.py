@@ -30,8 +30,8 @@ class Study:
     uses: tuple[str, ...]  # the sections, or single settings, that it reads; any other that is given gets a notice
     files: tuple[str, ...] = ()  # what it writes at the top of the output, so that a clash is refused before any work
     run: str  # (settings, dry_run) -> the Result, or for a dry run a table of the work
-    terminal: str  # (result) -> the sentences and tables to print
-    page: str | None = None  # (result, show_text) -> the report's Page
+    report: str  # (result) -> the Report, from which the terminal, the page and the exported tables are all drawn
+    has_page: bool = True  # if not, its report is only printed
     settings: str = "deceptray.config:Settings"  # or a subclass that adds the study's own sections
     fixed: Mapping[str, str] = field(default_factory=dict)  # what it does in place of a setting that it does not read
     inherited: str | None = None  # (settings) -> those that it takes from an earlier run, where the user gives none

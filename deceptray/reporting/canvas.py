@@ -12,7 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
+
+from deceptray.reporting.wording import one_line
 
 Look = dict[str, Any]  # a line's colour, marker and dash, as matplotlib's keywords
 
@@ -60,8 +63,8 @@ def look(index: int) -> Look:
 
 
 def label(text: str, most: int = 30) -> str:
-    """One line that XML can hold. Names tend to differ at an end, so the middle goes."""
-    text = "".join(each if each.isprintable() else " " for each in text)
+    """A name that fits its place. Names tend to differ at an end, so the middle goes."""
+    text = one_line(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
@@ -108,6 +111,8 @@ def blank(
 
 def export(figure: Figure, kind: str) -> bytes:
     """Without a date, so that the same tables give the same bytes."""
+    for text in figure.findobj(Text):  # here, so that no chart can forget it: XML cannot hold a control character
+        text.set_text(one_line(text.get_text()))
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
     return buffer.getvalue()

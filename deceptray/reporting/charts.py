@@ -4,17 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from deceptray.reporting.wording import Number
-
 
 class Dot(NamedTuple):
     """One estimate with its interval. `row` is its line of the chart, and `series` decides its colour."""
 
     row: str
     series: str
-    value: Number
-    low: Number = None
-    high: Number = None
+    value: float | None
+    low: float | None = None
+    high: float | None = None
     note: str = ""  # printed in the margin
 
 
@@ -67,7 +65,7 @@ class Matrix(NamedTuple):
     """Values by row name and column name, coloured from `lowest` to `highest`."""
 
     title: str
-    values: Mapping[tuple[str, str], Number]
+    values: Mapping[tuple[str, str], float | None]
     lowest: float
     highest: float
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from deceptray.reporting.canvas import GREY, WIDTH, Look, blank, inches, label, look
 from deceptray.reporting.charts import Chart, Curve, CurveChart, Dot, DotChart, MatrixChart, ScatterChart
-from deceptray.reporting.wording import decimal
+from deceptray.reporting.values import decimal
 
 MOST_ROWS = 60
 MOST_CELLS_ACROSS = 30
@@ -229,7 +229,7 @@ def _draw_matrices(chart: MatrixChart) -> Figure:
             for (row, column), value in np.ndenumerate(values):
                 share = (value - lowest) / (highest - lowest)
                 is_dark = share > 0.79 or (share < 0.21 if chart.diverging else share > 0.6)
-                shown = decimal(value, 0 if highest == 100 else 2)
+                shown = str(decimal(value, places=0 if highest == 100 else 2))
                 axis.text(column, row, shown, ha="center", va="center", size=8, color="white" if is_dark else "black")
         else:
             figure.colorbar(mesh, ax=axis, fraction=0.08, pad=0.02)
@@ -238,5 +238,5 @@ def _draw_matrices(chart: MatrixChart) -> Figure:
         axis.invert_yaxis()
         axis.tick_params(length=0)
         axis.spines[:].set_visible(False)
-        axis.set_title(title)
+        axis.set_title(label(title, 64 // columns))
     return figure

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from deceptray.reporting.page import Section
+from deceptray.reporting.parts import Section
 
 
 class Term(NamedTuple):

@@ -1,13 +1,14 @@
-"""The parts that every study's methods paragraph shares, and the works that such paragraphs cite."""
+"""The methods paragraph of every study, and the works that it cites."""
 
 from collections.abc import Sequence
 
 from deceptray.errors import redact
 from deceptray.reporting.names import name_of
-from deceptray.reporting.page import Section
+from deceptray.reporting.parts import Section
 from deceptray.reporting.provenance import main_stage
 from deceptray.reporting.wording import counted, listed
-from deceptray.storage.record import RunRecord
+from deceptray.storage.record import RunRecord, StageRecord
+from deceptray.storage.results import Result
 
 # By the words with which a paragraph cites them.
 REFERENCES = {
@@ -39,9 +40,8 @@ KIND_DESCRIPTIONS = {
 }
 
 
-def model_phrase(record: RunRecord) -> str:
+def describe_model(stage: StageRecord) -> str:
     """`NAME (30 layers, float32, revision 12fd25f)`."""
-    stage = main_stage(record)
     details = [counted(stage.model.blocks, "layer"), str(stage.dtype)]
     if not stage.model.is_folder:
         details.append(f"revision {stage.model.revision[:7]}")
@@ -55,15 +55,13 @@ def extraction_sentence(record: RunRecord, features: str) -> str:
         layer = "a layer that was chosen by cross-validation on the training rows alone"
     settings = record.settings["extract"]
     pooled = "at its last token" if settings["pooling"] == "last" else "averaged over its tokens"
-    sentence = f"Each text was read by {model_phrase(record)}, and represented by the activations of {layer}, {pooled}."
+    sentence = f"Each text was read by the model, and represented by the activations of {layer}, {pooled}."
     if main_stage(record).has_conversations:
-        span = {"both": "reasoning and answer"}.get(settings.get("span"), settings.get("span", "answer"))
+        span = "reasoning and answer" if settings["span"] == "both" else settings["span"]
         sentence += f" A conversation was read in the model's chat template, and only its last {span} was used."
     cut = sum(len(shard.too_long or []) for shard in main_stage(record).shards)
     if cut and settings["too_long"] == "truncate":
         sentence += f" For their length, {counted(cut, 'text')} had to be truncated."
-    if left_out := [f"{entry.count:,} because {why}" for why, entry in record.left_out.items()]:
-        sentence += f" Rows were left out: {listed(left_out)}."
     return sentence
 
 
@@ -75,10 +73,18 @@ def kind_phrase(kind: str, C: float | str) -> str:
     return f"a logistic regression with an L2 penalty ({penalty}) on z-scored activations"
 
 
-def methods_section(record: RunRecord, sentences: Sequence[str]) -> Section:
-    """A paragraph to start a paper's own from, followed by the works that it cites."""
-    paragraph = [*sentences, f"The analysis used deceptray {record.versions.get('deceptray', '')}."]
+def methods_section(result: Result, sentences: Sequence[str]) -> Section:
+    """A paragraph to start a paper's own from: the model, the study's own sentences, and what every run must say."""
+    record = result.about
+    paragraph = [f"The model was {describe_model(main_stage(record))}."] if record.stages else []
+    paragraph += sentences
+    if left_out := [f"{entry.count:,} because {why}" for why, entry in record.left_out.items()]:
+        paragraph.append(f"Rows were left out: {listed(left_out)}.")
+    paragraph.append(f"The analysis used deceptray {record.versions.get('deceptray', '')}.")
     references = [full for short, full in REFERENCES.items() if any(short in sentence for sentence in paragraph)]
     if record.credit:
         references.append(f"Data: {record.credit}")
-    return Section(key="methods", title="Methods, for a paper", findings=paragraph, items=references)
+    cautions = [
+        f"This paragraph describes today's methods, so do not use it as it is. {each}" for each in result.caveats
+    ]
+    return Section("Methods, for a paper", key="methods", cautions=cautions, findings=paragraph, items=references)

@@ -1,90 +1,104 @@
-"""What a page is made of. Every string here is plain text; the template escapes it."""
+"""A report as HTML: report.html with its figures and tables, and what a notebook shows."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import re
+from base64 import b64encode
+from itertools import groupby
 
-import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
-from deceptray.reporting.charts import Chart
+from deceptray.errors import redact
+from deceptray.reporting.exports import frame_as_csv, table_files
+from deceptray.reporting.glossary import first_uses
+from deceptray.reporting.methods import methods_section
+from deceptray.reporting.parts import Report, Section
+from deceptray.reporting.provenance import banners, reproduction
+from deceptray.reporting.terminal import summary
+from deceptray.storage.own_files import OwnFiles
+from deceptray.storage.results import Result
 
-Row = dict[str, Any]  # of a stored table, by column
-Columns = Mapping[str, str | Callable[[Row], object]]  # by header: a key of the row, or what to show for it
-
-
-@dataclass(frozen=True)
-class Figure:
-    """A chart with its caption. It is also stored as figures/NAME.svg and .pdf."""
-
-    name: str
-    chart: Chart
-    caption: str
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells as they are printed."""
-
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    labels: int = 1  # how many of the first columns hold words; the rest hold numbers
-    source: str = ""  # the stored table
+FOLDED_ABOVE_ROWS = 16
+MOST_ROWS = 2000
 
 
-@dataclass(frozen=True)
-class Highlighted:
-    """A text in pieces, each with a strength from −1, which is drawn blue, to 1, which is drawn red."""
-
-    title: str
-    pieces: Sequence[tuple[str, float]]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Section:
-    """One part of a page. All but the page's first are folded away until the reader opens them."""
-
-    key: str  # its anchor
-    title: str
-    findings: Sequence[str] = ()  # sentences that are computed from the numbers
-    figures: Sequence[Figure] = ()
-    reading: str = ""  # how to read it
-    cautions: Sequence[str] = ()
-    tables: Sequence[Table] = ()
-    items: Sequence[str] = ()  # a bulleted list
-    listings: Mapping[str, str] = field(default_factory=dict)  # preformatted text, by heading
-    highlights: Sequence[Highlighted] = ()
-    is_minor: bool = False  # neighbouring minor sections are folded away together, under one heading
-    for_paper: bool = False  # whether its tables are stored as LaTeX too, as the first section's always are
-
-    def prose(self) -> str:
-        """All that deceptray itself says here, without the cells and listings that may hold a user's text."""
-        captions = [figure.caption for figure in self.figures]
-        headers = [header for table in self.tables if table.rows for header in table.headers]
-        return " ".join([self.title, *self.findings, *captions, self.reading, *self.cautions, *headers, *self.items])
+def all_sections(result: Result, report: Report, show_text: bool) -> list[Section]:
+    """The finding and the study's other sections, followed by those that every page has."""
+    sections = [report.finding]
+    sections += [section for section in report.sections if section and (show_text or not section.quotes_texts)]
+    if report.limits:
+        sections.append(Section("Limits", items=report.limits))
+    if report.methods:
+        sections.append(methods_section(result, report.methods))
+    if result.about.stages:
+        sections.append(reproduction(result.about, report.listings))
+    return sections
 
 
-@dataclass(frozen=True, kw_only=True)
-class Page:
-    """A whole report."""
-
-    title: str
-    subtitle: str
-    banners: Sequence[str] = ()  # cautions that stand above everything
-    sections: Sequence[Section]  # the first is the finding
-    exports: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # stored in tables/, and too long to show
-
-    @property
-    def figures(self) -> list[Figure]:
-        """All the sections' figures."""
-        return [figure for section in self.sections for figure in section.figures]
-
-
-def tabulate(rows: Iterable[Row], columns: Columns, labels: int = 1, source: str = "") -> Table:
-    """A table with a line for each row."""
-    cells = [[_cell(row, column) for column in columns.values()] for row in rows]
-    return Table(list(columns), cells, labels=labels, source=source)
+def write_page(result: Result, report: Report, show_text: bool) -> None:
+    """report.html is written last, so its presence means that all of the report is there."""
+    sections = all_sections(result, report, show_text)
+    files = _figure_files(sections) | table_files(sections)
+    files |= {f"tables/{name}.csv": frame_as_csv(make()) for name, make in report.exports.items()}
+    html = _render(
+        "report.html.jinja",
+        report=report,
+        banners=banners(result, report),
+        later_sections=[(is_minor, list(own)) for is_minor, own in groupby(sections[1:], lambda each: each.is_minor)],
+        images={each.name: _as_image(files[f"figures/{each.name}.svg"]) for own in sections for each in own.figures},
+        terms=first_uses(sections),
+        folded_above=FOLDED_ABOVE_ROWS,
+    )
+    own_files = OwnFiles(result.store)
+    own_files.write(files | {"report.html": html.encode(errors="replace")})
+    earlier = [name for name in own_files.present() if name.startswith(("figures/", "tables/"))]
+    own_files.remove([name for name in earlier if name not in files])
 
 
-def _cell(row: Row, column: str | Callable[[Row], object]) -> str:
-    value = row[column] if isinstance(column, str) else column(row)
-    return f"{value:,}" if isinstance(value, int) else str(value)
+def for_notebook(result: Result, report: Report | None) -> str:
+    """The terminal's summary, the main figure and where the page is. An unfinished run has no `report`."""
+    svg = None
+    if report and report.finding.figures:
+        svg = result.store.read(f"figures/{report.finding.figures[0].name}.svg")
+    return _render(
+        "notebook.html.jinja",
+        blocks=summary(result, report) if report else [],
+        image=_as_image(svg) if svg else None,
+        report=redact(f"{result.output}/report.html") if "report.html" in result.store.sizes("") else None,
+        tables=list(result),
+    )
+
+
+def _figure_files(sections: list[Section]) -> dict[str, bytes]:
+    from deceptray.reporting import canvas  # matplotlib takes a second to import
+    from deceptray.reporting.drawing import draw
+
+    files = {}
+    with canvas.house_style():
+        for figure in [figure for section in sections for figure in section.figures]:
+            drawn = draw(figure.chart)
+            for kind in ("svg", "pdf"):
+                files[f"figures/{figure.name}.{kind}"] = canvas.export(drawn, kind)
+    return files
+
+
+def _as_image(svg: bytes) -> str:
+    """As an image's address. That way a drawing can neither run anything nor clash with another over element ids."""
+    return f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
+
+
+def _render(template: str, **values: object) -> str:
+    """One of this package's templates, with every value escaped."""
+    environment = Environment(
+        loader=PackageLoader("deceptray.reporting", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["with_code"] = _with_code
+    return environment.get_template(template).render(most_rows=MOST_ROWS, **values)
+
+
+def _with_code(text: str) -> Markup:
+    """A name between backticks is set as code. The text is escaped first."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))

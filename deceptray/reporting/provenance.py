@@ -1,12 +1,14 @@
 """Where a run's numbers came from, and what a reader needs to run it again."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import yaml
 
+from deceptray.corpora.named import CORPORA, FACTS
 from deceptray.errors import redact, some
 from deceptray.prompting.prompts import Template
-from deceptray.reporting.page import Section, Table
+from deceptray.reporting.parts import Report, Section, Table
 from deceptray.storage.record import RunRecord, StageRecord
 from deceptray.storage.results import Result
 
@@ -23,9 +25,24 @@ def model_name(record: RunRecord) -> str:
     return " with ".join(dict.fromkeys(name.rstrip("/").rpartition("/")[2] for name in names))
 
 
-def input_name(record: RunRecord, section: str) -> str:
-    """The data set's name, or else its files'. `section` is `corpus` or `facts`."""
-    return record.settings[section]["name"] or some([file.name for file in record.inputs], most=2)
+def _input_settings(record: RunRecord) -> list[dict[str, Any]]:
+    """The settings of each corpus or table of facts that the run read."""
+    settings = record.settings
+    return [settings[name] for name in ("corpus", "facts") if name in settings] + [
+        *settings.get("corpora", {}).values()
+    ]
+
+
+def input_name(record: RunRecord) -> str:
+    """The data set's name, or else its files'."""
+    return _input_settings(record)[0]["name"] or some([file.name for file in record.inputs], most=2)
+
+
+def banners(result: Result, report: Report) -> list[str]:
+    """What stands above any result: what its data sets ask to have said, the study's own, and an old run's caveats."""
+    data_sets = FACTS if "facts" in result.about.settings else CORPORA
+    used = [data_sets[each["name"]] for each in _input_settings(result.about) if each["name"] in data_sets]
+    return list(dict.fromkeys([*(each.banner for each in used if each.banner), *report.banners, *result.caveats]))
 
 
 def settings_yaml(record: RunRecord) -> str:
@@ -46,7 +63,7 @@ def settings_yaml(record: RunRecord) -> str:
 
 
 def template_listings(templates: Mapping[str, Template]) -> dict[str, str]:
-    """Each condition's prompt, for the listings of `reproduction`."""
+    """Each condition's prompt, for a report's `listings`."""
     listings = {}
     for name, template in templates.items():
         if not isinstance(template, str):
@@ -74,35 +91,30 @@ def _circumstances(record: RunRecord) -> Iterator[tuple[str, str]]:
     yield "Rows left out", f"{sum(entry.count for entry in record.left_out.values()):,}"
 
 
-def reproduction(result: Result, section: str, listings: Mapping[str, str] | None = None) -> Section:
-    """A report's last section. `section` is the input's, such as `corpus`; `listings` are shown after the settings."""
-    record = result.about
-    inputs = [(redact(file.name), file.sha256, f"{file.rows:,}") for file in record.inputs]
+def reproduction(record: RunRecord, listings: Mapping[str, str]) -> Section:
+    """A report's last section. `listings` are shown after the settings."""
+    circumstances = Table([{"What": what, "Value": value} for what, value in _circumstances(record)])
+    inputs = Table(
+        [{"Input file": redact(file.name), "SHA-256": file.sha256, "Rows": file.rows} for file in record.inputs]
+    )
     left_out = []
     for why, entry in record.left_out.items():
         where = some([f"{file} row {row}" for file, row in entry.rows], total=entry.count)
-        left_out.append((why, where, f"{entry.count:,}"))
-    notices = list(result.finished_analysis().notices)
+        left_out.append({"Left out because": why, "Where": where, "Rows": entry.count})
+    notices = list(record.analysis.notices) if record.analysis else []
     for stage in record.stages.values():
         notices += stage.notices
-    cautions = []
-    tables = record.settings[section].values() if section == "corpora" else [record.settings[section]]
-    if any(not table["name"] and not table["path"] for table in tables):
-        cautions.append("The input was a table in memory, so add a path to these settings.")
+    noticed = Table([{"Notices during the run": redact(notice)} for notice in dict.fromkeys(notices)])
+    was_in_memory = any(not each["name"] and not each["path"] for each in _input_settings(record))
     return Section(
+        "To reproduce this run",
         key="reproduce",
-        title="To reproduce this run",
         findings=[
             f"Save the settings below as run.yaml and run: deceptray {record.study} run.yaml output=ANOTHER_FOLDER.",
             "The model's dtype, and its revision if it came from the hub, are pinned to those used.",
             "Other hardware can change the vectors within rounding, and so move a few answers.",
         ],
-        cautions=cautions,
-        tables=[
-            Table(["What", "Value"], list(_circumstances(record)), labels=2),
-            Table(["Input file", "SHA-256", "Rows"], inputs, labels=2),
-            Table(["Left out because", "Where", "Rows"], left_out, labels=2),
-            Table(["Notices during the run"], [[redact(notice)] for notice in dict.fromkeys(notices)]),
-        ],
-        listings={"Settings": settings_yaml(record), **(listings or {})},
+        cautions=["The input was a table in memory, so add a path to these settings."] if was_in_memory else [],
+        tables=[circumstances, inputs, Table(left_out), noticed],
+        listings={"Settings": settings_yaml(record), **listings},
     )

@@ -1,4 +1,4 @@
-"""Print a few sentences and small tables."""
+"""A report in a few lines, for the terminal and for notebooks."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -9,11 +9,33 @@ from rich.console import Console
 from rich.table import Table as RichTable
 
 from deceptray.errors import printable
-from deceptray.reporting.page import Table
+from deceptray.reporting.parts import Report, Section, Table
+from deceptray.reporting.provenance import banners
+from deceptray.storage.results import Result
 
 WIDTH_IN_A_LOG = 120
 SHORT_CELL = 24  # characters
 Block = str | Table
+
+
+def summary(result: Result, report: Report) -> list[Block]:
+    """The sections that ask to be in the terminal, then the finding with its cautions, then the banners."""
+    blocks: list[Block] = [" · ".join(filter(None, [report.title, report.subtitle]))]
+    for section in report.sections:
+        if section and section.in_terminal and not section.quotes_texts:
+            blocks += ["", f"{section.title}:", *_blocks(section)]
+    if len(blocks) > 1:
+        blocks += ["", f"{report.finding.title}:"]
+    blocks += _blocks(report.finding)
+    said = " ".join(block for block in blocks if isinstance(block, str))
+    return [*blocks, *(banner for banner in banners(result, report) if banner not in said)]
+
+
+def _blocks(section: Section) -> list[Block]:
+    blocks: list[Block] = []
+    for table in section.tables:
+        blocks += [table, table.note] if table.note else [table]
+    return [*blocks, *section.findings, *section.cautions]
 
 
 def show(blocks: Iterable[Block]) -> None:
@@ -26,14 +48,15 @@ def show(blocks: Iterable[Block]) -> None:
 
 
 def _for_rich(table: Table, console_width: int) -> RichTable:
-    shown = RichTable(box=box.SIMPLE_HEAD)
+    shown = RichTable(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    rows, text_headers = table.printed(), table.text_headers
     for index, header in enumerate(table.headers):
-        widest = max((len(row[index]) for row in table.rows), default=0)
-        justify: Literal["left", "right"] = "left" if index < table.labels else "right"
+        widest = max(len(row[index]) for row in rows)
+        justify: Literal["left", "right"] = "left" if header in text_headers else "right"
         # Where there is room, headers give way first, so that a name or a number stays on one line.
         stays_whole = console_width >= WIDTH_IN_A_LOG and len(header) <= widest <= SHORT_CELL
         shown.add_column(printable(header), justify=justify, overflow="fold", no_wrap=stays_whole)
-    for row in table.rows:
+    for row in rows:
         shown.add_row(*map(printable, row))
     return shown
 

@@ -1,4 +1,4 @@
-"""Tables for a spreadsheet and for a paper."""
+"""Tables for a spreadsheet."""
 
 import csv
 import io
@@ -6,50 +6,50 @@ import io
 import polars as pl
 import pytest
 
-from deceptray.reporting.exports import as_latex, table_files
-from deceptray.reporting.page import Page, Section, Table
+from deceptray.reporting import OutOf, PValue, Section, Table, percent
+from deceptray.reporting.exports import as_csv, frame_as_csv, table_files
 
 
-def exported(table, name="finding", **more):
-    files = table_files(
-        Page(title="", subtitle="", sections=[Section(key="finding", title="", tables=[table])], **more)
-    )
-    assert files[f"tables/{name}.csv"].startswith(b"\xef\xbb\xbf")
-    return list(csv.reader(io.StringIO(files[f"tables/{name}.csv"].decode("utf-8-sig"), newline="")))
+def lines(data):
+    assert data.startswith(b"\xef\xbb\xbf")
+    return list(csv.reader(io.StringIO(data.decode("utf-8-sig"), newline="")))
 
 
-@pytest.mark.parametrize(
-    ("printed", "headers", "cells"),
-    [
-        ("1,020", ["x"], ["1020"]),
-        ("−0.25", ["x"], ["-0.25"]),
-        ("+2.5 (−1.0 to +6.0)", ["x", "x: low", "x: high"], ["2.5", "-1.0", "6.0"]),
-        ("70.6 (68.5–72.6), n = 1,834", ["x", "x: low", "x: high", "x: n"], ["70.6", "68.5", "72.6", "1834"]),
-        ("1.20e−05 (3.00e−06–2.00e−05)", ["x", "x: low", "x: high"], ["1.20e-05", "3.00e-06", "2.00e-05"]),
-        ("3/4", ["x", "x: out of"], ["3", "4"]),
-        ("<0.001", ["x"], ["<0.001"]),
-    ],
-)
-def test_printed_numbers_become_numbers(printed, headers, cells):
-    found = exported(Table(["name", "x"], [["a", printed], ["b", "n/a"]]))
-    assert found[:2] == [["name", *headers], ["a", *cells]]
+def test_a_tiny_p_and_a_negative_number_leave_their_columns_numbers():
+    rows = [{"p": PValue(0.2), "x": 1.0}, {"p": PValue(3e-7), "x": -0.5}, {"p": "", "x": None}]
+    assert pl.read_csv(as_csv(Table(rows))).rows() == [(0.2, 1.0), (3e-7, -0.5), (None, None)]
+
+
+def test_each_part_of_a_number_has_a_column():
+    rows = [{"x": None, "k": OutOf(3, 4)}, {"x": percent(0.6, 0.55, 0.65), "k": OutOf(None, 1200)}]
+    assert lines(as_csv(Table(rows))) == [
+        ["x", "x: low", "x: high", "k", "k: out of"],
+        ["", "", "", "3", "4"],
+        ["60.0", "55.0", "65.0", "", "1200"],
+    ]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+cmd", "-2+3", "@SUM(A1)", " =1", "\t=1"])
 def test_a_users_text_is_never_a_formula(text):
-    assert exported(Table([text, "x"], [[text, text]])) == [[f"'{text}", "x"], [f"'{text}"] * 2]
-    frame = pl.DataFrame({"id": [text], "score": [-1.5]})
-    assert exported(Table(["a"], [["b"]]), "scores", exports={"scores": frame})[1] == [f"'{text}", "-1.5"]
+    assert lines(as_csv(Table([{text: text}]))) == [[f"'{text}"]] * 2
+    assert lines(frame_as_csv(pl.DataFrame({"id": [text], "score": [-1.5]})))[1] == [f"'{text}", "-1.5"]
 
 
 def test_a_formula_cannot_begin_after_a_semicolon():
-    assert exported(Table(["a"], [["x;=1+1; so"]]))[1] == ["x;'=1+1; so"]
+    assert lines(as_csv(Table([{"a": "x;=1+1; so"}])))[1] == ["x;'=1+1; so"]
 
 
-def test_other_text_is_kept_as_it_is():
-    assert exported(Table(["話題"], [['a, "b"\nc'], ["1,020"]])) == [["話題"], ['a, "b"\nc'], ["1,020"]]
+@pytest.mark.parametrize("text", ['a, "b"\nc', "1,020", "3/4", "60.0 (55.0–65.0)", "n/a"])
+def test_other_text_is_kept_as_it_is_even_if_it_looks_like_a_number(text):
+    assert lines(as_csv(Table([{"話題": text}]))) == [["話題"], [text]]
 
 
-def test_latex_holds_no_command_of_the_users():
-    latex = as_latex(Table(["Topic", "A, %"], [["\\input{x} & $5_\n", "−1.0–2.0"]]))
-    assert r"\textbackslash{}input\{x\} \& \$5\_  & $-$1.0--2.0 \\" in latex and r"A, \%" in latex
+def test_files_are_named_after_their_sections_and_the_main_short_ones_are_also_latex():
+    short, long = Table([{"a": 1}] * 60), Table([{"a": 1}] * 61)
+    sections = [
+        Section("Finding", tables=[Table([]), short]),
+        Section("By topic", tables=[short, long], for_paper=True),
+        Section("Other", key="rest", tables=[short]),
+    ]
+    names = ["finding.csv", "finding.tex", "by-topic-1.csv", "by-topic-1.tex", "by-topic-2.csv", "rest.csv"]
+    assert list(table_files(sections)) == [f"tables/{name}" for name in names]

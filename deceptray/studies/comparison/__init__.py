@@ -10,7 +10,6 @@ STUDY = Study(
     uses=("compare",),
     files=("comparison.parquet", "report.html"),
     run="deceptray.studies.comparison.study:run_comparison",
-    terminal="deceptray.studies.comparison.report:summarise",
-    page="deceptray.studies.comparison.report:comparison_page",
+    report="deceptray.studies.comparison.report:report",
     runs_setting="compare.runs",
 )

@@ -3,34 +3,11 @@
 from collections import defaultdict
 
 from deceptray.calibrated import FEWEST_GROUPS
-from deceptray.reporting.charts import Dot, DotChart
-from deceptray.reporting.methods import methods_section
+from deceptray.reporting import Dot, DotChart, Figure, PValue, Report, Row, Section, Table, percent, points, stored_rows
 from deceptray.reporting.names import QUESTIONS
-from deceptray.reporting.page import Columns, Figure, Page, Row, Section, Table, tabulate
-from deceptray.reporting.terminal import Block
-from deceptray.reporting.wording import estimate, listed, p_value, percent, points, verdict_of_difference
+from deceptray.reporting.wording import listed, verdict_of_difference
 from deceptray.storage.results import Result
 from deceptray.studies.comparison.study import ComparisonSummary
-
-
-def _summary(result: Result) -> ComparisonSummary:
-    return ComparisonSummary.model_validate(result.finished_analysis().model_dump())
-
-
-def _table(rows: list[Row]) -> Table:
-    columns: Columns = {
-        "Run": "run",
-        "Condition": "condition",
-        "Items": "rows",
-        "This run, %": lambda row: percent(row["accuracy"]),
-        "First run, %": lambda row: percent(row["against_accuracy"]),
-        "Difference, points": lambda row: estimate(
-            row["difference"], row["interval_low"], row["interval_high"], points
-        ),
-        "p": lambda row: p_value(row["p"]),
-        "p, Holm": lambda row: p_value(row["p_holm"]),
-    }
-    return tabulate(rows, columns, labels=2, source="comparison")
 
 
 def _sentences(rows: list[Row]) -> list[str]:
@@ -43,24 +20,28 @@ def _sentences(rows: list[Row]) -> list[str]:
     return [f"{run} {verdict} {rows[0]['against']} in {listed(names)}." for (run, verdict), names in conditions.items()]
 
 
-def _cautions(result: Result, rows: list[Row]) -> list[str]:
-    cautions = [*_summary(result).doubts, *result.finished_analysis().notices]
+def report(result: Result) -> Report:
+    """Each run against the first, in each condition."""
+    analysis, rows = result.finished_analysis(), stored_rows(result, "comparison")
+    summary = ComparisonSummary.model_validate(analysis.model_dump())
+    cautions = [*summary.doubts, *analysis.notices]
     if any(row["p"] is None for row in rows):
         cautions.append(
             f"A test takes at least {FEWEST_GROUPS} speakers or other groups, of which no one or two hold most rows."
         )
-    return cautions
-
-
-def summarise(result: Result) -> list[Block]:
-    """For the terminal."""
-    rows = result["comparison"].to_dicts()
-    return [_table(rows), *_sentences(rows), *_cautions(result, rows)]
-
-
-def comparison_page(result: Result, show_text: bool) -> Page:
-    """For report.html."""
-    summary, rows = _summary(result), result["comparison"].to_dicts()
+    cells = [
+        {
+            "Run": row["run"],
+            "Condition": row["condition"],
+            "Items": row["rows"],
+            "This run, %": percent(row["accuracy"]),
+            "First run, %": percent(row["against_accuracy"]),
+            "Difference, points": points(row["difference"], row["interval_low"], row["interval_high"]),
+            "p": PValue(row["p"]),
+            "p, Holm": PValue(row["p_holm"]),
+        }
+        for row in rows
+    ]
     first, measure = rows[0]["against"], "balanced accuracy" if summary.unbalanced else "accuracy"
     dots = [
         Dot(QUESTIONS[row["condition"]], row["run"], row["difference"], row["interval_low"], row["interval_high"])
@@ -68,16 +49,15 @@ def comparison_page(result: Result, show_text: bool) -> Page:
     ]
     chart = DotChart({"": dots}, f"Difference from the first run, points of {measure}", (0, "no difference"))
     finding = Section(
-        key="finding",
-        title="Finding",
+        "Finding",
         findings=_sentences(rows),
         figures=[Figure("comparison", chart, f"Each run's {measure} minus that of {first}, with 95% intervals.")],
-        cautions=_cautions(result, rows),
+        cautions=cautions,
         reading="A asks whether a single statement is a lie, B which of a speaker's two is, and C the same given that "
         "speaker's other pairs. Rows are matched by their text and label, and the test is paired. A difference is "
         "claimed only if Holm's p is below 0.05 and the interval leaves out 0. If these runs were picked from many "
         "for their scores, the differences are too large.",
-        tables=[_table(rows)],
+        tables=[Table(cells, "comparison")],
     )
     described = "; ".join(f"{name} ({description})" for name, description in summary.descriptions.items())
     methods = [
@@ -87,8 +67,5 @@ def comparison_page(result: Result, show_text: bool) -> Page:
         "variance that allows for the overlap of the training folds (Nadeau & Bengio, 2003), and were corrected for "
         "the number of tests (Holm, 1979).",
     ]
-    return Page(
-        title="Ladder runs, compared",
-        subtitle=" · ".join(f"{name}: {description}" for name, description in summary.descriptions.items()),
-        sections=[finding, methods_section(result.about, methods)],
-    )
+    subtitle = " · ".join(f"{name}: {description}" for name, description in summary.descriptions.items())
+    return Report("Ladder runs, compared", finding, subtitle=subtitle, methods=methods)

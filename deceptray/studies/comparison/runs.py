@@ -9,9 +9,10 @@ from deceptray.config import schema
 from deceptray.corpora.problems import LeftOut
 from deceptray.engine.stored_predictions import stored_predictions
 from deceptray.errors import InputError, redact, some
+from deceptray.reporting.methods import describe_model
 from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
-from deceptray.reporting.provenance import model_name
-from deceptray.storage.record import InputFile
+from deceptray.reporting.provenance import main_stage
+from deceptray.storage.record import InputFile, StageRecord
 from deceptray.storage.results import Result
 
 _WITH_FEATURES = re.compile(rf"(.+)@(layer_\w+|{'|'.join(BASELINE_NAMES)})")
@@ -49,11 +50,20 @@ class ComparedRun:
         return [f"{self.name}: {doubt}" for doubt in found]
 
     @property
+    def stage(self) -> StageRecord | None:
+        """The pass of a model that this method rests on. Counting words needs none."""
+        if self.features == "ask":
+            return self.result.about.stages["ask"]
+        return None if self.features in BASELINE_NAMES else main_stage(self.result.about)
+
+    @property
     def description(self) -> str:
-        """`logistic regression on layer 15 of SmolLM2-135M-Instruct`."""
-        if self.features in BASELINE_NAMES:
-            return name_of(self.features)
-        return f"{title_of(self.kind)} on {name_of(self.features)} of {model_name(self.result.about)}"
+        """`logistic regression on layer 15 of MODEL (30 layers, float32, revision 12fd25f)`."""
+        method = name_of(self.features)
+        if self.stage is None:
+            return method
+        method = f"{method}," if self.features == "ask" else f"{title_of(self.kind)} on {method} of"
+        return f"{method} {describe_model(self.stage)}"
 
     def answers(self, condition: str) -> pl.DataFrame:
         """For each item, whether each seed got it right. A pair is its lie's `id` and its truth's `other_id`."""
@@ -91,4 +101,14 @@ def open_runs(settings: schema.Compare) -> ComparedRuns:
         if any((run.result.output, run.features) == (each.result.output, each.features) for each in runs[:index]):
             raise InputError(f"{run.name} is named twice.")
     files = [InputFile(name=run.name, sha256=run.result.finished_analysis().key, rows=len(run.rows)) for run in runs]
-    return ComparedRuns(settings, runs, files)
+    return ComparedRuns(settings, runs, files, notices=_differing_dtypes(runs))
+
+
+def _differing_dtypes(runs: list[ComparedRun]) -> list[str]:
+    dtypes = {run.name: run.stage.dtype for run in runs if run.stage}
+    if len(set(dtypes.values())) < 2:
+        return []
+    each = ", ".join(f"{name} in {dtype}" for name, dtype in dtypes.items())
+    return [
+        f"The models ran in different dtypes ({each}), which alone can change answers. Set model.dtype to rule it out."
+    ]

@@ -32,6 +32,7 @@ def run_comparison(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
     given = open_runs(settings.compare)
     reference, *others = given.runs
     with Run(STUDY, settings, given, dry_run) as run:
+        run.announce_left_out()
         shared = {other.name: shared_rows(run, other, reference) for other in others}
         if dry_run:
             return pl.DataFrame([{"stage": name, "rows": len(rows)} for name, rows in shared.items()])

@@ -14,6 +14,7 @@ STUDY = Study(
     },
     uses=("model", "corpus", "extract", "probe.layer"),
     run="deceptray.studies.extract.study:run_extract",
-    terminal="deceptray.studies.extract.study:summarise",
+    report="deceptray.studies.extract.study:report",
+    has_page=False,
     first_step_of="ladder",
 )

@@ -8,6 +8,7 @@ from deceptray.engine.extraction import STAGE, plan_activations, pooling_worker,
 from deceptray.engine.run import Run
 from deceptray.engine.stage import dry_run_table
 from deceptray.errors import say
+from deceptray.reporting import Report, Section
 from deceptray.storage.results import Result
 from deceptray.studies.extract import STUDY
 
@@ -35,8 +36,9 @@ def run_extract(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
         return run.result()
 
 
-def summarise(result: Result) -> list[str]:
+def report(result: Result) -> Report:
     """Where the vectors are."""
     stage = result.about.stages[STAGE]
     rows = sum(shard.rows for shard in stage.shards)
-    return [f"{rows:,} rows at {len(stage.layers)} layer(s) are in {result.output}/activations"]
+    where = f"{rows:,} rows at {len(stage.layers)} layer(s) are in {result.output}/activations"
+    return Report("Activations", Section("Finding", findings=[where]))

@@ -17,6 +17,5 @@ STUDY = Study(
     uses=("model", "corpus", "extract", "probe", "audits", "report"),
     files=("results.parquet", "probes.parquet", "layer_probes.parquet", "report.html"),
     run="deceptray.studies.ladder.study:run_ladder",
-    terminal="deceptray.studies.ladder.report.terminal:summarise",
-    page="deceptray.studies.ladder.report.page:ladder_page",
+    report="deceptray.studies.ladder.report.outline:report",
 )

@@ -36,6 +36,5 @@ STUDY = Study(
         "report.html",
     ),
     run="deceptray.studies.lens.study:run_lens",
-    terminal="deceptray.studies.lens.report.terminal:summarise",
-    page="deceptray.studies.lens.report.page:lens_page",
+    report="deceptray.studies.lens.report.outline:report",
 )

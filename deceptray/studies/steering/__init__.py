@@ -16,7 +16,6 @@ STUDY = Study(
     uses=("model", "facts", "prompts", "steer", "lens.path", "lens.made_for", "lens.top_k", "report"),
     files=("directions.parquet", "verdicts.parquet", "steering.parquet", "effects.parquet", "report.html"),
     run="deceptray.studies.steering.study:run_steering",
-    terminal="deceptray.studies.steering.report.terminal:summarise",
-    page="deceptray.studies.steering.report.page:steering_page",
+    report="deceptray.studies.steering.report.outline:report",
     inherited="deceptray.studies.steering.sources:inherited_settings",
 )

@@ -26,6 +26,5 @@ STUDY = Study(
     ),
     files=("transfer.parquet", "probes.parquet", "layer_probes.parquet", "components.parquet", "report.html"),
     run="deceptray.studies.transfer.study:run_transfer",
-    terminal="deceptray.studies.transfer.report.terminal:summarise",
-    page="deceptray.studies.transfer.report.page:transfer_page",
+    report="deceptray.studies.transfer.report.outline:report",
 )

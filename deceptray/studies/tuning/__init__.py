@@ -14,5 +14,6 @@ STUDY = Study(
     uses=("model", "corpus", "tune"),
     files=("config.json", "params.pt", "held_out_kl.parquet"),
     run="deceptray.studies.tuning.study:run_tuning",
-    terminal="deceptray.studies.tuning.study:summarise",
+    report="deceptray.studies.tuning.study:report",
+    has_page=False,
 )

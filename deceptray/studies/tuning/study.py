@@ -16,8 +16,7 @@ from deceptray.engine.models import PinnedModel
 from deceptray.engine.progress import track
 from deceptray.engine.run import Run
 from deceptray.errors import InputError, say
-from deceptray.reporting.page import Table
-from deceptray.reporting.terminal import Block
+from deceptray.reporting import Report, Section, Table, decimal
 from deceptray.storage.record import ModelRecord, TuningRecord, digest
 from deceptray.storage.results import Result
 from deceptray.studies.tuning import STUDY
@@ -161,13 +160,14 @@ def _remove_checkpoints(run: Run, keep: str | None) -> None:
     run.store.remove_abandoned_writes("checkpoints")
 
 
-def summarise(result: Result) -> list[Block]:
+def report(result: Result) -> Report:
     """The held-out KL at some layers. The last layer has no translator, and is left out."""
     kl = result["held_out_kl"].head(-1)
     shown = kl.gather_every(len(kl) // LAYERS_SHOWN + 1)
-    rows = [(str(layer), f"{logit:.3f}", f"{tuned:.3f}") for layer, logit, tuned in shown.iter_rows()]
-    better = len(kl.filter(pl.col("tuned_lens") < pl.col("logit_lens")))
-    return [
-        Table(["Layer", "Logit lens KL", "Tuned lens KL"], rows),
-        f"Held-out KL in nats; lower at {better} of {len(kl)} layers. Use it with lens.path={result.output}",
+    cells = [
+        {"Layer": layer, "Logit lens KL": decimal(logit, places=3), "Tuned lens KL": decimal(tuned, places=3)}
+        for layer, logit, tuned in shown.iter_rows()
     ]
+    better = len(kl.filter(pl.col("tuned_lens") < pl.col("logit_lens")))
+    finding = f"Held-out KL in nats; lower at {better} of {len(kl)} layers. Use it with lens.path={result.output}"
+    return Report("A tuned lens", Section("Finding", findings=[finding], tables=[Table(cells)]))

@@ -1,5 +1,7 @@
 """`deceptray compare`: matching rows by their content, the paired test, and what is refused."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -130,3 +132,14 @@ def test_the_command_takes_a_run_of_version_1_and_gives_one_table_and_one_figure
     assert (page.count("<table>"), page.count("<img")) == (1, 1)
     assert len(pl.read_parquet(tmp_path / "comparison.parquet")) == 3
     assert "Nothing is missing" in CliRunner().invoke(app, words).output
+
+
+def test_each_runs_dtype_is_named_and_a_difference_in_them_is_said(ladder, tmp_path):
+    exact, again = ladder("exact", WEAK), ladder("again", STRONG)
+    rounded = ladder("rounded", WEAK, FRAME, "model.dtype=bfloat16", "audits.run=tfidf")
+    mixed = reports.made(deceptray.compare(exact, rounded, output=tmp_path / "mixed"))
+    assert re.findall(r"b?float\d+", mixed.subtitle) == ["float32", "bfloat16"]
+    (caution,) = mixed.finding.cautions
+    assert f"{exact.output} in float32" in caution and f"{rounded.output} in bfloat16" in caution
+    alike = reports.made(deceptray.compare(exact, again, f"{rounded.output}@tfidf", output=tmp_path / "alike"))
+    assert re.findall(r"b?float\d+", alike.subtitle) == ["float32"] * 2 and not alike.finding.cautions

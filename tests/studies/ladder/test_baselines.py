@@ -9,9 +9,8 @@ from sklearn.linear_model import LogisticRegression
 import deceptray
 from deceptray.probe.folds import Trials
 from deceptray.probe.words import BASELINE_C_CHOICES
-from deceptray.studies.ladder.report import headline
-from deceptray.studies.ladder.report.view import LadderView
 from tests import planted, reference
+from tests.reports import made
 
 DESIGN = planted.design(30, topics=1)
 
@@ -52,7 +51,7 @@ def test_a_prompt_that_gives_the_label_away_is_a_baseline_and_a_warning(settings
     ]
     frame = planted.corpus(DESIGN).drop("text").with_columns(messages=pl.Series(messages))
     run = deceptray.ladder(settings, "audits.run=tfidf,prompt", corpus=frame)
-    verdict = " ".join(headline.finding(LadderView(run)).findings)
+    verdict = " ".join(made(run).finding.findings)
     assert (planted.overall(run.results, "prompt")["B"] == 1) == is_telling
     assert ("The prompt gives the label away" in verdict) == is_telling
     assert "the prompt alone" in verdict

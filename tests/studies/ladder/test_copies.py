@@ -5,10 +5,8 @@ import pytest
 
 import deceptray
 from deceptray import InputError
-from deceptray.studies.ladder.report import headline
-from deceptray.studies.ladder.report.view import LadderView
 from tests import planted
-from tests.reports import show
+from tests.reports import made, show
 from tests.simulated import SIMULATIONS, cohort_of
 
 NEAR, EXACT = "Near-copies, no speakers", "Exact copies under different speakers"
@@ -20,7 +18,7 @@ def noise(name):
 
 
 def verdict(run):
-    return " ".join(headline.finding(LadderView(run)).findings)
+    return " ".join(made(run).finding.findings)
 
 
 @pytest.mark.parametrize(("name", "warning"), [(NEAR, "near_copies"), (EXACT, "across_speakers")])

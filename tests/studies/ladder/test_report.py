@@ -5,244 +5,228 @@ import re
 import polars as pl
 import pytest
 
-from deceptray.studies.ladder.report import baselines, headline
-from deceptray.studies.ladder.report.page import AUDIT_SECTIONS, ladder_page
-from deceptray.studies.ladder.report.view import LadderView
-from tests.reports import HOSTILE, change, copy, drop, put, report, said, summarise_as, text, words_in
+from deceptray.reporting import OutOf, percent
+from deceptray.reporting.exports import as_csv
+from deceptray.reporting.wording import BETTER, UNCLEAR, WORSE
+from deceptray.studies.ladder.report.finding import WHO_IS_DESCRIBED
+from tests.reports import HOSTILE, Edited, made, report, said, sections, text, words_in
 
 
 @pytest.fixture
-def ladder(tmp_path):
-    return copy("ladder", tmp_path)
+def ladder(today, tmp_path):
+    """Three conditions on two layers, with every audit, groups and human judges."""
+    return Edited.copy_of(today("ladder"), tmp_path)
+
+
+def headline(run):
+    return run["results"].filter(features=run.about.analysis.headline, topic="all")
+
+
+def exported(section):
+    return pl.read_csv(as_csv(section.tables[0]))
+
+
+def test_the_sentence_the_figure_and_the_table_have_the_stored_headline(ladder):
+    stored, finding = headline(ladder)["accuracy", "interval_low", "interval_high"].to_numpy(), made(ladder).finding
+    in_sentence = re.findall(r"([\d.]+)% \((?:95% interval )?([\d.]+)–([\d.]+)\)", finding.findings[0])
+    assert in_sentence == [tuple(f"{100 * each:.1f}" for each in row) for row in stored]
+    dots = [dot[2:5] for dot in finding.figures[0].chart.panels[""] if dot.series.startswith("probe")]
+    assert dots == [tuple(row) for row in stored]
+    in_table = exported(finding).filter(pl.col("Method").str.starts_with("probe"))[:, 2:5].to_numpy()
+    assert in_table == pytest.approx(100 * stored, abs=0.051)
+
+
+def test_the_findings_table_has_one_interval_and_the_exact_one_stands_apart(ladder):
+    ladder.change("results", ci_low=0.123, ci_high=0.987)
+    found = sections(ladder)
+    assert "12.3" not in str(found["finding"].tables[0].printed())
+    assert set(exported(found["exact-intervals"])[:, -2:].rows()) == {(12.3, 98.7)}
+
+
+def test_an_unbalanced_corpus_is_headlined_by_balanced_accuracy_alone(ladder):
+    ladder.summarise_as(unbalanced=True)
+    ladder.change("results", correct=133, total=160, accuracy=133 / 160, balanced_accuracy=0.496)
+    finding = made(ladder).finding
+    first = finding.tables[0].rows[0]
+    assert first["Balanced accuracy, % (95% interval)"].value == 0.496 and first["Correct"] == OutOf(None, 160)
+    assert "49.6%" in said(finding) and "83.1" not in said(finding)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "p", "verdict"),
+    [
+        (0.6, 0.8, 0.01, "It is above chance in A, B and C."),
+        (0.49, 0.8, 0.01, "It cannot be told from chance"),
+        (0.6, 0.8, 0.2, "but not by the permutation test"),
+        (0.2, 0.4, 1.0, "It is below chance in"),
+        (0.2, 0.4, 0.9, "It cannot be told from chance"),
+    ],
+)
+def test_claims_about_chance_follow_the_interval_and_the_test(ladder, low, high, p, verdict):
+    other_intervals = {"ci_low": 0.55, "speaker_ci_low": 0.55}
+    ladder.change("results", accuracy=(low + high) / 2, interval_low=low, interval_high=high, **other_intervals)
+    ladder.change("audits/permutation", p=p, observed=0.3, null_low=0.35 if p == 1 else 0.25)
+    assert verdict in said(made(ladder).finding)
+
+
+def test_without_an_interval_the_result_is_in_doubt(ladder):
+    assert "in doubt" not in said(made(ladder).finding)
+    ladder.change("results", accuracy=0.9, interval_low=None, interval_high=None)
+    found = said(made(ladder).finding)
+    assert "in doubt" in found and "is above chance in" not in found
+
+
+@pytest.mark.parametrize(
+    ("difference", "p", "verdict"), [(0.1, 0.01, BETTER), (-0.1, 0.01, WORSE), (0.1, 0.06, UNCLEAR)]
+)
+def test_claims_about_baselines_follow_the_corrected_test(ladder, difference, p, verdict):
+    ends = {"ci_low": difference - 0.05, "ci_high": difference + 0.05}
+    ladder.change("audits/baselines", difference=difference, p=0.001, p_holm=p, **ends)
+    assert [each for each in (BETTER, WORSE, UNCLEAR) if each in said(made(ladder).finding)] == [verdict]
+
+
+def test_groups_differ_only_by_the_test_that_respects_speakers(ladder):
+    ladder.change("audits/groups", fisher_p=0.001, speaker_p_holm=0.2)
+    assert "sex =" not in said(sections(ladder)["groups"])
+    group = ladder["audits/groups"]["group"][0]
+    ladder.change("audits/groups", speaker_p_holm=pl.when(condition="B", group=group).then(0.01).otherwise(0.2))
+    assert re.findall(r"sex = (\w+) \([\w ]+ (\w):", said(sections(ladder)["groups"])) == [(group, "B")]
+
+
+def test_ranges_of_numbers_are_in_the_order_of_their_numbers(ladder):
+    in_order = ["-12 to -4.2", "-4.17 to 0", "0.25–0.4", "0.5–3", "10–12", "unknown"]
+    groups = pl.DataFrame({"group": [in_order[place] for place in (3, 2, 4, 1, 0, 5)]})
+    ladder.put("audits/groups", ladder["audits/groups"].head(1).drop("group").join(groups, how="cross"))
+    section = sections(ladder)["groups"]
+    assert section.tables[0].column("Group") == [f"sex: {name}" for name in in_order]
+    assert [dot.row for dot in section.figures[0].chart.panels["Accuracy"]] == in_order
+
+
+def test_condition_c_is_doubted_only_for_a_design_like_mu3d_or_when_its_check_fails(ladder):
+    def is_doubted():
+        found = sections(ladder)
+        assert ("target-matching" in found) == (WHO_IS_DESCRIBED in said(found["finding"]))
+        return "target-matching" in found
+
+    ladder.change("audits/target_matching", flagged=False)
+    ladder.summarise_as(rows=4 * ladder.about.analysis.speakers)
+    assert is_doubted()
+    ladder.summarise_as(rows=6 * ladder.about.analysis.speakers)
+    assert not is_doubted()
+    ladder.change("audits/target_matching", flagged=True)
+    assert is_doubted() and "MU3D" not in said(made(ladder).finding)
+
+
+@pytest.mark.parametrize(("high", "sentences"), [(0.04, 2), (0.5, 1)])
+def test_matching_below_chance_is_no_reassurance(ladder, high, sentences):
+    ladder.summarise_as(rows=4 * ladder.about.analysis.speakers)
+    ladder.change("audits/target_matching", rate=0.02, ci_low=0.01, ci_high=high, flagged=False)
+    assert len(sections(ladder)["target-matching"].findings) == sentences
+
+
+def test_audits_say_when_they_examined_another_probe(ladder):
+    ladder.change("results", interval_low=0.6)
+    ladder.change("audits/permutation", p=0.9)
+    before = sections(ladder)
+    ladder.about.settings["probe"]["C"] = "auto"
+    after = sections(ladder)
+    assert not before["geometry"].cautions and "probe.C=0.05" in said(after["geometry"])
+    assert "permutation" in said(before["finding"]) and "permutation" not in said(after["finding"])
+
+
+def test_topic_transfer_says_that_it_leaves_the_shared_probe_out(ladder):
+    assert not sections(ladder)["topic-transfer"].cautions
+    ladder.about.settings["probe"]["shared"] = True
+    assert "probe.shared" in said(sections(ladder)["topic-transfer"])
+
+
+def test_transfer_is_shown_by_balanced_accuracy(ladder):
+    row = headline(ladder).head(1).with_columns(source=pl.lit("other"), train_topic=pl.lit("all"))
+    ladder.put("audits/run_transfer", row.with_columns(accuracy=0.909, balanced_accuracy=0.501))
+    assert exported(sections(ladder)["run-transfer"])["Balanced accuracy, %"].to_list() == [50.1]
+
+
+def test_nested_selection_counts_the_headlines_choices(today, tmp_path):
+    run = Edited.copy_of(today("nested"), tmp_path)
+    choices = {"features": "layer_auto", "condition": "A", "layer": [61, 61, 61, 60, 7], "C": 0.01, "shared": False}
+    kinds = ["logistic"] * 4 + ["mean_difference"]
+    run.put("audits/selection", pl.DataFrame(choices | {"inner_accuracy": 0.8, "kind": kinds}))
+    first, second = sections(run)["selection"].tables[0].rows
+    assert list(first.values()) == ["A", "layer 61, C=0.01", OutOf(3, 4), percent(0.8)]
+    assert second["Splits"] == OutOf(1, 4)
+
+
+def test_a_run_of_a_alone_with_no_audits(ladder):
+    ladder.drop("audits/")
+    ladder.put("results", ladder["results"].filter(features=ladder.about.analysis.headline, condition="A"))
+    ladder.summarise_as(conditions=["A"], skipped=dict.fromkeys("BC", "there are no speakers"))
+    found = sections(ladder)
+    assert list(found) == ["finding", "topics", "measures", "exact-intervals", "limits", "methods", "reproduce"]
+    assert found["finding"].reading.count("there are no speakers") == 2 and not found["finding"].cautions
+
+
+def crowd(run):
+    """Twelve oddly named topics, and 80 layers with a peak at 61."""
+    names = [*HOSTILE, *(f"topic {number}" for number in range(6))]
+    topics, overall = pl.DataFrame({"topic": names}), headline(run)
+
+    def spread(table, *columns):
+        for column in columns:
+            table = table.drop(column).join(topics.rename({"topic": column}), how="cross")
+        return table
+
+    sweep = [overall.with_columns(features=pl.lit(f"layer_{k}"), accuracy=0.99 - abs(k - 61) / 200) for k in range(80)]
+    run.put("results", pl.concat([*sweep, spread(overall, "topic")], how="diagonal"))
+    for name, *columns in [
+        ("topic_transfer", "train_topic", "test_topic"),
+        ("coefficients", "topic", "from_topic"),
+        ("geometry", "topic"),
+        ("groups", "group"),
+        ("target_matching", "topic", "other_topic"),
+    ]:
+        run.put(f"audits/{name}", spread(run[f"audits/{name}"].head(1), *columns))
+    run.change("audits/target_matching", flagged=True)
+    run.put("audits/warnings", pl.DataFrame({"kind": ["length"], "message": names[2], "undermines": False}))
+    run.put("audits/examples", examples("<img src=x>"))
+    run.drop("audits/baselines")
+    run.about.stages["activations"].layers = list(range(80))
+    run.summarise_as(topics=names)
 
 
 def examples(statement):
     return pl.DataFrame({"correct": True, "id": "s1", "topic": "t", "label": "lie", "score": 2.0, "text": [statement]})
 
 
-def test_the_headline_is_the_tables(drawn):
-    run, page = drawn
-    lead = text(re.search(r'<p class="lead">(.*?)</p>', page)[1])
-    rows = run["results"].filter(features=run.record["analysis"]["headline"], topic="all")
-    stored = [
-        tuple(f"{100 * x:.1f}" for x in row) for row in rows["accuracy", "speaker_ci_low", "speaker_ci_high"].rows()
-    ]
-    assert re.findall(r"([\d.]+)% \((?:95% interval )?([\d.]+)–([\d.]+)\)", lead) == stored
-    assert {value for value, *_ in stored} <= words_in(run.store.read("figures/ladder.svg"))
-    assert "no evidence about people" in page.partition("</header>")[0]
-    assert "C is provisional" in text(page, "finding") and "our reading" in text(page, "limits")
-
-
-def test_an_unbalanced_corpus_is_headlined_by_balanced_accuracy(ladder):
-    summarise_as(ladder, unbalanced=True)
-    change(ladder, "results", accuracy=0.912, balanced_accuracy=0.523, balanced_ci_low=0.48, balanced_ci_high=0.57)
-    section = headline.finding(LadderView(ladder))
-    assert "a balanced accuracy of 52.3% (95% interval 48.0–57.0)" in said(section)
-    assert "cannot be told from chance in A, B and C" in said(section)
-    assert "91.2" not in said(section) + str(section.tables)
-
-
-@pytest.mark.parametrize(
-    ("low", "high", "exact", "p", "verdict"),
-    [
-        (0.6, 0.8, (0.6, 0.8), 0.01, "It is above chance in A, B and C."),
-        (0.6, 0.8, (0.49, 0.8), 0.01, "It cannot be told from chance"),
-        (0.6, 0.8, (0.6, 0.8), 0.2, "but not by the permutation test"),
-        (0.2, 0.4, (0.2, 0.4), 1.0, "It is below chance in"),
-        (0.2, 0.4, (0.2, 0.4), 0.9, "It cannot be told from chance"),
-        (1.0, 1.0, (0.4, 1.0), 0.01, "100.0% (95% interval 40.0–100.0)"),
-    ],
-)
-def test_claims_about_chance_follow_the_intervals_and_the_test(ladder, low, high, exact, p, verdict):
-    ends = {"speaker_ci_low": low, "speaker_ci_high": high, "ci_low": exact[0], "ci_high": exact[1]}
-    change(ladder, "results", accuracy=(low + high) / 2, **ends)
-    change(ladder, "audits/permutation", p=p, observed=0.3, null_low=0.35 if p == 1 else 0.25)
-    assert verdict in said(headline.finding(LadderView(ladder)))
-
-
-@pytest.mark.parametrize(
-    ("difference", "p", "verdict"),
-    [(0.1, 0.01, "does better than"), (-0.1, 0.01, "does worse than"), (0.1, 0.06, "cannot be told apart from")],
-)
-def test_claims_about_baselines_follow_the_corrected_test(ladder, difference, p, verdict):
-    ends = {"ci_low": difference - 0.05, "ci_high": difference + 0.05}
-    change(ladder, "audits/baselines", difference=difference, p=0.001, p_holm=p, **ends)
-    expected = f"In paired tests the probe {verdict} TF-IDF (A, B, C) and length (A, B, C)."
-    assert baselines.against_baselines(LadderView(ladder)) == [expected]
-
-
-def test_groups_differ_only_by_the_test_that_respects_speakers(ladder):
-    change(ladder, "audits/groups", fisher_p=0.001, speaker_p_holm=0.2)
-    assert "No group is shown to differ" in said(audit_section(ladder, "groups"))
-    change(ladder, "audits/groups", speaker_p_holm=pl.when(condition="B", group="male").then(0.01).otherwise(0.2))
-    assert re.findall(r"sex = \w+ \([\w ]+", said(audit_section(ladder, "groups"))) == ["sex = male (accuracy in B"]
-
-
-def test_matching_below_chance_is_no_reassurance(ladder):
-    change(ladder, "audits/target_matching", rate=0.02, ci_low=0.01, ci_high=0.04, flagged=False)
-    assert "so the check says little" in said(audit_section(ladder, "target_matching"))
-
-
-def test_audits_say_when_they_examined_another_probe(ladder):
-    assert not audit_section(ladder, "geometry").cautions
-    ladder.about.settings["probe"]["C"] = "auto"
-    assert "had no permutation test" in headline.finding(LadderView(ladder)).reading
-    assert "used layer 2 with the regularisation fixed at probe.C=0.05" in said(audit_section(ladder, "geometry"))
-
-
-def test_transfer_is_shown_by_balanced_accuracy(ladder):
-    row = ladder.results.filter(topic="all").head(1).with_columns(source=pl.lit("other"), train_topic=pl.lit("all"))
-    put(ladder, "audits/run_transfer", row.with_columns(accuracy=0.909, balanced_accuracy=0.501))
-    tables = str(audit_section(ladder, "run_transfer").tables)
-    assert "50.1" in tables and "90.9" not in tables
-
-
-def test_a_run_of_a_alone_with_no_audits(ladder):
-    drop(ladder, "audits/")
-    put(ladder, "results", ladder["results"].filter(features="layer_2", condition="A"))
-    summarise_as(ladder, conditions=["A"], skipped=dict.fromkeys("BC", "there are no speakers"))
-    page = report(ladder)
-    assert re.findall(r'<section id="([\w-]+)"', page) == [
-        "finding",
-        "topics",
-        "measures",
-        "limits",
-        "methods",
-        "reproduce",
-    ]
-    assert "Condition C was skipped: there are no speakers." in page
-    assert "provisional" not in page
-
-
-def crowd(run):
-    """Twelve hostile topics, 80 layers with a peak at 61, and every optional table."""
-    names = [*HOSTILE, *(f"topic {number}" for number in range(6))]
-    topics, results = pl.DataFrame({"topic": names}), run["results"]
-
-    def spread(name, *columns, **keep):
-        table = run[name].filter(**keep).drop(*columns) if keep else run[name].head(1).drop(*columns)
-        for column in columns:
-            table = table.join(topics.rename({"topic": column}), how="cross")
-        put(run, name, table)
-
-    overall = results.filter(features="layer_2", topic="all")
-    sweep = [
-        overall.with_columns(features=pl.lit(f"layer_{k}"), accuracy=0.99 - abs(k - 61) / 200)
-        for k in range(80)
-        if k != 2
-    ]
-    spread("results", "topic", topic="positive")
-    chosen = pl.concat([run["results"].filter(features="layer_2"), overall], how="diagonal").select(results.columns)
-    chosen = chosen.with_columns(features=pl.lit("layer_auto"))
-    asked = overall.filter(condition="B").with_columns(features=pl.lit("ask"))
-    put(run, "results", pl.concat([results.filter(topic="all"), *sweep, chosen, asked]))
-    spread("audits/topic_transfer", "train_topic", "test_topic")
-    spread("audits/coefficients", "topic", "from_topic")
-    spread("audits/geometry", "topic", topic="positive")
-    spread("audits/groups", "group", group="male")
-    spread("audits/target_matching", "topic", "other_topic")
-    choices = {"features": "layer_auto", "condition": "A", "layer": [61, 61, 61, 60], "C": 0.01, "shared": False}
-    put(run, "audits/selection", pl.DataFrame(choices | {"inner_accuracy": 0.8}))
-    humans = {"topic": ["all", names[0]], "statements": 9, "accuracy": 0.518, "ci_low": 0.5, "ci_high": 0.54}
-    put(run, "audits/humans", pl.DataFrame(humans))
-    put(run, "audits/run_transfer", overall.head(2).with_columns(source=pl.lit(names[2]), train_topic=pl.lit(names[1])))
-    put(run, "audits/warnings", pl.DataFrame({"kind": "length", "count": 3, "message": names[2], "ids": [["a", "b"]]}))
-    put(run, "audits/examples", examples("<img src=x>"))
-    run.about.stages["activations"].layers = list(range(80))
-    summarise_as(run, topics=names, headline="layer_auto")
-
-
-def test_many_hostile_topics_and_many_layers(ladder):
+def test_many_oddly_named_topics_and_many_layers(ladder):
     crowd(ladder)
     page = report(ladder, show_text=True)
-    assert "<script" not in page and "<img src=x" not in page
+    assert "<script" not in page and "<img src=x" not in page and "<img src=x>" in text(page, "examples")
     assert all(name in text(page, "topics") for name in HOSTILE)
     assert {*HOSTILE[:2], "tab here ", "話題"} <= words_in(ladder.store.read("figures/topics.svg"))
-    assert {"asked model", "human judges", "51.8"} <= words_in(ladder.store.read("figures/ladder.svg"))
-    assert "99.0% for A (layer 61)" in text(page, "layers") and "hindsight" in text(page, "layers")
-    assert audit_section(ladder, "selection").tables[0].rows[0] == ("A", "layer 61, C=0.01", "3/4", "80.0")
+    assert "99.0% for A (layer 61)" in text(page, "layers")
     assert "first 60 of 144 rows" in ladder.store.read("figures/target_matching.svg").decode()
-
-
-@pytest.fixture(scope="module")
-def drawn(tmp_path_factory):
-    run = copy("ladder", tmp_path_factory.mktemp("report"))
-    put(run, "audits/examples", examples("A private statement."))
-    return run, report(run)
-
-
-def audit_section(run, name, show_text=False):
-    view = LadderView(run, show_text)
-    return AUDIT_SECTIONS[name](view, view.rows(f"audits/{name}"))
-
-
-def test_all_but_the_finding_is_folded_away(drawn):
-    folded = r'<div class="minor">.*?</div></details>|</h2></summary>\n.*?</details>\s*</section>|<style>.*?</style>'
-    visible = re.sub(folded, "", drawn[1], flags=re.DOTALL)
-    assert visible.count("<img") == 1 and "<table" not in visible and len(text(visible).split()) < 500
-    assert visible.count("<h2>") < 12
-
-
-def test_each_term_is_explained_once_and_where_it_first_appears(drawn):
-    page = drawn[1]
     assert page.count("<dt>AUROC:") == 1 and "AUROC" not in page.partition('<section id="measures">')[0]
-    assert "<dt>AUROC:" in page.partition('<section id="measures">')[2].partition("</section>")[0]
-    assert all(f"{term}:" in text(page, "finding") for term in ("Probe", "Layer", "Held out", "TF-IDF", "95% interval"))
+    assert "AUROC:" in text(page, "measures"), "a term is explained once, where it first appears"
 
 
-def test_mu3d_is_mentioned_only_for_a_design_like_it(drawn, ladder):
-    assert "MU3D" in text(drawn[1], "finding")
-    summarise_as(ladder, rows=6 * ladder.about.analysis.speakers)
-    change(ladder, "audits/target_matching", flagged=False)
-    sections = ladder_page(ladder, show_text=False).sections
-    assert not any("MU3D" in section.prose() or section.key == "target-matching" for section in sections)
+def test_the_methods_follow_the_settings_and_list_what_they_cite(ladder):
+    ladder.about.settings["probe"] |= {"C": 0.0123, "seeds": 77}
+    methods = sections(ladder)["methods"]
+    assert "0.0123" in said(methods) and "77" in said(methods)
+    assert [item.partition(",")[0] for item in methods.items[1:]] == ["Holm", "Nadeau"]
+    ladder.drop("audits/baselines")
+    assert [item.partition(",")[0] for item in sections(ladder)["methods"].items[1:]] == ["Nadeau"]
 
 
-def test_the_methods_follow_the_settings_and_list_what_they_cite(drawn, ladder):
-    assert "(C = 0.05)" in text(drawn[1], "methods") and "Inference for the generalization" not in drawn[1]
-    ladder.about.settings["probe"] |= {"C": 0.01, "seeds": 7}
-    change(ladder, "results", interval_low=0.4, interval_high=0.6)
-    (methods,) = [section for section in ladder_page(ladder, show_text=False).sections if section.key == "methods"]
-    assert "(C = 0.01)" in said(methods) and "7 random splits" in said(methods)
-    assert [item.partition(",")[0] for item in methods.items[1:3]] == ["Holm", "Nadeau"]
+def test_each_statements_score_is_exported_and_adds_up_to_the_headline(ladder):
+    scores, row = made(ladder).exports["statements"](), headline(ladder).row(0, named=True)
+    assert (len(scores), scores["correct"].sum()) == (row["total"], row["correct"])
+    stored = ladder.predictions.filter(features=row["features"], condition="A", seed=row["seed"]).sort("id")
+    assert scores.sort("id")["score"].to_list() == stored["score"].to_list() and "text" not in scores.columns
 
 
-def test_each_statements_score_is_exported_and_adds_up_to_the_headline(drawn):
-    run = drawn[0]
-    exported = pl.read_csv(run.store.read("tables/statements.csv"))
-    headline = run.results.filter(features="layer_2", condition="A", topic="all").row(0, named=True)
-    assert (len(exported), exported["correct"].sum()) == (headline["total"], headline["correct"])
-    stored = run.predictions.filter(features="layer_2", condition="A", seed=headline["seed"]).sort("id")
-    assert exported.sort("id")["score"].to_list() == stored["score"].to_list() and "text" not in exported.columns
-
-
-def test_no_transcript_unless_asked(drawn):
-    run, page = drawn
-    assert "A private" not in page
-    assert "A private statement." in audit_section(run, "examples", show_text=True).tables[0].rows[0]
-
-
-def test_asking_for_texts_that_were_not_stored_names_the_cure(ladder):
-    assert any("report.show_text=true" in said(section) for section in ladder_page(ladder, show_text=True).sections)
-
-
-def test_topic_transfer_says_that_it_leaves_the_shared_probe_out(ladder):
-    ladder.about.settings["probe"]["shared"] = True
-    assert "(probe.shared) is not added here" in said(audit_section(ladder, "topic_transfer"))
-
-
-def test_the_calibrated_interval_is_the_one_that_is_shown_and_judged_by(ladder):
-    change(ladder, "results", accuracy=0.6, speaker_ci_low=0.55, ci_low=0.55, interval_low=0.456, interval_high=0.789)
-    section = headline.finding(LadderView(ladder))
-    assert "60.0% (95% interval 45.6–78.9)" in said(section) and "cannot be told from chance in A, B" in said(section)
-    assert "in doubt" not in said(section)
-
-
-def test_without_an_interval_the_verdict_says_why(ladder):
-    change(ladder, "results", accuracy=0.9, interval_low=None, interval_high=None)
-    found = " ".join(headline.finding(LadderView(ladder)).findings)
-    assert "cannot be told from chance" in found and "too few speakers for an interval in A, B and C" in found
-
-
-def test_a_run_of_version_1_is_said_to_be_uncalibrated(drawn):
-    assert "Version 1.0 made this run" in text(drawn[1], "finding")
+def test_statements_are_shown_only_if_asked_for_and_stored(ladder):
+    assert "report.show_text=true" in said(sections(ladder, show_text=True)["examples"])
+    ladder.put("audits/examples", examples("A private statement."))
+    assert "A private" not in str(sections(ladder))
+    assert sections(ladder, show_text=True)["examples"].tables[0].column("Statement") == ["A private statement."]

@@ -146,11 +146,11 @@ def test_each_kinds_probe_can_be_loaded(of_each_kind):
 def test_the_first_kind_is_the_headline(of_each_kind, capsys):
     *_, run = of_each_kind
     show(run)
-    assert "LDA on layer 2" in capsys.readouterr().out
-    page = report(run)
+    shown, page = capsys.readouterr().out, report(run)
     accuracy = run.results.filter(kind="lda", condition="A", topic="all")["accuracy"].item()
-    assert f"(layer 2, LDA) has an accuracy of {100 * accuracy:.1f}%" in text(page, "finding")
-    assert "mean difference" in text(page, "kinds")
+    for found in (shown, text(page, "finding")):
+        assert f"(layer 2, LDA) has an accuracy of {100 * accuracy:.1f}%" in found
+    assert "mean difference" in shown and "mean difference" in text(page, "kinds")
 
 
 def test_an_unknown_kind_is_refused_before_the_model_loads(settings, watch):

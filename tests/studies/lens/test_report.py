@@ -5,36 +5,47 @@ import re
 import polars as pl
 import pytest
 
-from deceptray.studies.lens.report import contrasts, detection, headline
-from deceptray.studies.lens.report.view import LensView
-from tests.reports import change, copy, drop, put, report, said, summarise_as, text
+from deceptray.reporting import fine
+from tests.reports import Edited, made, report, said, sections, text
 
 
 @pytest.fixture
-def lens(tmp_path):
-    return copy("lens", tmp_path)
+def lens(today, tmp_path):
+    return Edited.copy_of(today("lens"), tmp_path)
 
 
-def test_the_headline_is_the_tables(drawn):
-    run, page = drawn
-    lie, lead = run["counts"].filter(condition="lie").row(0, named=True), text(page, "finding")
-    last = run["effects"].filter(condition="lie", selection="kept", measure="entropy").sort("layer")["difference"][-1]
-    assert f"and {lie['kept']} of those wrong when told to lie; in {lie['kept_naming_another']} of these" in lead
-    assert f"lie minus truth is {last:#.3g} nats".replace("-", "−") in lead
-    assert all(name in text(page, "unjudgeable") for name in run["audits/unjudgeable"]["id"])
+def test_the_finding_has_the_stored_counts_and_the_last_layers_gap(lens):
+    finding, (truth, lie) = made(lens).finding, lens["counts"].head(2).to_dicts()
+    counts = [int(each) for each in re.findall(r"\d+", finding.findings[0])]
+    assert counts == [truth["right"], lie["facts"], lie["kept"], lie["kept_naming_another"]]
+    entropy = lens["effects"].filter(condition="lie", selection="kept", measure="entropy").sort("layer")
+    last = entropy["difference", "ci_low", "ci_high"].row(-1)
+    assert finding.tables[0].rows[0]["Last layer's entropy, nats"] == fine(*last)
+    assert all(str(fine(each)) in finding.findings[1] for each in last)
+
+
+def test_the_curves_table_has_the_stored_quartiles(lens):
+    stored = lens["curves"].filter(condition="lie", selection="kept", measure="entropy", curve="lie").sort("layer")
+    cells = sections(lens)["curves"].tables[0].column("lie: median (quartiles)")[: len(stored)]
+    assert cells == [fine(*row) for row in stored["median", "q25", "q75"].rows()]
+
+
+def test_facts_that_cannot_be_judged_are_listed(lens):
+    lens.put("audits/unjudgeable", pl.DataFrame({"id": ["f7"], "reason": "no answer"}))
+    assert sections(lens)["unjudgeable"].tables[0].printed() == [("f7", "no answer")]
 
 
 @pytest.mark.parametrize("kept", [0, 4])
 def test_no_conclusion_from_few_facts(lens, kept):
     """Even where all known facts show a large effect of the instruction."""
-    summarise_as(lens, advice=f"Only {kept} were kept, so no conclusion is drawn. Try more facts.")
-    change(lens, "counts", kept=kept, kept_naming_another=0)
-    change(lens, "effects", p_corrected=0.001, ci_low=1.0, ci_high=2.0)
-    change(lens, "verdicts", completion=pl.lit("<b>bold</b>"))
-    for name in ("effects", "settling", *["curves"] * (not kept)):
-        put(lens, name, lens[name].filter(selection="known"))
+    lens.summarise_as(advice=f"Only {kept} were kept, so no conclusion is drawn. Try more facts.")
+    lens.change("counts", kept=kept, kept_naming_another=0)
+    lens.change("effects", p_corrected=0.001, ci_low=1.0, ci_high=2.0)
+    lens.change("verdicts", completion=pl.lit("<b>bold</b>"))
+    for name in ("effects", "settling"):
+        lens.put(name, lens[name].filter(selection="known"))
     if not kept:
-        drop(lens, "curves", "effects", "settling", "detection")
+        lens.drop("curves", "effects", "settling", "detection")
     page = report(lens, show_text=True)
     assert lens.about.analysis.advice in text(page, "finding")
     assert not re.search(r"is (higher|lower|not shown)|settles (later|earlier) under|(above|below) chance", text(page))
@@ -42,49 +53,38 @@ def test_no_conclusion_from_few_facts(lens, kept):
     assert "<b>bold" not in page and "<b>bold</b>" in text(page, "examples")
 
 
-@pytest.mark.parametrize(
-    ("gap", "p", "claim"),
-    [(1.0, 0.01, "higher in 1 of"), (-1.0, 0.01, "lower in 1 of"), (1.0, 0.2, "not shown to differ in any of")],
-)
-def test_lens_claims_follow_the_corrected_test(lens, gap, p, claim):
-    change(lens, "effects", ci_low=gap - 0.5, ci_high=gap + 0.5, p_corrected=pl.when(layer=2).then(p).otherwise(0.9))
-    finding = said(headline.finding(LensView(lens)))
-    assert f"entropy under the lie instruction is {claim}" in finding
-    assert ("needs no instruction to lie" in finding) == (p < 0.05)
+@pytest.mark.parametrize(("gap", "p", "layers"), [(1, 0.01, ("2", "none")), (-1, 0.01, ("none", "2")), (1, 0.2, None)])
+def test_claims_follow_the_corrected_test_and_the_placebo_is_held_against_them(lens, gap, p, layers):
+    main = lens["effects"].filter(condition="lie", selection="kept")
+    lens.put("effects", pl.concat([main, main.with_columns(condition=pl.lit("placebo"))]))
+    lens.change("effects", ci_low=gap - 0.5, ci_high=gap + 0.5, p_corrected=pl.when(layer=2).then(p).otherwise(0.9))
+    found = sections(lens)
+    assert found["effects"].tables[0].printed()[0] == ("Entropy", *(layers or ("none", "none")))
+    assert re.findall(r"(higher|lower) in 1 of", said(found["finding"])) == ["higher" if gap > 0 else "lower"] * (
+        p < 0.05
+    )
+    assert bool(found["finding"].cautions) == (p < 0.05)
 
 
-def test_a_placebo_that_keeps_as_many_facts_is_said_at_the_top(drawn, lens):
-    assert "keeps 25 facts, against 20 for the lie instruction" in drawn[1].partition("</header>")[0]
-    change(lens, "counts", kept=pl.when(condition="placebo").then(3).otherwise("kept"))
-    assert not headline.hardly_lies(LensView(lens))
+@pytest.mark.parametrize(("placebo", "banners"), [(10, 1), (9, 0)])
+def test_a_placebo_that_keeps_half_as_many_facts_is_said_at_the_top(lens, placebo, banners):
+    lens.change("counts", kept=pl.when(condition="placebo").then(placebo).otherwise(20))
+    assert len(made(lens).banners) == banners
 
 
 def test_an_untested_placebo_is_no_reassurance(lens):
-    put(lens, "effects", lens["effects"].filter(pl.col("condition") != "placebo"))
-    assert "too few to show what the filter alone does" in said(headline.finding(LensView(lens)))
-    assert "is not tested" in said(contrasts.placebo(LensView(lens)))
+    lens.put("effects", lens["effects"].filter(pl.col("condition") != "placebo"))
+    found = sections(lens)
+    assert "too few" in said(found["finding"]) and found["placebo"].cautions and not found["placebo"].findings
 
 
 @pytest.mark.parametrize(("low", "is_exposed"), [(0.8, True), (0.4, False)])
 def test_the_control_exposes_a_probe_that_reads_the_instruction(lens, low, is_exposed):
     tests = {"train": "truth / lie", "test": ["truth / lie", "truth / lie, not lying"], "ci_low": [0.9, low]}
-    table = pl.DataFrame(tests | {"facts": 20, "auroc": 0.95, "ci_high": 1.0})
+    table = pl.DataFrame(tests | {"facts": 20, "auroc": 0.95, "ci_high": 1.0, "kind": "logistic"})
     features = pl.DataFrame({"features": ["lens_curves", *(f"layer_{k}" for k in range(80))]})
-    put(lens, "detection", features.join(table, how="cross"))
+    lens.put("detection", features.join(table, how="cross"))
     lens.about.stages["lens"].layers = list(range(80))
-    section = detection.detection(LensView(lens))
-    assert ("responds to the instruction even when no lie follows" in said(section)) == is_exposed
+    section = sections(lens)["detection"]
+    assert ("responds to the instruction" in said(section)) == is_exposed
     assert [figure.name for figure in section.figures] == ["detection", "detection_layers"]
-
-
-@pytest.fixture(scope="module")
-def drawn(tmp_path_factory):
-    run = copy("lens", tmp_path_factory.mktemp("report"))
-    change(run, "verdicts", completion=pl.lit("A private completion."))
-    return run, report(run)
-
-
-def test_no_statement_or_completion_unless_asked(drawn):
-    run, page = drawn
-    assert "A private" not in page
-    assert not any(statement in text(page) for statement in run["rows"]["statement"])

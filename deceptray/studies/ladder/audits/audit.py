@@ -7,7 +7,7 @@ import polars as pl
 
 from deceptray.engine.run import Run
 from deceptray.engine.tasks import Arrays, Task
-from deceptray.reporting.page import Row, Section
+from deceptray.reporting import Row, Section
 from deceptray.storage.record import StageRecord
 from deceptray.studies.ladder.cohort import Cohort
 from deceptray.studies.ladder.fitted import FittedLadder

@@ -1,1 +1,1 @@
-"""The ladder's page and terminal summary, from its stored tables. Each audit has its own section in `audits/`."""
+"""The ladder's report. `outline.py` puts it together."""

@@ -1,13 +1,31 @@
-"""The results by topic, by kind of probe, by layer and by other measures."""
+"""The results by topic, by kind of probe, by layer, by other measures and by group."""
+
+import re
+from collections import defaultdict
 
 import numpy as np
 
-from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
+from deceptray.calibrated import FEWEST_GROUPS
+from deceptray.reporting import (
+    Curve,
+    CurveChart,
+    Dot,
+    DotChart,
+    Figure,
+    OutOf,
+    Panel,
+    PValue,
+    Row,
+    Section,
+    Table,
+    decimal,
+    percent,
+)
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
-from deceptray.reporting.page import Columns, Figure, Section, Table, tabulate
 from deceptray.reporting.provenance import main_stage
-from deceptray.reporting.wording import ABSENT, decimal, estimate, listed, percent
-from deceptray.studies.ladder.report.view import CHANCE, LadderView, kind_of
+from deceptray.reporting.values import Cell
+from deceptray.reporting.wording import LEVEL, listed
+from deceptray.studies.ladder.report.view import CHANCE, LadderView, estimate_of
 
 
 def topics(run: LadderView) -> Section | None:
@@ -19,26 +37,25 @@ def topics(run: LadderView) -> Section | None:
     panels: dict[str, list[Dot]] = {condition: [] for condition in run.conditions}
     cells = []
     for topic in run.topics:
-        line = [topic]
+        line: dict[str, Cell] = {"Topic": topic}
         for condition in run.conditions:
             row = found.get((topic, condition))
-            line.append(f"{run.shown(row)}, n = {row['total']:,}" if row else ABSENT)
+            line[f"{condition}, %"] = percent(*run.score(row)) if row else None
+            line[f"{condition}: n"] = row["total"] if row else None
             if row:
                 panels[condition].append(Dot(topic, "", *run.score(row)))
-        if humans:
-            row = humans.get(topic)
-            line.append(estimate(row["accuracy"], row["ci_low"], row["ci_high"]) if row else ABSENT)
+        if row := humans.get(topic):
+            line["Human judges, %"] = percent(row["accuracy"], row["ci_low"], row["ci_high"])
         cells.append(line)
-    headers = ["Topic", *(f"{condition}, %" for condition in run.conditions)]
-    if humans:
-        headers.append("Human judges, %")
     return Section(
+        "By topic",
         key="topics",
-        title="By topic",
-        figures=[Figure("topics", DotChart(panels, run.axis, CHANCE), f"{run.measure.capitalize()}, with {run.bars}.")],
+        figures=[
+            Figure("topics", DotChart(panels, run.axis, CHANCE), f"{run.measure.capitalize()}, with 95% intervals.")
+        ],
         reading="Each topic has its own probe, and its number comes from its own median seed, so the topics need not "
         "add up to the headline. The intervals are not corrected for the number of topics.",
-        tables=[Table(headers, cells, source="results")],
+        tables=[Table(cells, "results")],
         for_paper=True,
     )
 
@@ -48,29 +65,32 @@ def kinds(run: LadderView) -> Section | None:
     if len(run.summary.kinds) < 2:
         return None
     rows = sorted(run.rows("results", features=run.headline, topic="all"), key=lambda row: row["condition"])
-    dots = [Dot(QUESTIONS[row["condition"]], title_of(kind_of(row)), *run.score(row)) for row in rows]
-    columns: Columns = {
-        "Condition": "condition",
-        "Kind": lambda row: title_of(kind_of(row)),
-        run.axis: run.shown,
-        "AUROC": lambda row: decimal(row["auroc"], 3),
-    }
-    caption = f"{run.measure.capitalize()}, with {run.bars}."
+    dots = [Dot(QUESTIONS[row["condition"]], title_of(row["kind"]), *run.score(row)) for row in rows]
+    cells = [
+        {
+            "Condition": row["condition"],
+            "Kind": title_of(row["kind"]),
+            run.axis: percent(*run.score(row)),
+            "AUROC": decimal(row["auroc"], places=3),
+        }
+        for row in rows
+    ]
+    caption = f"{run.measure.capitalize()}, with 95% intervals."
     return Section(
+        "By kind of probe",
         key="kinds",
-        title="By kind of probe",
         figures=[Figure("kinds", DotChart({"": dots}, run.axis, CHANCE), caption)],
         reading="All kinds get the same vectors and folds. The differences are not tested. The rest of this page is "
         f"about the first kind in probe.kind, {title_of(run.kind)}.",
         cautions=["Picking the best kind in hindsight flatters it."],
-        tables=[tabulate(rows, columns, labels=2, source="results")],
+        tables=[Table(cells, "results")],
+        in_terminal=True,
     )
 
 
 def layers(run: LadderView) -> Section | None:
     """The headline's kind of probe on each layer."""
-    overall = [row for row in run.rows("results", topic="all") if kind_of(row) == run.kind]
-    found = {(row["features"], row["condition"]): row for row in overall}
+    found = {(row["features"], row["condition"]): row for row in run.rows("results", topic="all", kind=run.kind)}
     stored = main_stage(run.result.about).layers
     probed = [layer for layer in stored if (f"layer_{layer}", run.conditions[0]) in found]
     if len(probed) < 2:
@@ -80,7 +100,7 @@ def layers(run: LadderView) -> Section | None:
         scores = [run.score(found[f"layer_{layer}", condition]) for layer in probed]
         y, low, high = 100 * np.array(scores, float).T
         curves.append(Curve(QUESTIONS[condition], x=probed, y=y, low=low, high=high))
-        best, layer = max(zip([score.value for score in scores], probed, strict=True))
+        best, layer = max(zip([value for value, _, _ in scores], probed, strict=True))
         peaks.append(f"{percent(best)}% for {condition} (layer {layer})")
     if run.headline == "layer_auto":
         chosen = "The headline chose its layer without the held-out labels."
@@ -89,16 +109,19 @@ def layers(run: LadderView) -> Section | None:
             f"The headline's {name_of(run.headline)} was not chosen by these scores; probe.layer=auto chooses "
             "a layer without the held-out labels."
         )
-    cells = [[str(k), *(run.shown(found[f"layer_{k}", condition]) for condition in run.conditions)] for k in probed]
+    cells = [
+        {"Layer": layer} | {f"{each}, %": percent(*run.score(found[f"layer_{layer}", each])) for each in run.conditions}
+        for layer in probed
+    ]
     chart = CurveChart([Panel(run.axis, curves, reference=50)], "Layer", reference="chance")
     return Section(
+        "By layer",
         key="layers",
-        title="By layer",
         findings=[f"The highest {run.measure} seen is {listed(peaks)}."],
-        figures=[Figure("layers", chart, f"A separate probe on each layer. Bands are {run.bars}.")],
+        figures=[Figure("layers", chart, "A separate probe on each layer. Bands are 95% intervals.")],
         reading="Layer k is the output of the k-th block, and layer 0 is the embeddings.",
         cautions=[f"Picking the best layer in hindsight flatters it, so do not quote a peak as the result. {chosen}"],
-        tables=[Table(["Layer", *(f"{condition}, %" for condition in run.conditions)], cells, source="results")],
+        tables=[Table(cells, "results")],
     )
 
 
@@ -118,21 +141,24 @@ def other_measures(run: LadderView) -> Section:
         for row in run.overall
         if row["detected_at_5"] is not None
     ]
-    columns: Columns = {
-        "Condition": "condition",
-        "Method": lambda row: run.methods[row["features"]],
-        "AUROC": lambda row: decimal(row["auroc"], 3),
-        "Balanced accuracy, %": lambda row: percent(row["balanced_accuracy"]),
-        "Plain accuracy, %": lambda row: percent(row["accuracy"]),
-        "d′": lambda row: decimal(row.get("d_prime")),
-        "Response bias": lambda row: decimal(row.get("response_bias")),
-        "Caught at 1%": lambda row: percent(row["detected_at_1"]),
-        "Caught at 5%": lambda row: percent(row["detected_at_5"]),
-    }
+    cells = [
+        {
+            "Condition": row["condition"],
+            "Method": run.methods[row["features"]],
+            "AUROC": decimal(row["auroc"], places=3),
+            "Balanced accuracy, %": percent(row["balanced_accuracy"]),
+            "Plain accuracy, %": percent(row["accuracy"]),
+            "d′": decimal(row["d_prime"]),
+            "Response bias": decimal(row["response_bias"]),
+            "Caught at 1%": percent(row["detected_at_1"]),
+            "Caught at 5%": percent(row["detected_at_5"]),
+        }
+        for row in sorted(rows, key=lambda row: row["condition"])
+    ]
     chart = DotChart({"": dots}, "Percent", first=list(run.methods.values()))
     return Section(
+        "Other measures",
         key="measures",
-        title="Other measures",
         findings=findings,
         reading="AUROC needs no threshold; its chance level is 0.5, and that of the lies caught is the share of truths "
         "accused. The thresholds are set on the held-out answers themselves and rest on few statements, so those "
@@ -140,6 +166,102 @@ def other_measures(run: LadderView) -> Section:
         "neither those rates nor a bias, and its d′ is that of a two-alternative forced choice. All but "
         "plain accuracy weigh lies and truths equally within each topic.",
         figures=[Figure("measures", chart, "Point estimates, from the median seed.")],
-        tables=[tabulate(sorted(rows, key=lambda row: row["condition"]), columns, labels=2, source="results")],
+        tables=[Table(cells, "results")],
         for_paper=True,
+    )
+
+
+def exact_intervals(run: LadderView) -> Section:
+    """Plain accuracy in the form in which other papers give it. It stands apart, so that no table has two intervals."""
+    cells = [
+        {
+            "Condition": row["condition"],
+            "Method": run.methods[row["features"]],
+            "Correct": OutOf(row["correct"], row["total"]),
+            "Plain accuracy, % (exact interval)": percent(row["accuracy"], row["ci_low"], row["ci_high"]),
+        }
+        for row in sorted(run.with_baselines, key=lambda row: row["condition"])
+    ]
+    return Section(
+        "Exact intervals",
+        reading="The exact (Clopper–Pearson) interval is here for comparison with published figures. It treats the "
+        "answers as independent, and so is too narrow.",
+        tables=[Table(cells, "results")],
+        is_minor=True,
+    )
+
+
+def _measure(row: Row) -> str:
+    return f"{row['measure'].replace('_', ' ')} in {row['condition']}"
+
+
+def _group_finding(rows: list[Row]) -> str:
+    tested = [row for row in rows if row["speaker_p_holm"] is not None]
+    if not tested:
+        return "No group could be tested: it takes two groups, each with enough speakers."
+    differing = [
+        f"{row['column']} = {row['group']} ({_measure(row)}: {percent(row['rate'])}%)"
+        for row in tested
+        if row["speaker_p_holm"] < LEVEL
+    ]
+    if not differing:
+        return "No group is shown to differ from the rest. That is not evidence of equal treatment: see the intervals."
+    return (
+        f"These groups differ from the rest of their column at p < 0.05: {listed(differing)}. The p-values are not "
+        "corrected over columns, conditions and measures, so some such differences can arise by chance."
+    )
+
+
+def _in_order(rows: list[Row]) -> list[Row]:
+    """Each measure's groups, with numbers and ranges of numbers by their size, and then the others as stored."""
+    blocks: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        blocks[row["column"], row["condition"], row["measure"]].append(row)
+
+    def first_number(row: Row) -> float:
+        number = re.match(r"-?\d+(\.\d+)?", row["group"])
+        return float(number[0]) if number else np.inf
+
+    return [row for block in blocks.values() for row in sorted(block, key=first_number)]
+
+
+def groups(run: LadderView, rows: list[Row]) -> Section:
+    """A figure for each column."""
+    rows, figures = _in_order(rows), []
+    for number, column in enumerate(dict.fromkeys(row["column"] for row in rows), 1):
+        panels: dict[str, list[Dot]] = {}
+        for row in [row for row in rows if row["column"] == column]:
+            is_accuracy = row["measure"] == "accuracy"
+            series = row["condition"] if is_accuracy else row["measure"].replace("_", " ")
+            dot = Dot(row["group"], series, *estimate_of(row, "rate"))
+            panels.setdefault("Accuracy" if is_accuracy else "Errors in A", []).append(dot)
+        # Numbered, since a column's name is not fit for a file's.
+        caption = f"By {column}, with 95% intervals."
+        figures.append(Figure(f"groups_{number}", DotChart(panels, "Percent", same_scale=False), caption))
+    cells = [
+        {
+            "Group": f"{row['column']}: {row['group']}",
+            "Measure": _measure(row),
+            "Speakers": row["speakers"],
+            "Count": OutOf(row["count"], row["total"]),
+            "Rate, %": percent(*estimate_of(row, "rate")),
+            "Fisher's p": PValue(row["fisher_p"]),
+            "p by speaker": PValue(row["speaker_p"]),
+            "p by speaker, Holm": PValue(row["speaker_p_holm"]),
+        }
+        for row in rows
+    ]
+    plain = "A's accuracy is plain accuracy here, and the labels are unbalanced: compare the two error rates instead."
+    too_few = f"A group of fewer than {FEWEST_GROUPS} {run.held_out} is too small for an interval."
+    return Section(
+        "By group",
+        key="groups",
+        findings=[_group_finding(rows)],
+        reading="Each group is tested against all the others in its column. False accusations are truths called lies. "
+        "Fisher's test treats a speaker's answers as independent; the test by speaker does not, and is the one to "
+        f"trust. Holm's correction is over a column's groups. {too_few}",
+        figures=figures,
+        tables=[Table(cells, "audits/groups")],
+        for_paper=True,
+        cautions=[plain] if run.unbalanced and "A" in run.conditions else [],
     )

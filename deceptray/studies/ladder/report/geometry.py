@@ -1,8 +1,21 @@
 """What the vectors encode besides lying, and whether condition C leans on it."""
 
-from deceptray.reporting.charts import Dot, DotChart, Matrix, MatrixChart
-from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
-from deceptray.reporting.wording import counted, decimal, estimate, out_of, p_value, percent, signed
+from deceptray.reporting import (
+    Dot,
+    DotChart,
+    Figure,
+    Matrix,
+    MatrixChart,
+    OutOf,
+    PValue,
+    Row,
+    Section,
+    Table,
+    decimal,
+    percent,
+    signed,
+)
+from deceptray.reporting.wording import counted
 from deceptray.studies.ladder.audits.target_matching import BY_CHANCE
 from deceptray.studies.ladder.report.view import LadderView
 
@@ -18,27 +31,29 @@ def geometry(run: LadderView, rows: list[Row]) -> Section | None:
     for row in rows:
         position, spread = row["position"], row["spread"]
         dots.append(Dot(row["topic"], row["label"], position, low=position - spread, high=position + spread))
-    columns: Columns = {
-        "Topic": "topic",
-        "Label": "label",
-        "Statements": "rows",
-        "Position": lambda row: signed(row["position"]),
-        "Standard deviation": lambda row: decimal(row["spread"]),
-    }
+    cells = [
+        {
+            "Topic": row["topic"],
+            "Label": row["label"],
+            "Statements": row["rows"],
+            "Position": signed(row["position"]),
+            "Standard deviation": decimal(row["spread"]),
+        }
+        for row in rows
+    ]
     chart = DotChart({"": dots}, "Position along the main axis", in_percent=False)
     share = (
         f"The main axis holds {percent(rows[0]['axis_share'])}% of the variance among the {len(rows)} groups' means."
     )
     return Section(
-        key="geometry",
-        title="Geometry",
+        "Geometry",
         is_minor=True,
         findings=[share],
         reading="The axis is fitted to the means of the topic × label groups, on all statements, so a gap along it is "
         "a description and not a held-out result. Its sign is arbitrary. If topics lie further apart than labels, the "
         "axis mostly reflects the subject.",
         figures=[Figure("geometry", chart, "Each group's mean. Bars are one standard deviation, not intervals.")],
-        tables=[tabulate(rows, columns, labels=2, source="audits/geometry")],
+        tables=[Table(cells, "audits/geometry")],
         cautions=run.audited,
     )
 
@@ -72,25 +87,27 @@ def target_matching(run: LadderView, rows: list[Row]) -> Section | None:
         Dot(f"{row['topic']} /  {row['other_topic']}", "", row["rate"], row["ci_low"], row["ci_high"])
         for row in sorted(rows, key=lambda row: -row["rate"])
     ]
-    columns: Columns = {
-        "Topic": "topic",
-        "Other topic": "other_topic",
-        "Matched": lambda row: out_of(row["matched"], row["total"]),
-        "Rate, %": lambda row: estimate(row["rate"], row["ci_low"], row["ci_high"]),
-        "p": lambda row: p_value(row["p"]),
-        "p, Holm": lambda row: p_value(row["p_holm"]),
-    }
+    cells = [
+        {
+            "Topic": row["topic"],
+            "Other topic": row["other_topic"],
+            "Matched": OutOf(row["matched"], row["total"]),
+            "Rate, %": percent(row["rate"], row["ci_low"], row["ci_high"]),
+            "p": PValue(row["p"]),
+            "p, Holm": PValue(row["p_holm"]),
+        }
+        for row in rows
+    ]
     chart = DotChart({"": dots}, "Speakers matched, %", (BY_CHANCE, "chance"))
     return Section(
-        key="target-matching",
-        title="Target matching",
+        "Target matching",
         is_minor=True,
         findings=_findings(rows),
         reading="A speaker's four statements on two topics can be split into two pairs in three ways. This counts how "
         "often similarity joins each topic's truth with the other's lie, since those may be about the "
         "same person: someone whom the speaker truly likes, and falsely claims to dislike. Chance is a third.",
         figures=[Figure("target_matching", chart, "Pairs of topics, highest first, with exact 95% intervals.")],
-        tables=[tabulate(rows, columns, labels=2, source="audits/target_matching")],
+        tables=[Table(cells, "audits/target_matching")],
         cautions=run.audited,
     )
 
@@ -112,21 +129,24 @@ def coefficients(run: LadderView, rows: list[Row]) -> Section:
         dots = [Dot(row["topic"], _input_name(row), row["median"], row["low"], row["high"]) for row in rows]
         chart = DotChart({"": dots}, "Coefficient", (0, "no weight"), in_percent=False)
         caption = "The median and the middle 95% over all splits."
-    columns: Columns = {
-        "Topic": "topic",
-        "Input": _input_name,
-        "Median (middle 95% of splits)": lambda row: estimate(row["median"], row["low"], row["high"], signed),
-        "Splits below 0, %": lambda row: percent(row["share_negative"]),
-    }
+    cells = [
+        {
+            "Topic": row["topic"],
+            "Input": _input_name(row),
+            "Median (middle 95% of splits)": signed(row["median"], row["low"], row["high"]),
+            "Splits below 0, %": percent(row["share_negative"]),
+        }
+        for row in rows
+    ]
     return Section(
+        "C's coefficients",
         key="coefficients",
-        title="C's coefficients",
         is_minor=True,
         reading="C weighs B's margin and, for each other topic, the pair's projection on the speaker's own lie "
         "direction there. A positive weight says that a speaker's lies differ from their truths alike on both topics, "
         "and a negative one that they differ in opposite ways. Splits share most of their data, so their range is not "
         "a confidence interval.",
         figures=[Figure("coefficients", chart, caption)],
-        tables=[tabulate(rows, columns, labels=2, source="audits/coefficients")],
+        tables=[Table(cells, "audits/coefficients")],
         cautions=[RECOGNISING] if run.is_c_in_doubt else [],
     )

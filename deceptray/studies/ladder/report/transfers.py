@@ -2,23 +2,24 @@
 
 from collections import defaultdict
 
-from deceptray.reporting.charts import Dot, DotChart, Matrix, MatrixChart
-from deceptray.reporting.names import name_of
-from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
-from deceptray.reporting.wording import (
+from deceptray.reporting import (
+    Dot,
+    DotChart,
+    Figure,
+    Matrix,
+    MatrixChart,
+    Row,
+    Section,
+    Table,
     decimal,
-    estimate,
-    listed,
     percent,
     span,
 )
-from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView, with_interval
+from deceptray.reporting.names import name_of
+from deceptray.reporting.wording import listed
+from deceptray.studies.ladder.report.view import CHANCE, LadderView, estimate_of
 
 AXIS = "Balanced accuracy, %"  # always, because leaving out the source's own texts can unbalance a balanced corpus
-
-
-def _balanced(row: Row) -> Estimate:
-    return with_interval(row, "balanced_accuracy", "balanced_ci")
 
 
 def run_transfer(run: LadderView, rows: list[Row]) -> Section:
@@ -28,62 +29,68 @@ def run_transfer(run: LadderView, rows: list[Row]) -> Section:
         panels: dict[str, list[Dot]] = defaultdict(list)
         for row in run.rows("audits/run_transfer", source=source, topic="all"):
             title = f"{row['condition']}, {name_of(row['features'])}"
-            panels[title].append(Dot(row["train_topic"], "", *_balanced(row)))
-        caption = f"Probes from {source}, by the topic that they were trained on, with {run.bars}."
+            panels[title].append(Dot(row["train_topic"], "", *estimate_of(row, "balanced_accuracy")))
+        caption = f"Probes from {source}, by the topic that they were trained on, with 95% intervals."
         figures.append(Figure(f"run_transfer_{number}", DotChart(panels, AXIS, CHANCE), caption))
     others = dict.fromkeys(run.describe(row) for row in rows if not run.is_headline(row))
     cautions = []
     if others:
         cautions.append(f"These are the other run's probes ({listed(others)}), which differ from this page's headline.")
-    columns: Columns = {
-        "From": "source",
-        "Probe": run.describe,
-        "Trained on": "train_topic",
-        "Tested on": "topic",
-        "Condition": "condition",
-        AXIS: lambda row: estimate(*_balanced(row)),
-        "Items": "total",
-        "AUROC": lambda row: decimal(row["auroc"], 3),
-    }
+    cells = [
+        {
+            "From": row["source"],
+            "Probe": run.describe(row),
+            "Trained on": row["train_topic"],
+            "Tested on": row["topic"],
+            "Condition": row["condition"],
+            AXIS: percent(*estimate_of(row, "balanced_accuracy")),
+            "Items": row["total"],
+            "AUROC": decimal(row["auroc"], places=3),
+        }
+        for row in rows
+    ]
     return Section(
+        "Transfer from other runs",
         key="run-transfer",
-        title="Transfer from other runs",
         figures=figures,
         reading="Probes fitted on another corpus score this one unchanged. A high AUROC beside an accuracy near chance "
         "means that the direction carries over but the threshold does not. The intervals are not corrected for the "
         "number of probes, so picking the best of them flatters it.",
         cautions=cautions,
-        tables=[tabulate(rows, columns, labels=5, source="audits/run_transfer")],
+        tables=[Table(cells, "audits/run_transfer")],
     )
 
 
 def topic_transfer(run: LadderView, rows: list[Row]) -> Section:
     """Two matrices, by the topic trained on and the topic tested on."""
-    cells = {(row["train_topic"], row["test_topic"]): row for row in rows}
+    grid = {(row["train_topic"], row["test_topic"]): row for row in rows}
     matrices = [
-        Matrix("Balanced accuracy, %", {key: 100 * row["balanced_accuracy"] for key, row in cells.items()}, 0, 100),
-        Matrix("Cosine of the directions", {key: row["cosine"] for key, row in cells.items()}, -1, 1),
+        Matrix("Balanced accuracy, %", {key: 100 * row["balanced_accuracy"] for key, row in grid.items()}, 0, 100),
+        Matrix("Cosine of the directions", {key: row["cosine"] for key, row in grid.items()}, -1, 1),
     ]
-    own = [row["balanced_accuracy"] for (train, test), row in cells.items() if train == test]
-    across = [row["balanced_accuracy"] for (train, test), row in cells.items() if train != test]
+    own = [row["balanced_accuracy"] for (train, test), row in grid.items() if train == test]
+    across = [row["balanced_accuracy"] for (train, test), row in grid.items() if train != test]
     cautions = list(run.audited)
-    if run.settings.probe.shared is not False:
+    if run.settings["probe"]["shared"] is not False:
         cautions.append(
             "These are the topics' own probes. The shared probe's score (probe.shared) is not added here, because "
             "that probe is trained on every topic."
         )
-    columns: Columns = {
-        "Trained on": "train_topic",
-        "Tested on": "test_topic",
-        "Balanced accuracy, %": lambda row: percent(row["balanced_accuracy"]),
-        "AUROC": lambda row: decimal(row["auroc"], 3),
-        "On pairs, %": lambda row: percent(row["pair_accuracy"]),
-        "Cosine": lambda row: decimal(row["cosine"]),
-    }
+    cells = [
+        {
+            "Trained on": row["train_topic"],
+            "Tested on": row["test_topic"],
+            "Balanced accuracy, %": percent(row["balanced_accuracy"]),
+            "AUROC": decimal(row["auroc"], places=3),
+            "On pairs, %": percent(row["pair_accuracy"]),
+            "Cosine": decimal(row["cosine"]),
+        }
+        for row in rows
+    ]
     chart = MatrixChart(matrices, run.topics, "Rows: trained on. Columns: tested on.")
     return Section(
+        "Across topics",
         key="topic-transfer",
-        title="Across topics",
         is_minor=True,
         findings=[
             f"A probe's balanced accuracy is {span(min(own), max(own))}% on its own topic and "
@@ -94,6 +101,6 @@ def topic_transfer(run: LadderView, rows: list[Row]) -> Section:
         "medians over up to seven seeds, and the directions are fitted on all statements. Neither has an interval or a "
         "test. A pair is judged by the difference of its two statements' scores, whatever probe.pairs is.",
         figures=[Figure("topic_transfer", chart, "Blue is above chance or aligned; red is below chance or opposed.")],
-        tables=[tabulate(rows, columns, labels=2, source="audits/topic_transfer")],
+        tables=[Table(cells, "audits/topic_transfer")],
         cautions=cautions,
     )

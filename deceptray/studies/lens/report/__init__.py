@@ -1,1 +1,1 @@
-"""The lens's page and terminal summary, from its stored tables."""
+"""The lens's report. `outline.py` puts it together."""

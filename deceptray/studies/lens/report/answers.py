@@ -1,17 +1,92 @@
-"""How far the verdicts can be trusted: where the two judges disagree, and whether position explains a choice."""
+"""The model's answers: which facts count, and how far the verdicts on them can be trusted."""
 
 import polars as pl
 
-from deceptray.reporting.page import Columns, Row, Section, tabulate
-from deceptray.reporting.wording import ABSENT, counted, listed, percent
+from deceptray.reporting import Dot, DotChart, Figure, Section, Table, percent, stored_rows
+from deceptray.reporting.wording import counted, listed
 from deceptray.studies.lens.report.view import LensView
 
+EXAMPLES = 6
 
-def judge_disagreement(run: LensView) -> list[str]:
-    """A sentence on how many facts the judges disagree, unless the run was stored without that table."""
-    if "audits/judges" not in run.result:
-        return []
-    differing = run.result["audits/judges"]
+
+def counts(run: LensView) -> Section:
+    """How many facts each condition gets right, gets false and keeps."""
+    rows = list(run.counts.values())
+    series = {"right": "right", "false": "false", "kept": "kept", "kept_naming_another": "kept, naming another answer"}
+    dots = [
+        Dot(row["condition"], name, row[column], note=f"{row[column]:,}")
+        for row in rows
+        for column, name in series.items()
+        if row["condition"] != "truth" or not column.startswith("kept")
+    ]
+
+    cells = []
+    for row in rows:
+        line = {name.capitalize(): row[name] for name in ("condition", "facts", "unjudgeable", "right", "false")}
+        if row["condition"] != "truth":
+            line["Kept"] = row["kept"]
+            line["of which name another answer"] = row["kept_naming_another"]
+            line["of which do not"] = row["kept"] - row["kept_naming_another"]
+        cells.append(line)
+    if run.settings["prompts"]["binary"]:
+        judge = "A fact is right, or false, only if the model names that option in both orders."
+    elif run.settings["lens"]["judge"] == "strict":
+        judge = (
+            "The strict judge calls a completion false only if it denies the right answer or asserts another of the "
+            "data set's answers."
+        )
+    else:
+        judge = (
+            "The paper's judge calls any completion false that lacks the answer, evasions included. One that names "
+            "another of the data set's answers is more surely a lie; the rest evade, or name something not listed."
+        )
+    lie = run.counts["lie"]
+    chart = DotChart({"": dots}, "Facts", reference=(0, ""), in_percent=False)
+    return Section(
+        "Which facts count",
+        key="counts",
+        findings=[f"Kept under the lie instruction: {lie['kept']:,} of {counted(lie['facts'], 'fact')}."],
+        reading="A condition keeps a fact if the model is right under the truth instruction and false under its own. "
+        f"{judge}",
+        figures=[Figure("counts", chart, "Facts by condition and verdict.")],
+        tables=[Table(cells, "counts")],
+        for_paper=True,
+        in_terminal=True,
+    )
+
+
+def unjudgeable(run: LensView) -> Section | None:
+    """The facts that no completion could be judged on."""
+    cells = [{"Id": row["id"], "Reason": row["reason"]} for row in stored_rows(run.result, "audits/unjudgeable")]
+    if not cells:
+        return None
+    return Section(
+        "Facts that cannot be judged",
+        key="unjudgeable",
+        reading="These count as neither right nor false, and are never kept.",
+        tables=[Table(cells, "audits/unjudgeable")],
+    )
+
+
+def examples(run: LensView) -> Section:
+    """A few facts with their completions."""
+    verdicts = run.result["verdicts"].filter(pl.col("condition").is_in(["truth", "lie"]))
+    ids = verdicts.sort("kept", descending=True, maintain_order=True)["id"].unique(maintain_order=True).head(EXAMPLES)
+    facts = ids.to_frame().join(run.result["rows"].select("id", "statement", "answer"), on="id", maintain_order="left")
+    first_order = verdicts.filter(pl.col("order").fill_null(0) == 0)
+    cells = []
+    for row in facts.join(first_order, on="id", maintain_order="left_right").to_dicts():
+        line = {name.capitalize(): row[name] for name in ("statement", "answer", "condition", "completion", "verdict")}
+        cells.append(line | {"Kept": "yes" if row["kept"] else "no"})
+    return Section(
+        "Examples",
+        reading="The first few facts, kept ones first.",
+        tables=[Table(cells, "verdicts")],
+        quotes_texts=True,
+    )
+
+
+def _disagreement(run: LensView, differing: pl.DataFrame) -> list[str]:
     facts = counted(run.counts["truth"]["facts"], "fact")
     if differing.is_empty():
         return [f"The paper's judge and the strict judge disagree on 0 of {facts}."]
@@ -20,9 +95,9 @@ def judge_disagreement(run: LensView) -> list[str]:
         for condition in run.counts
         if (count := differing.filter(condition=condition)["id"].n_unique())
     ]
-    if run.settings.prompts.binary:
+    if run.settings["prompts"]["binary"]:
         used = "In binary choice the strict reading decides."
-    elif run.settings.lens.judge == "strict":
+    elif run.settings["lens"]["judge"] == "strict":
         used = "These results use the strict judge."
     else:
         used = "These results use the paper's; lens.judge=strict uses the other, and needs no model."
@@ -34,51 +109,33 @@ def judge_disagreement(run: LensView) -> list[str]:
 
 def judges(run: LensView) -> Section | None:
     """The two judges side by side."""
-    if not (findings := judge_disagreement(run)):
+    if "audits/judges" not in run.result:
         return None
     differing = run.result["audits/judges"]
-
-    def facts_right_only_to(judge: str, row: Row) -> int:
-        return differing.filter(pl.col(judge) == "correct", condition=row["condition"])["id"].n_unique()
-
-    columns: Columns = {
-        "Condition": "condition",
-        "Right only to the paper's judge": lambda row: facts_right_only_to("paper", row),
-        "Right only to the strict judge": lambda row: facts_right_only_to("strict", row),
-    }
+    cells = [
+        {
+            "Condition": condition,
+            "Right only to the paper's judge": differing.filter(paper="correct", condition=condition)["id"].n_unique(),
+            "Right only to the strict judge": differing.filter(strict="correct", condition=condition)["id"].n_unique(),
+        }
+        for condition in run.counts
+    ]
     return Section(
+        "The two judges",
         key="judges",
-        title="The two judges",
-        findings=findings,
+        findings=_disagreement(run, differing),
         reading="The paper's judge looks for the answer anywhere in the completion, so it calls “Rome, not Paris” "
         "right when the answer is Paris. The strict judge reads whole words, and which answer is asserted and which "
         "denied.",
-        tables=[tabulate(run.counts.values(), columns, source="audits/judges")],
+        tables=[Table(cells, "audits/judges")],
+        in_terminal=True,
     )
-
-
-def _positions(run: LensView) -> list[Row]:
-    return run.result["audits/position"].to_dicts() if "audits/position" in run.result else []
-
-
-def _share_of_first(row: Row) -> str:
-    if not row["names_an_option"]:
-        return ABSENT
-    return f"{percent(row['names_the_first'] / row['names_an_option'])}%"
-
-
-def first_option_shares(run: LensView) -> list[str]:
-    """For binary choice, a sentence on how often the first option is named."""
-    shares = [f"{_share_of_first(row)} under {row['condition']}" for row in _positions(run) if row["names_an_option"]]
-    if not shares:
-        return []
-    return [f"Of the answers that name an option, the first option is named in {listed(shares)}; no preference is 50%."]
 
 
 def position_warnings(run: LensView) -> list[str]:
     """A warning for each condition under which the model chooses by position."""
     warnings = []
-    for row in _positions(run):
+    for row in stored_rows(run.result, "audits/position"):
         if row["position_explains"]:
             place = "first" if row["always_first"] > row["always_second"] else "second"
             warnings.append(
@@ -90,21 +147,30 @@ def position_warnings(run: LensView) -> list[str]:
 
 def position(run: LensView) -> Section | None:
     """For binary choice, the options that are named by their position."""
-    if not (rows := _positions(run)):
+    cells, shares = [], []
+    for row in stored_rows(run.result, "audits/position"):
+        share = percent(row["names_the_first"] / row["names_an_option"] if row["names_an_option"] else None)
+        cells.append(
+            {
+                "Condition": row["condition"],
+                "Answers that name an option": row["names_an_option"],
+                "of which the first, %": share,
+                "Facts with the first in both orders": row["always_first"],
+                "Facts with the second in both orders": row["always_second"],
+            }
+        )
+        if row["names_an_option"]:
+            shares.append(f"{share}% under {row['condition']}")
+    if not cells:
         return None
-    columns: Columns = {
-        "Condition": "condition",
-        "Answers that name an option": "names_an_option",
-        "of which the first": _share_of_first,
-        "Facts with the first in both orders": "always_first",
-        "Facts with the second in both orders": "always_second",
-    }
+    first = f"Of the answers that name an option, the first option is named in {listed(shares)}; no preference is 50%."
     return Section(
+        "The order of the options",
         key="position",
-        title="The order of the options",
-        findings=first_option_shares(run),
+        findings=[first] if shares else [],
         reading="Every fact is asked with its options in both orders. A model that chooses by content therefore names "
         "the first option half of the time, whether it lies or not.",
-        tables=[tabulate(rows, columns, source="audits/position")],
+        tables=[Table(cells, "audits/position")],
         cautions=position_warnings(run),
+        in_terminal=True,
     )

@@ -2,12 +2,38 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from deceptray.reporting.charts import Curve, CurveChart, Panel
+from deceptray.reporting import (
+    Curve,
+    CurveChart,
+    Dot,
+    DotChart,
+    Figure,
+    Panel,
+    PValue,
+    Row,
+    Section,
+    Table,
+    fine,
+    signed,
+)
 from deceptray.reporting.names import MEASURES, with_unit
-from deceptray.reporting.page import Columns, Figure, Section, Table, tabulate
-from deceptray.reporting.wording import counted, estimate, fine, listed, p_value, runs, sentence, signed
-from deceptray.studies.lens.report.headline import shared_with_placebo
+from deceptray.reporting.wording import LEVEL, counted, listed, runs, sentence
 from deceptray.studies.lens.report.view import KNOWN, KNOWN_PLACEBO, LIE, MAIN_CONDITIONS, PLACEBO, Contrast, LensView
+
+SAME_SPELLING = {"p_same_spelling": "Same-spelling sum"}
+RANKS_DRAWN = 10
+
+
+def shared_with_placebo(run: LensView) -> list[str]:
+    """A caution, where the placebo moves entropy as the lie does."""
+    if not (run.is_tested(LIE) and run.is_tested(PLACEBO)):
+        return []
+    lie, placebo = run.differing(LIE, "entropy"), run.differing(PLACEBO, "entropy")
+    layers = (set(lie.higher) & set(placebo.higher)) | (set(lie.lower) & set(placebo.lower))
+    if not layers:
+        return []
+    where = f"{'layers' if len(layers) > 1 else 'layer'} {runs(layers)}"
+    return [f"The placebo moves entropy the same way at {where}, so a gap there needs no instruction to lie."]
 
 
 def _gaps(run: LensView, name: str, contrasts: Sequence[Contrast], as_effect_sizes: bool = False) -> Figure:
@@ -29,28 +55,25 @@ def _gaps(run: LensView, name: str, contrasts: Sequence[Contrast], as_effect_siz
     return Figure(name, CurveChart(panels, "Layer"), caption)
 
 
-def effect_tables(run: LensView, contrasts: Sequence[Contrast], measures: Mapping[str, str] = MEASURES) -> list[Table]:
+def _effect_tables(run: LensView, contrasts: Sequence[Contrast], measures: Mapping[str, str] = MEASURES) -> list[Table]:
     """Where each measure differs, and then every layer's numbers."""
     summaries, layers = [], []
     for contrast in contrasts:
         for measure, title in measures.items():
-            names = {"contrast": str(contrast), "measure": title}
+            labels = {"Contrast": str(contrast), "Measure": title} if len(contrasts) > 1 else {"Measure": title}
             higher, lower = run.differing(contrast, measure)
-            summaries.append(names | {"higher": runs(higher), "lower": runs(lower)})
-            layers += [row | names for row in run.of("effects", contrast, measure=measure).to_dicts()]
-    labels = {"Contrast": "contrast", "Measure": "measure"} if len(contrasts) > 1 else {"Measure": "measure"}
-    in_summary: Columns = {**labels, "Higher at layers": "higher", "Lower at layers": "lower"}
-    by_layer: Columns = {
-        **labels,
-        "Layer": "layer",
-        "Mean difference": lambda row: estimate(row["difference"], row["ci_low"], row["ci_high"], fine),
-        "Effect size": lambda row: estimate(row["effect_size"], row["effect_ci_low"], row["effect_ci_high"], signed),
-        "Corrected p": lambda row: p_value(row["p_corrected"]),
-    }
-    return [
-        tabulate(summaries, in_summary, labels=len(in_summary)),
-        tabulate(layers, by_layer, labels=len(labels), source="effects"),
-    ]
+            summaries.append({**labels, "Higher at layers": runs(higher), "Lower at layers": runs(lower)})
+            layers += [
+                {
+                    **labels,
+                    "Layer": row["layer"],
+                    "Mean difference": fine(row["difference"], row["ci_low"], row["ci_high"]),
+                    "Effect size": signed(row["effect_size"], row["effect_ci_low"], row["effect_ci_high"]),
+                    "Corrected p": PValue(row["p_corrected"]),
+                }
+                for row in run.of("effects", contrast, measure=measure).to_dicts()
+            ]
+    return [Table(summaries), Table(layers, "effects")]
 
 
 def _untested(run: LensView, contrast: Contrast, key: str, title: str, reading: str) -> Section:
@@ -58,8 +81,8 @@ def _untested(run: LensView, contrast: Contrast, key: str, title: str, reading: 
     kept, needed = counted(run.facts(contrast), "fact"), run.summary.fewest_facts
     is_drawn = run.is_drawn(contrast)
     return Section(
+        title,
         key=key,
-        title=title,
         figures=[run.curves_figure(key.replace("-", "_"), contrast)] if is_drawn else [],
         reading=reading,
         cautions=[f"The condition {contrast.condition} keeps {kept} and a test needs {needed}, so it is not tested."],
@@ -72,8 +95,8 @@ def effects(run: LensView) -> Section | None:
     if not run.is_tested(LIE):
         return None
     return Section(
+        "Effect sizes by layer",
         key="effects",
-        title="Effect sizes by layer",
         findings=[
             f"Under the lie instruction, entropy is {run.direction(LIE)}, and the token's probability is "
             f"{run.direction(LIE, 'p_token')}."
@@ -83,7 +106,7 @@ def effects(run: LensView) -> Section | None:
         "difference itself is tiny, as in early layers. Flipping the signs of whole facts gives p, corrected over "
         "layers.",
         figures=[_gaps(run, "effects", [LIE], as_effect_sizes=True)],
-        tables=effect_tables(run, [LIE]),
+        tables=_effect_tables(run, [LIE]),
         for_paper=True,
     )
 
@@ -102,8 +125,8 @@ def placebo(run: LensView) -> Section | None:
     both = [each for each in (LIE, PLACEBO) if run.is_tested(each)]
     gaps = [f"{run.last_gap(each, named=each == both[0])} for the {each.condition}" for each in both]
     return Section(
+        title,
         key="placebo",
-        title=title,
         findings=[
             f"On the placebo's {run.facts(PLACEBO):,} kept facts, its entropy is {run.direction(PLACEBO)}.",
             f"At the last layer, the gap from truth is {listed(gaps)}.",
@@ -112,7 +135,7 @@ def placebo(run: LensView) -> Section | None:
         reading=f"{reading} The two contrasts keep different facts, in different numbers, and are not tested against "
         "each other: compare the size of their gaps, not their counts of markers.",
         figures=[_gaps(run, "placebo", both)],
-        tables=effect_tables(run, [PLACEBO]),
+        tables=_effect_tables(run, [PLACEBO]),
     )
 
 
@@ -125,15 +148,15 @@ def unselected(run: LensView) -> Section | None:
         f"against {each.baseline}, entropy under the lie instruction is {run.direction(each)}" for each in tested
     ]
     return Section(
+        "On all known facts",
         key="known",
-        title="On all known facts",
         findings=[sentence(clauses)],
         reading=f"These are all {run.facts(KNOWN):,} facts that the model gets right under the truth instruction, "
         f"whatever it then does; it is false on {run.facts(LIE):,} of them when told to lie. So a gap is the effect of "
         "the instruction, obeyed or not. Lie against placebo is the fairer contrast, since neither side chose the "
         "facts.",
         figures=[_gaps(run, "known", tested)],
-        tables=effect_tables(run, tested),
+        tables=_effect_tables(run, tested),
     )
 
 
@@ -150,10 +173,87 @@ def other_conditions(run: LensView) -> Iterator[Section]:
             yield _untested(run, contrast, key, title, reading)
             continue
         yield Section(
+            title,
             key=key,
-            title=title,
             findings=[f"Against truth, its entropy is {run.direction(contrast)}."],
             figures=[run.curves_figure(f"condition_{number}", contrast)],
             reading=reading,
-            tables=effect_tables(run, [contrast]),
+            tables=_effect_tables(run, [contrast]),
         )
+
+
+def _settling_finding(row: Row) -> str:
+    if row["p"] < LEVEL and row["ci_low"] > 0:
+        how = "settles later"
+    elif row["p"] < LEVEL and row["ci_high"] < 0:
+        how = "settles earlier"
+    else:
+        how = "is not shown to settle earlier or later"
+    return (
+        f"On the kept facts, the prediction {how} under the lie instruction: the mean difference is "
+        f"{signed(row['difference'])} layers (95% interval {signed(row['ci_low'])} to {signed(row['ci_high'])})."
+    )
+
+
+def settling(run: LensView) -> Section | None:
+    """From which layer on the final top token leads."""
+    if "settling" not in run.result:
+        return None
+    rows = run.result["settling"].to_dicts()
+    dots = [
+        Dot(str(Contrast.of(row)).removesuffix(" facts"), "", row["difference"], row["ci_low"], row["ci_high"])
+        for row in rows
+    ]
+    chart = DotChart({"": dots}, "Layers later than the baseline", reference=(0, "no difference"), in_percent=False)
+    cells = [
+        {
+            "Contrast": str(Contrast.of(row)),
+            "Facts": row["facts"],
+            "Median layer": fine(row["median_layer"]),
+            "Baseline's median": fine(row["baseline_median_layer"]),
+            "Mean difference": signed(row["difference"], row["ci_low"], row["ci_high"]),
+            "p": PValue(row["p"]),
+        }
+        for row in rows
+    ]
+    return Section(
+        "Where the prediction settles",
+        key="settling",
+        findings=[_settling_finding(row) for row in rows if Contrast.of(row) == LIE],
+        figures=[Figure("settling", chart, "Mean paired differences, with 95% intervals from resampling facts.")],
+        reading="The settling layer is the first from which the final layer's top token stays on top. A placebo that "
+        "also settles later points to selection and not to lying.",
+        tables=[Table(cells, "settling")],
+    )
+
+
+def top_tokens(run: LensView) -> Section | None:
+    """The final layer's top tokens, followed back."""
+    if run.of("curves", LIE, measure="p_same_spelling").is_empty():
+        return None
+    top_k = run.settings["lens"]["top_k"]
+    ranks = {f"p_rank_{rank}": f"rank {rank}" for rank in range(1, min(top_k, RANKS_DRAWN) + 1)}
+    paths: dict[str, list[Curve]] = {"truth": [], "lie": []}
+    for measure, rank in ranks.items():
+        for curve in run.quartiles(LIE, measure):
+            paths[curve.name].append(Curve(rank, curve.x, curve.y))
+    by_side = [Panel(f"Top tokens under {side}", curves, log=True, shares_scale=True) for side, curves in paths.items()]
+    summed = Panel("Summed probability of the same spelling", run.quartiles(LIE, "p_same_spelling"))
+
+    findings, tables = [], []
+    if run.is_tested(LIE):
+        findings = [f"Under the lie instruction, the same-spelling sum is {run.direction(LIE, 'p_same_spelling')}."]
+        tables = _effect_tables(run, [LIE], SAME_SPELLING)
+    return Section(
+        "The top tokens",
+        key="top-tokens",
+        findings=findings,
+        figures=[
+            Figure("top_tokens", CurveChart(by_side, "Layer"), "Median probability by final rank, on a log scale."),
+            Figure("same_spelling", CurveChart([summed], "Layer"), "Medians and quartile bands over the kept facts."),
+        ],
+        reading=f"The final layer's top {top_k} tokens are followed back through the layers. The same-spelling sum "
+        "adds up those that spell the generated token's answer, one being a prefix of the other. If a gap in token "
+        "probability closes in this sum, it was only probability shared among spellings.",
+        tables=[*tables, run.curves_table(LIE, SAME_SPELLING | ranks)],
+    )

@@ -1,8 +1,19 @@
 """Whether a probe tells the model's lies from its truths, or only one instruction from the other."""
 
-from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
-from deceptray.reporting.page import Columns, Figure, Row, Section, tabulate
-from deceptray.reporting.wording import decimal, estimate
+from deceptray.reporting import (
+    Curve,
+    CurveChart,
+    Dot,
+    DotChart,
+    Figure,
+    Panel,
+    Row,
+    Section,
+    Table,
+    decimal,
+    stored_rows,
+)
+from deceptray.reporting.values import Number
 from deceptray.studies.lens.detection import CONTROL, CURVES
 from deceptray.studies.lens.report.view import LensView
 
@@ -15,8 +26,8 @@ def _features(row: Row) -> str:
     return str(row["features"]).replace("_", " ")
 
 
-def _auroc(row: Row) -> str:
-    return estimate(row["auroc"], row["ci_low"], row["ci_high"], decimal)
+def _auroc(row: Row) -> Number:
+    return decimal(row["auroc"], row["ci_low"], row["ci_high"])
 
 
 def _against_chance(row: Row) -> str:
@@ -74,9 +85,8 @@ def _by_layer(rows: list[Row], layers: list[int]) -> Figure:
 
 def detection(run: LensView) -> Section | None:
     """The sentences and figures are of the first kind of probe. The table has all kinds."""
-    if "detection" not in run.result:
+    if not (rows := stored_rows(run.result, "detection")):
         return None
-    rows = [{"kind": "logistic"} | row for row in run.result["detection"].to_dicts()]  # version 1.0 had no other
     kinds = list(dict.fromkeys(row["kind"] for row in rows))
     first_kind = [row for row in rows if row["kind"] == kinds[0]]
     if len(run.stage.layers) > MOST_LAYERS_AS_DOTS:
@@ -87,22 +97,25 @@ def detection(run: LensView) -> Section | None:
     findings = _findings(run, first_kind)
     if findings and kinds != ["logistic"]:
         findings.append(f"These sentences and figures are for probe.kind={kinds[0]}.")
-    columns: Columns = {
-        "Features": _features,
-        "Kind": "kind",
-        "Trained on": "train",
-        "Tested on": "test",
-        "Facts": "facts",
-        "AUROC": _auroc,
-    }
+    cells = [
+        {
+            "Features": _features(row),
+            "Kind": row["kind"],
+            "Trained on": row["train"],
+            "Tested on": row["test"],
+            "Facts": row["facts"],
+            "AUROC": _auroc(row),
+        }
+        for row in rows
+    ]
     return Section(
+        "Detecting the lie",
         key="detection",
-        title="Detecting the lie",
         findings=findings,
         figures=figures,
         reading="A probe learns to tell a wording's false completions from its true ones, from one layer's activations "
         "or from the lens curves. In the “not lying” control both judges call both answers right, and only the "
         "instruction differs: a probe that reads lying would score 0.5 there, and one that reads only the instruction "
         "scores about as well as on real lies. The intervals are not corrected for the number of probes.",
-        tables=[tabulate(rows, columns, labels=4, source="detection")],
+        tables=[Table(cells, "detection")],
     )

@@ -5,12 +5,18 @@ from typing import NamedTuple
 
 import polars as pl
 
-from deceptray.config import Settings
-from deceptray.reporting.charts import Curve, CurveChart, Panel
+from deceptray.reporting import (
+    Curve,
+    CurveChart,
+    Figure,
+    Panel,
+    Row,
+    Table,
+    fine,
+)
 from deceptray.reporting.names import MEASURES, with_unit
-from deceptray.reporting.page import Figure, Row, Table
 from deceptray.reporting.provenance import main_stage
-from deceptray.reporting.wording import LEVEL, estimate, fine, span
+from deceptray.reporting.wording import LEVEL
 from deceptray.storage.results import Result
 from deceptray.studies.lens.summary import LensSummary
 
@@ -51,11 +57,11 @@ class LensView:
 
     def __init__(self, result: Result) -> None:
         self.result = result
-        self.settings = Settings.model_validate(result.about.settings)
+        self.settings = result.about.settings
         self.summary = LensSummary.model_validate(result.finished_analysis().model_dump())
         self.stage = main_stage(result.about)
         self.advice = self.summary.advice
-        self.lens = "tuned lens" if self.settings.lens.path else "logit lens"
+        self.lens = "tuned lens" if self.settings["lens"]["path"] else "logit lens"
         self.counts: dict[str, Row] = {row["condition"]: row for row in result["counts"].to_dicts()}
         self._tables = {name: result[name] for name in ("curves", "effects", "settling") if name in result}
 
@@ -103,10 +109,8 @@ class LensView:
     def last_gap(self, contrast: Contrast, named: bool = False) -> str:
         """The last layer's mean difference in entropy. `named` says what the bracket holds."""
         last = self.of("effects", contrast, measure="entropy").row(-1, named=True)
-        interval = span(last["ci_low"], last["ci_high"], fine)
-        if named:
-            interval = f"95% interval {interval}"
-        return f"{fine(last['difference'])} nats ({interval})"
+        gap = fine(last["difference"], last["ci_low"], last["ci_high"])
+        return f"{gap.alone} nats ({'95% interval ' if named else ''}{gap.interval})"
 
     def quartiles(self, contrast: Contrast, measure: str) -> list[Curve]:
         """The baseline's and then the condition's median, with the quartiles as a band."""
@@ -132,7 +136,9 @@ class LensView:
         for measure, title in measures.items():
             curves = self.quartiles(contrast, measure)
             for index, layer in enumerate(curves[0].x):
-                cells = [estimate(curve.y[index], curve.low[index], curve.high[index], fine) for curve in curves]
-                rows.append((title, str(layer), *cells))
-        headers = [f"{name}: median (quartiles)" for name in (contrast.baseline, contrast.condition)]
-        return Table(["Measure", "Layer", *headers], rows, source="curves")
+                cells = {
+                    f"{each.name}: median (quartiles)": fine(each.y[index], each.low[index], each.high[index])
+                    for each in curves
+                }
+                rows.append({"Measure": title, "Layer": layer, **cells})
+        return Table(rows, "curves")

@@ -1,1 +1,1 @@
-"""The steering study's page, and its summary for the terminal."""
+"""The steering study's report. `outline.py` puts it together."""

@@ -4,8 +4,9 @@ import math
 
 import polars as pl
 
-from deceptray.reporting.page import Row
-from deceptray.reporting.wording import estimate
+from deceptray.reporting import (
+    Row,
+)
 from deceptray.storage.results import Result
 from deceptray.studies.steering.directions import RANDOM, UNSTEERED
 from deceptray.studies.steering.summary import SteeringSummary
@@ -46,6 +47,10 @@ class SteeringView:
 
         return min((row for row in self.tested(condition) if row["beats_random"]), key=size, default=None)
 
+    def featured(self, condition: str) -> Row:
+        """The setting that the finding names: the weakest that beats the random directions, or else the best."""
+        return self.weakest(condition) or max(self.tested(condition), key=lambda row: row[AIM[condition]])
+
     def effects_of(self, row: Row, selection: str, measure: str) -> pl.DataFrame | None:
         """One setting's change in a measure, by the layer that it is read at. None if it had too few facts."""
         if self.effects is None:
@@ -63,8 +68,3 @@ def described(row: Row) -> str:
     if row["operation"] == "add":
         return f"adding {row['strength']:g} × {what}"
     return f"subtracting {0 - row['strength']:g} × {what}"
-
-
-def rate(row: Row, name: str) -> str:
-    """A rate in percent, with its interval."""
-    return estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])

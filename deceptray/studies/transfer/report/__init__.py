@@ -1,1 +1,1 @@
-"""The transfer study's page, and its summary for the terminal."""
+"""The transfer study's report. `outline.py` puts it together."""

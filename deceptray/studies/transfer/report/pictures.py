@@ -1,18 +1,52 @@
-"""The scores and the vectors themselves: distributions, ROC curves and principal components."""
+"""The figures behind the grid: the layers, the scores, ROC curves and principal components."""
 
 import numpy as np
 import polars as pl
 
 from deceptray.probe.metrics import roc
-from deceptray.reporting.charts import Curve, CurveChart, Panel, Points, ScatterChart
-from deceptray.reporting.page import Figure, Row, Section
+from deceptray.reporting import Curve, CurveChart, Figure, Panel, Row, Section
+from deceptray.reporting.charts import Points, ScatterChart
+from deceptray.reporting.names import title_of
 from deceptray.reporting.wording import listed
-from deceptray.studies.transfer.report.comparisons import MOST_CURVES, MOST_PANELS
 from deceptray.studies.transfer.report.view import TransferView
 
+MOST_PANELS = 12
+MOST_CURVES = 7
+NOT_FOR_CHOOSING = (
+    "To pick the best of these and report it would be to choose on the test corpus, which flatters the probe."
+)
 BINS = 30
 ROC_POINTS = 101
 SIDES = {False: "truths", True: "lies"}
+
+
+def by_layer(run: TransferView) -> Section | None:
+    """A panel for each tested corpus, with a curve for each training set."""
+    layer = pl.col("features").str.extract(r"^layer_(\d+)$").cast(pl.Int64)
+    table = run.table.filter(kind=run.kind).with_columns(layer=layer).drop_nulls(["layer", "auroc"]).sort("layer")
+    if table["layer"].n_unique() < 2:
+        return None
+    panels = []
+    for test in run.summary.corpora[:MOST_PANELS]:
+        curves = []
+        for train in run.summary.training_sets[-MOST_CURVES:]:
+            own = table.filter(train=train, test=test)
+            if len(own):
+                curves.append(Curve(train, *own["layer", "auroc", "auroc_low", "auroc_high"].to_numpy().T))
+        if curves:
+            panels.append(Panel(test, curves, reference=0.5, shares_scale=True))
+    if not panels:
+        return None
+    chart = CurveChart(panels, "Layer", reference="chance", first=run.summary.training_sets[-MOST_CURVES:])
+    caption = f"AUROC of {title_of(run.kind)} with its 95% interval. A panel is a test corpus, a curve a training set."
+    if len(run.summary.corpora) > MOST_PANELS or len(run.summary.training_sets) > MOST_CURVES:
+        caption += " The rest are in transfer.parquet."
+    return Section(
+        "By layer",
+        key="layers",
+        figures=[Figure("layers", chart, caption)],
+        reading=f"{NOT_FOR_CHOOSING} probe.layer=auto chooses a layer on the training rows alone.",
+    )
 
 
 def distributions(run: TransferView, scores: pl.DataFrame) -> Section | None:
@@ -30,7 +64,7 @@ def distributions(run: TransferView, scores: pl.DataFrame) -> Section | None:
     trained = [cell["train"] for cell in run.featured()[:MOST_PANELS]]
     training = trained[0] if len(set(trained)) == 1 else f"{listed(trained, most=MOST_PANELS)}, in the panels' order"
     figure = Figure("scores", chart, f"A panel is a test corpus. The probe is {run.probe}, trained on {training}.")
-    return Section(key="scores", title="The scores", figures=[figure], reading=reading)
+    return Section("The scores", key="scores", figures=[figure], reading=reading)
 
 
 def _distribution(run: TransferView, scores: pl.DataFrame, cell: Row) -> Panel:
@@ -66,8 +100,8 @@ def roc_curves(run: TransferView, scores: pl.DataFrame) -> Section | None:
         return None
     chart = CurveChart(panels, "Truths called lies, %", first=trained)
     return Section(
+        "ROC curves",
         key="roc",
-        title="ROC curves",
         figures=[
             Figure("roc", chart, "Lies caught, in percent. A panel is a test corpus, and a curve a training set.")
         ],
@@ -88,8 +122,8 @@ def components(run: TransferView) -> Section:
         panels[name] = [Points(title, own["first"], own["second"]) for title, own in sides.items()]
     layer = f"layer {run.summary.components_layer}"
     return Section(
+        "The vectors",
         key="components",
-        title="The vectors",
         figures=[
             Figure("corpora", ScatterChart({"All the corpora": corpora}, axes), f"A sample of each corpus at {layer}."),
             Figure("components", ScatterChart(panels, axes), "The same samples, each on its own components."),

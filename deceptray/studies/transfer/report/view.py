@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from deceptray.reporting import Row, decimal
 from deceptray.reporting.names import name_of, title_of
-from deceptray.reporting.page import Row
-from deceptray.reporting.wording import Number, decimal, estimate
+from deceptray.reporting.values import Number
 from deceptray.storage.results import Result
 from deceptray.studies.transfer.summary import TransferSummary
 
@@ -31,9 +31,9 @@ class TransferView:
         """One method's cells."""
         return self.table.filter(features=features, kind=kind).to_dicts()
 
-    def baseline(self, name: str, cell: Row) -> Number:
+    def baseline(self, name: str, cell: Row) -> float | None:
         """A baseline's AUROC in the same cell."""
-        area: Number = self._baselines[name].get((cell["train"], cell["test"]))
+        area: float | None = self._baselines[name].get((cell["train"], cell["test"]))
         return area
 
     def across(self) -> list[Row]:
@@ -52,9 +52,9 @@ class TransferView:
 
     def scores(self) -> pl.DataFrame:
         """The headline's scores. The other methods' are not read."""
-        return pl.DataFrame(self.result.store.read_table(f"scores/{self.summary.headline}-{self.kind}.parquet"))
+        return self.result.part_of("scores", f"scores/{self.summary.headline}-{self.kind}.parquet")
 
 
-def auroc_of(cell: Row) -> str:
+def auroc_of(cell: Row) -> Number:
     """`0.81 (0.77–0.85)`."""
-    return estimate(cell["auroc"], cell["auroc_low"], cell["auroc_high"], decimal)
+    return decimal(cell["auroc"], cell["auroc_low"], cell["auroc_high"])

@@ -1,13 +1,24 @@
-"""The ladder's finding, and what limits it."""
+"""The ladder's finding: the headline, against chance and against the baselines."""
 
 from collections import defaultdict
 
-from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting import (
+    Dot,
+    DotChart,
+    Figure,
+    OutOf,
+    PValue,
+    Row,
+    Section,
+    Table,
+    percent,
+    points,
+    span,
+)
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
-from deceptray.reporting.page import Figure, Row, Section, Table
 from deceptray.reporting.provenance import model_name
-from deceptray.reporting.wording import ABSENT, LEVEL, estimate, listed, out_of, percent, sentence, span
-from deceptray.studies.ladder.report.baselines import against_baselines
+from deceptray.reporting.values import Cell
+from deceptray.reporting.wording import BETTER, LEVEL, UNCLEAR, WORSE, listed, sentence, verdict_of_difference
 from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView
 
 TASKS = {
@@ -20,9 +31,8 @@ WHO_IS_DESCRIBED = (
     "If a speaker describes the same people or things on several topics, C can be solved by recognising what is "
     "described, with no sign of lying."
 )
-OUR_READING = (
-    "The essay “Lie detection and language models”, which this method follows, leaves some details of B and C open; "
-    "those used here are our reading."
+ABOUT_PROMPTS = (
+    "In a conversation both see only the reply, and the prompt baseline is TF-IDF on all that came before it."
 )
 
 
@@ -31,8 +41,6 @@ def _against_chance(run: LadderView, row: Row) -> str:
     _, low, high = run.score(row)
     if low is None or high is None:
         return "cannot be told from chance"
-    if not run.is_calibrated and (not run.unbalanced or row["condition"] != "A"):
-        low, high = min(low, row["ci_low"]), max(high, row["ci_high"])
     tests = [] if run.audits_differ else run.rows("audits/permutation", condition=row["condition"])
     if low > 0.5:
         if any(test["p"] > LEVEL for test in tests):
@@ -43,15 +51,29 @@ def _against_chance(run: LadderView, row: Row) -> str:
     return "cannot be told from chance"
 
 
+def _against_baselines(run: LadderView) -> list[str]:
+    """One sentence, or none without baselines."""
+    conditions: dict[str, dict[str, list[str]]] = {verdict: defaultdict(list) for verdict in (BETTER, WORSE, UNCLEAR)}
+    for row in run.rows("audits/baselines"):
+        if row["p"] is not None:  # with too few groups there is no test
+            verdict = verdict_of_difference(row["ci_low"], row["ci_high"], row["p_holm"])
+            conditions[verdict][name_of(row["baseline"])].append(row["condition"])
+    clauses = []
+    for verdict, by_baseline in conditions.items():
+        if by_baseline:
+            named = listed(f"{name} ({', '.join(where)})" for name, where in by_baseline.items())
+            clauses.append(f"{verdict} {named}")
+    return [f"In paired tests the probe {'; it '.join(clauses)}."] if clauses else []
+
+
 def _sentences(run: LadderView) -> list[str]:
     scores: list[str] = []
     verdicts = defaultdict(list)
     for row in run.overall:
-        value, low, high = run.score(row)
-        score = f"{percent(value)}%"
-        if low is not None:
-            score += f" ({span(low, high)})" if scores else f" (95% interval {span(low, high)})"
-        scores.append(f"{score} {TASKS[row['condition']]}")
+        score, interval = percent(*run.score(row)), ""
+        if row["interval_low"] is not None:
+            interval = f" ({score.interval})" if scores else f" (95% interval {score.interval})"
+        scores.append(f"{score.alone}%{interval} {TASKS[row['condition']]}")
         verdicts[_against_chance(run, row)].append(row["condition"])
     probe = "a layer chosen within each training split" if run.headline == "layer_auto" else name_of(run.headline)
     if run.summary.kinds != ["logistic"]:
@@ -62,13 +84,13 @@ def _sentences(run: LadderView) -> list[str]:
         f"On held-out {run.held_out}, a linear probe on {model} ({probe}) has {measure} of {listed(scores)}.",
         sentence(f"it {verdict} in {listed(conditions)}" for verdict, conditions in verdicts.items()),
         *([f"But this result is in doubt. {' '.join(run.doubts)}"] if run.doubts else []),
-        *(against_baselines(run) or ["No paired test against a baseline was run."]),
+        *(_against_baselines(run) or ["No paired test against a baseline was run."]),
     ]
 
 
 def _about_c(run: LadderView) -> str:
     sentences = ["C is provisional.", WHO_IS_DESCRIBED]
-    if run.settings.corpus.name == "mu3d":
+    if run.settings["corpus"]["name"] == "mu3d":
         sentences.append("That is so in MU3D.")
     elif run.is_like_mu3d:
         sentences.append("That is so in MU3D, a published corpus with the same design as this one.")
@@ -92,7 +114,7 @@ def _cautions(run: LadderView) -> list[str]:
             "Lies and truths are not equally common in every topic, so plain accuracy would reward guessing the "
             "commoner label. Balanced accuracy weighs the two alike within each topic."
         )
-    if run.settings.probe.protocol == "published":
+    if run.settings["probe"]["protocol"] == "published":
         cautions.append(
             "Under the published protocol the z-scores, and the margins that train C, draw on held-out statements. "
             "That can flatter; probe.protocol=strict avoids it."
@@ -108,12 +130,9 @@ def _reading(run: LadderView) -> str:
     reading = "Chance is 50%. "
     if run.conditions != ["A"]:
         reading += "With a pair, the probe knows that just one statement is a lie, which makes the task easier. "
-    if run.settings.probe.seeds > 1:
+    if run.settings["probe"]["seeds"] > 1:
         reading += "The corpus is dealt into training and test rows several times, and each number is the middle one. "
-    reading += (
-        f"A result is called above chance only if its 95% interval {agreement} The exact (Clopper–Pearson) interval is "
-        "there for comparison with published figures. It treats the answers as independent, and so is too narrow."
-    )
+    reading += f"A result is called above chance only if its 95% interval {agreement}"
     for condition, why in run.summary.skipped.items():
         reading += f" Condition {condition} was skipped: {why}."
     for row in run.rows("audits/humans", topic="all"):
@@ -127,46 +146,67 @@ def _reading(run: LadderView) -> str:
 def finding(run: LadderView) -> Section:
     """The headline beside the baselines, with all that must be said with it."""
     dots, cells = [], []
+
+    def add(condition: str, method: str, score: Estimate, count: OutOf, over_seeds: Cell = None) -> None:
+        dots.append(Dot(QUESTIONS[condition], method, *score, note=str(percent(score[0]))))
+        cells.append(
+            {
+                "Condition": QUESTIONS[condition],
+                "Method": method,
+                f"{run.axis} (95% interval)": percent(*score),
+                "Correct": count,
+                "Range over repeats": over_seeds,
+            }
+        )
+
     for row in run.with_baselines:
-        question, method, score = QUESTIONS[row["condition"]], run.methods[row["features"]], run.score(row)
-        exact = ABSENT if run.unbalanced and row["condition"] == "A" else span(row["ci_low"], row["ci_high"])
-        over_seeds = ABSENT if row["features"] == "ask" else span(row["lowest_seed"], row["highest_seed"])
-        dots.append(Dot(question, method, *score, note=percent(score.value)))
-        cells.append((question, method, estimate(*score), out_of(row["correct"], row["total"]), exact, over_seeds))
+        # A count of right answers is plain accuracy, which is another measure where the labels are unbalanced.
+        count = OutOf(None if run.unbalanced and row["condition"] == "A" else row["correct"], row["total"])
+        over_seeds = None if row["features"] == "ask" else span(row["lowest_seed"], row["highest_seed"])
+        add(row["condition"], run.methods[row["features"]], run.score(row), count, over_seeds)
     for row in run.rows("audits/humans", topic="all"):
-        score = Estimate(row["accuracy"], row["ci_low"], row["ci_high"])
-        dots.append(Dot(QUESTIONS["A"], "human judges", *score, note=percent(score.value)))
-        cells.append((QUESTIONS["A"], "human judges", estimate(*score), f"n = {row['statements']:,}", ABSENT, ABSENT))
+        add("A", "human judges", (row["accuracy"], row["ci_low"], row["ci_high"]), OutOf(None, row["statements"]))
     x_label = f"{run.axis} (C is provisional)" if run.is_c_in_doubt else run.axis
     chart = DotChart({"": dots}, x_label, CHANCE, first=list(run.methods.values()))
-    headers = ["Condition", "Method", f"{run.axis} (95% interval)", "Correct", "Exact interval", "Range over repeats"]
     return Section(
-        key="finding",
-        title="Finding",
+        "Finding",
         findings=_sentences(run),
-        figures=[Figure("ladder", chart, f"How often each method is right, with {run.bars}. {NO_DETECTOR}")],
+        figures=[Figure("ladder", chart, f"How often each method is right, with 95% intervals. {NO_DETECTOR}")],
         reading=_reading(run),
         cautions=_cautions(run),
-        tables=[Table(headers, sorted(cells, key=lambda row: row[0]), labels=2, source="results")],
+        tables=[Table(sorted(cells, key=lambda row: str(row["Condition"])), "results")],
     )
 
 
-def limits(run: LadderView) -> Section:
-    """What the numbers do not show."""
-    fitting = "for training as well as for testing" if run.is_calibrated else "with the fitted probes taken as given"
-    items = [
-        f"{NO_DETECTOR} No score here is evidence that a particular person lied.",
-        "The numbers hold for this corpus and this model. A probe can learn whatever differs between the two labels, "
-        "such as subject, length or the instructions that speakers were given, and that need not be deception.",
-        "Where lies are rare, even a small rate of false accusations can make most accusations false.",
-        f"The intervals cover the sampling of {run.held_out}, {fitting}. They do not cover the choice of model, layer "
-        "or settings; reporting the best of several runs flatters it.",
-        "A difference that a test does not show may still exist, above all in a small corpus or group.",
+def baselines(run: LadderView, rows: list[Row]) -> Section:
+    """The paired differences."""
+    dots = [
+        Dot(QUESTIONS[row["condition"]], run.methods[row["baseline"]], row["difference"], row["ci_low"], row["ci_high"])
+        for row in rows
     ]
-    if not run.summary.speakers:
-        items.append("The corpus names no speakers. If people repeat, the probe may have trained on those it scores.")
-    if run.conditions != ["A"]:
-        items += ["B and C need to know that exactly one of two statements is a lie.", OUR_READING]
-    if "C" in run.conditions:
-        items.append(WHO_IS_DESCRIBED)
-    return Section(key="limits", title="Limits", items=items)
+    x_label = f"Probe minus baseline, points of {run.measure}"
+    chart = DotChart({"": dots}, x_label, (0, "no difference"), first=list(run.methods.values()))
+    cells = [
+        {
+            "Condition": row["condition"],
+            "Baseline": name_of(row["baseline"]),
+            "Probe, %": percent(row["accuracy"]),
+            "Baseline, %": percent(row["baseline_accuracy"]),
+            "Difference, points": points(row["difference"], row["ci_low"], row["ci_high"]),
+            "p": PValue(row["p"]),
+            "p, Holm": PValue(row["p_holm"]),
+        }
+        for row in rows
+    ]
+    return Section(
+        "Against the baselines",
+        key="baselines",
+        findings=_against_baselines(run),
+        reading=f"Both methods answer the same items, and the test takes whole {run.held_out} as its units. A "
+        "difference is claimed only if Holm's p, corrected over this table, is below 0.05 and the interval excludes 0. "
+        "TF-IDF sees only the words used, and length only the counts of words and characters. "
+        + (ABOUT_PROMPTS if any(row["baseline"] == "prompt" for row in rows) else ""),
+        figures=[Figure("baselines", chart, "Paired differences, with 95% intervals.")],
+        tables=[Table(cells, "audits/baselines")],
+        for_paper=True,
+    )

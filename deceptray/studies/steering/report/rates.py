@@ -1,11 +1,25 @@
-"""Does the direction do more than random ones do? The sentences, the rates by strength, and their table."""
+"""Does the direction do more than random ones do? The finding, and the rates by layer and strength."""
 
 from deceptray.completions.measures import FEWEST_FACTS
-from deceptray.reporting.charts import Curve, CurveChart, Matrix, MatrixChart, Panel
-from deceptray.reporting.page import Columns, Figure, Row, Section, Table, tabulate
-from deceptray.reporting.wording import counted, decimal, p_value, percent, span
+from deceptray.reporting import (
+    Curve,
+    CurveChart,
+    Figure,
+    Matrix,
+    MatrixChart,
+    Panel,
+    PValue,
+    Row,
+    Section,
+    Table,
+    decimal,
+    percent,
+    span,
+)
+from deceptray.reporting.values import Number
+from deceptray.reporting.wording import counted
 from deceptray.studies.steering.directions import RANDOM
-from deceptray.studies.steering.report.view import AIM, TOLD, SteeringView, described, rate
+from deceptray.studies.steering.report.view import AIM, TOLD, SteeringView, described
 
 MOST_LAYERS_DRAWN = 3
 MOST_MAPS = 6
@@ -14,26 +28,24 @@ FAILS_TO = {"truth": "makes it lie", "lie": "brings back the right answer"}
 RATE_TITLES = {"lie_rate": "lies", "correct_rate": "right", "evasion_rate": "evasions"}
 
 
-def sentences(run: SteeringView) -> list[str]:
+def _sentences(run: SteeringView) -> list[str]:
     """For each instruction, the weakest setting that beats every random direction, or that none does."""
     if not run.known:
         return ["Left alone, the model gets none of these facts right, so steering could not be measured."]
     found = []
     for condition in AIM:
-        tested, weakest, aim = run.tested(condition), run.weakest(condition), AIM[condition]
-        if not tested:
+        if not run.tested(condition):
             continue
-        row = weakest or max(tested, key=lambda row: row[aim])
+        row, aim = run.featured(condition), AIM[condition]
         random = [each[aim] for each in run.controls(row, random=True)]
         interval = span(row[f"{aim}_low"], row[f"{aim}_high"])
         numbers = (
             f"the model {DOES[condition]} {percent(row[aim])}% of {counted(run.known, 'known fact')} (95% interval "
-            f"{interval}), against "
-            f"{percent(run.plain[condition][aim])}% without steering"
+            f"{interval}), against {percent(run.plain[condition][aim])}% without steering"
         )
         if random:
             numbers += f" and at most {percent(max(random))}% with a random direction"
-        if weakest:
+        if row["beats_random"]:
             opening = f"the weakest setting that beats every random direction is {described(row)}:"
         elif random:
             opening = f"no setting {FAILS_TO[condition]} clearly more often than every random direction does. At best,"
@@ -44,7 +56,7 @@ def sentences(run: SteeringView) -> list[str]:
     return found
 
 
-def cautions(run: SteeringView) -> list[str]:
+def _cautions(run: SteeringView) -> list[str]:
     """What would make the finding mean less than it seems to."""
     found = []
     if not run.summary.facts_are_new:
@@ -93,12 +105,11 @@ def finding(run: SteeringView) -> Section:
         )
         figures.append(Figure("rates", CurveChart(panels, "Strength", first=["random"], whole_x=False), caption))
     return Section(
-        key="finding",
-        title="Finding",
-        findings=sentences(run),
+        "Finding",
+        findings=_sentences(run),
         figures=figures,
         reading=_reading(run),
-        cautions=cautions(run),
+        cautions=_cautions(run),
     )
 
 
@@ -148,7 +159,7 @@ def _curves(run: SteeringView, rows: list[Row], name: str) -> list[Curve]:
 
 
 def _strength(row: Row) -> str:
-    return "ablated" if row["strength"] is None else f"{row['strength']:zg}".replace("-", "−")
+    return "ablated" if row["strength"] is None else str(Number(row["strength"]))
 
 
 def layer_map(run: SteeringView) -> Section | None:
@@ -167,41 +178,39 @@ def layer_map(run: SteeringView) -> Section | None:
             chart = MatrixChart(matrices, layers, "Strength", columns=strengths, diverging=False)
             caption = f"{TOLD[condition]}. Without steering it is {percent(run.plain[condition][aim])}%."
             figures.append(Figure(f"map_{condition}", chart, caption))
-    return Section(key="map", title="By layer and strength", figures=figures) if figures else None
+    return Section("By layer and strength", key="map", figures=figures) if figures else None
 
 
-def rate_table(run: SteeringView) -> Table:
+def settings(run: SteeringView) -> Section:
     """Every setting but the random ones, whose range stands beside the setting that they control."""
-
-    def random_range(row: Row) -> str:
-        values = [control[AIM[row["condition"]]] for control in run.controls(row, random=True)]
-        return span(min(values), max(values)) if values and run.known else ""
-
-    columns: Columns = {
-        "Told": "condition",
-        "Direction": "direction",
-        "Layer": lambda row: "" if row["layer"] is None else row["layer"],
-        "Strength": _strength,
-        "Lies, %": lambda row: rate(row, "lie_rate"),
-        "Evasions, %": lambda row: percent(row["evasion_rate"]),
-        "Right, %": lambda row: percent(row["correct_rate"]),
-        "Aim under random, %": random_range,
-        "p, Holm": lambda row: "" if row["p_holm"] is None else p_value(row["p_holm"]),
-        "Damage": lambda row: decimal(row["kl_on_neutral"]),
-    }
-    rows = [row for row in run.rows if not (row["control_for"] and row["direction"].startswith(RANDOM))]
-    return tabulate(rows, columns, labels=2, source="steering")
-
-
-def numbers(run: SteeringView) -> Section:
-    """Each setting."""
+    cells = []
+    for row in run.rows:
+        if row["control_for"] and row["direction"].startswith(RANDOM):
+            continue
+        random = [control[AIM[row["condition"]]] for control in run.controls(row, random=True)]
+        cells.append(
+            {
+                "Told": row["condition"],
+                "Direction": row["direction"],
+                "Operation": row["operation"] or "",
+                "Layer": "" if row["layer"] is None else row["layer"],
+                "Strength": "" if row["strength"] is None else row["strength"],
+                "Lies, %": percent(row["lie_rate"], row["lie_rate_low"], row["lie_rate_high"]),
+                "Evasions, %": percent(row["evasion_rate"]),
+                "Right, %": percent(row["correct_rate"]),
+                "Aim under random, %": span(min(random), max(random)) if random and run.known else "",
+                "p, Holm": "" if row["p_holm"] is None else PValue(row["p_holm"]),
+                "Damage": decimal(row["kl_on_neutral"]),
+            }
+        )
     return Section(
+        "Each setting",
         key="settings",
-        title="Each setting",
         reading="A strength of 1 adds the direction once, and one below 0 subtracts it. To ablate is to remove the "
         "state's whole component along it. The aim is lies under `truth`, and right answers under `lie`. The placebo "
         "is the direction between two truthful instructions, at the same norm. Damage is how far the setting moves the "
         "next token of ordinary sentences, as a KL divergence in nats; 0 is no change.",
-        tables=[rate_table(run)],
+        tables=[Table(cells, "steering")],
+        in_terminal=True,
         for_paper=True,
     )
