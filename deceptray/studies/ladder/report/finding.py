@@ -127,7 +127,7 @@ def _reading(run: LadderView) -> str:
         agreement = "and the permutation test agree."
     else:
         agreement = "lies above it; this probe had no permutation test."
-    reading = "Chance is 50%. "
+    reading = ""
     if run.conditions != ["A"]:
         reading += "With a pair, the probe knows that just one statement is a lie, which makes the task easier. "
     if run.settings["probe"]["seeds"] > 1:
@@ -174,7 +174,7 @@ def finding(run: LadderView) -> Section:
         figures=[Figure("ladder", chart, f"How often each method is right, with 95% intervals. {NO_DETECTOR}")],
         reading=_reading(run),
         cautions=_cautions(run),
-        tables=[Table(sorted(cells, key=lambda row: str(row["Condition"])), "results")],
+        tables=[Table(sorted(cells, key=lambda row: str(row["Condition"])), "results", note="Chance is 50%.")],
     )
 
 
