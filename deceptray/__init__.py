@@ -1,5 +1,6 @@
 """Probes and lenses for deception research with language models, on Ray. `deceptray.api` explains the functions."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from deceptray.errors import InputError, RunError
@@ -24,10 +25,16 @@ if TYPE_CHECKING:
         transfer,
         tune_lens,
     )
+    from deceptray.model.model import Model
+    from deceptray.model.readings import LensReadings
+    from deceptray.model.steering import Intervention
     from deceptray.probe.estimator import Probe
 
 __all__ = [
     "InputError",
+    "Intervention",
+    "LensReadings",
+    "Model",
     "Probe",
     "Result",
     "RunError",
@@ -47,6 +54,13 @@ __all__ = [
     "transfer",
     "tune_lens",
 ]
+# These need none of the libraries that runs do, so each is imported from its own module.
+_CLASSES = {
+    "Intervention": "deceptray.model.steering",
+    "LensReadings": "deceptray.model.readings",
+    "Model": "deceptray.model.model",
+    "Probe": "deceptray.probe.estimator",
+}
 
 
 def _studies_by_function_name() -> dict[str, str]:
@@ -58,10 +72,8 @@ def __getattr__(name: str) -> Any:
     studies = _studies_by_function_name()
     if name not in __all__ and name not in studies:
         raise AttributeError(f"module 'deceptray' has no attribute {name!r}")
-    if name == "Probe":
-        from deceptray.probe.estimator import Probe
-
-        return Probe
+    if name in _CLASSES:
+        return getattr(import_module(_CLASSES[name]), name)
     from deceptray import api
 
     return getattr(api, name) if name in __all__ else api.function_for(_STUDIES[studies[name]])
