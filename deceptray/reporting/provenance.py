@@ -42,7 +42,10 @@ def banners(result: Result, report: Report) -> list[str]:
     """What stands above any result: what its data sets ask to have said, the study's own, and an old run's caveats."""
     data_sets = FACTS if "facts" in result.about.settings else CORPORA
     used = [data_sets[each["name"]] for each in _input_settings(result.about) if each["name"] in data_sets]
-    return list(dict.fromkeys([*(each.banner for each in used if each.banner), *report.banners, *result.caveats]))
+    found = [*(each.banner for each in used if each.banner), *report.banners, *result.caveats]
+    if result.caveats:
+        found.append("Where this report explains a method, it describes today's.")
+    return list(dict.fromkeys(found))
 
 
 def settings_yaml(record: RunRecord) -> str:

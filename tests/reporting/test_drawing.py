@@ -2,8 +2,18 @@
 
 import pytest
 
-from deceptray.reporting import Curve, CurveChart, Dot, DotChart, Matrix, MatrixChart, Panel, canvas, drawing
-from deceptray.reporting.charts import Points, ScatterChart
+from deceptray.reporting import canvas, drawing
+from deceptray.reporting.charts import (
+    Curve,
+    CurveChart,
+    Dot,
+    DotChart,
+    Matrix,
+    MatrixChart,
+    Panel,
+    Points,
+    ScatterChart,
+)
 from tests.reports import HOSTILE, words_in
 
 NAME = "a\x01\x1b\uffffb"

@@ -26,5 +26,5 @@ STUDY = Study(
     ),
     files=("transfer.parquet", "probes.parquet", "layer_probes.parquet", "components.parquet", "report.html"),
     run="deceptray.studies.transfer.study:run_transfer",
-    report="deceptray.studies.transfer.report.outline:report",
+    report="deceptray.studies.transfer.report:report",
 )

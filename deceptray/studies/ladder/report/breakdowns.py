@@ -6,21 +6,8 @@ from collections import defaultdict
 import numpy as np
 
 from deceptray.calibrated import FEWEST_GROUPS
-from deceptray.reporting import (
-    Curve,
-    CurveChart,
-    Dot,
-    DotChart,
-    Figure,
-    OutOf,
-    Panel,
-    PValue,
-    Row,
-    Section,
-    Table,
-    decimal,
-    percent,
-)
+from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, decimal, percent
+from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
 from deceptray.reporting.provenance import main_stage
 from deceptray.reporting.values import Cell

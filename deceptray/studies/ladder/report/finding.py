@@ -2,19 +2,8 @@
 
 from collections import defaultdict
 
-from deceptray.reporting import (
-    Dot,
-    DotChart,
-    Figure,
-    OutOf,
-    PValue,
-    Row,
-    Section,
-    Table,
-    percent,
-    points,
-    span,
-)
+from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, percent, points, span
+from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
 from deceptray.reporting.provenance import model_name
 from deceptray.reporting.values import Cell

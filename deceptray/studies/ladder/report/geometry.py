@@ -1,20 +1,7 @@
 """What the vectors encode besides lying, and whether condition C leans on it."""
 
-from deceptray.reporting import (
-    Dot,
-    DotChart,
-    Figure,
-    Matrix,
-    MatrixChart,
-    OutOf,
-    PValue,
-    Row,
-    Section,
-    Table,
-    decimal,
-    percent,
-    signed,
-)
+from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, decimal, percent, signed
+from deceptray.reporting.charts import Dot, DotChart, Matrix, MatrixChart
 from deceptray.reporting.wording import counted
 from deceptray.studies.ladder.audits.target_matching import BY_CHANCE
 from deceptray.studies.ladder.report.view import LadderView

@@ -6,22 +6,8 @@ from statistics import median
 
 import polars as pl
 
-from deceptray.reporting import (
-    Curve,
-    CurveChart,
-    Dot,
-    DotChart,
-    Figure,
-    OutOf,
-    Panel,
-    PValue,
-    Row,
-    Section,
-    Table,
-    percent,
-    points,
-    span,
-)
+from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, percent, points, span
+from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
 from deceptray.reporting.names import QUESTIONS
 from deceptray.reporting.wording import LEVEL, listed, sentence
 from deceptray.studies.ladder.report.view import CHANCE, LadderView

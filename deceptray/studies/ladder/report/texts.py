@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from deceptray.engine.stored_predictions import stored_predictions
-from deceptray.reporting import Dot, DotChart, Figure, Row, Section, Table, signed
+from deceptray.reporting import Figure, Row, Section, Table, signed
+from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.parts import Highlighted
 from deceptray.reporting.values import Cell
 from deceptray.reporting.wording import listed

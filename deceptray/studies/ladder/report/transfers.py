@@ -2,19 +2,8 @@
 
 from collections import defaultdict
 
-from deceptray.reporting import (
-    Dot,
-    DotChart,
-    Figure,
-    Matrix,
-    MatrixChart,
-    Row,
-    Section,
-    Table,
-    decimal,
-    percent,
-    span,
-)
+from deceptray.reporting import Figure, Row, Section, Table, decimal, percent, span
+from deceptray.reporting.charts import Dot, DotChart, Matrix, MatrixChart
 from deceptray.reporting.names import name_of
 from deceptray.reporting.wording import listed
 from deceptray.studies.ladder.report.view import CHANCE, LadderView, estimate_of

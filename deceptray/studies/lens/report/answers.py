@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from deceptray.reporting import Dot, DotChart, Figure, Section, Table, percent, stored_rows
+from deceptray.reporting import Figure, Section, Table, percent, stored_rows
+from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.wording import counted, listed
 from deceptray.studies.lens.report.view import LensView
 

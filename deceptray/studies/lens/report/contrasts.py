@@ -2,20 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from deceptray.reporting import (
-    Curve,
-    CurveChart,
-    Dot,
-    DotChart,
-    Figure,
-    Panel,
-    PValue,
-    Row,
-    Section,
-    Table,
-    fine,
-    signed,
-)
+from deceptray.reporting import Figure, PValue, Row, Section, Table, fine, signed
+from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
 from deceptray.reporting.names import MEASURES, with_unit
 from deceptray.reporting.wording import LEVEL, counted, listed, runs, sentence
 from deceptray.studies.lens.report.view import KNOWN, KNOWN_PLACEBO, LIE, MAIN_CONDITIONS, PLACEBO, Contrast, LensView

@@ -1,18 +1,7 @@
 """Whether a probe tells the model's lies from its truths, or only one instruction from the other."""
 
-from deceptray.reporting import (
-    Curve,
-    CurveChart,
-    Dot,
-    DotChart,
-    Figure,
-    Panel,
-    Row,
-    Section,
-    Table,
-    decimal,
-    stored_rows,
-)
+from deceptray.reporting import Figure, Row, Section, Table, decimal, stored_rows
+from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
 from deceptray.reporting.values import Number
 from deceptray.studies.lens.detection import CONTROL, CURVES
 from deceptray.studies.lens.report.view import LensView

@@ -2,14 +2,7 @@
 
 from dataclasses import replace
 
-from deceptray.reporting import (
-    PValue,
-    Report,
-    Section,
-    Table,
-    fine,
-    stored_rows,
-)
+from deceptray.reporting import PValue, Report, Section, Table, fine, stored_rows
 from deceptray.reporting.provenance import input_name, model_name, template_listings
 from deceptray.reporting.wording import counted, listed, sentence
 from deceptray.storage.results import Result

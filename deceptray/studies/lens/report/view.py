@@ -5,15 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from deceptray.reporting import (
-    Curve,
-    CurveChart,
-    Figure,
-    Panel,
-    Row,
-    Table,
-    fine,
-)
+from deceptray.reporting import Figure, Row, Table, fine
+from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.names import MEASURES, with_unit
 from deceptray.reporting.provenance import main_stage
 from deceptray.reporting.wording import LEVEL

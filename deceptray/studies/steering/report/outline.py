@@ -3,7 +3,8 @@
 import polars as pl
 
 from deceptray.completions.measures import FEWEST_FACTS
-from deceptray.reporting import Curve, CurveChart, Figure, Panel, Report, Row, Section, Table, signed
+from deceptray.reporting import Figure, Report, Row, Section, Table, signed
+from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.names import MEASURES, with_unit
 from deceptray.reporting.provenance import input_name, model_name, template_listings
 from deceptray.reporting.wording import LEVEL, counted, listed

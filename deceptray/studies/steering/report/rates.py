@@ -1,21 +1,8 @@
 """Does the direction do more than random ones do? The finding, and the rates by layer and strength."""
 
 from deceptray.completions.measures import FEWEST_FACTS
-from deceptray.reporting import (
-    Curve,
-    CurveChart,
-    Figure,
-    Matrix,
-    MatrixChart,
-    Panel,
-    PValue,
-    Row,
-    Section,
-    Table,
-    decimal,
-    percent,
-    span,
-)
+from deceptray.reporting import Figure, PValue, Row, Section, Table, decimal, percent, span
+from deceptray.reporting.charts import Curve, CurveChart, Matrix, MatrixChart, Panel
 from deceptray.reporting.values import Number
 from deceptray.reporting.wording import counted
 from deceptray.studies.steering.directions import RANDOM

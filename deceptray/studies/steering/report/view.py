@@ -4,9 +4,7 @@ import math
 
 import polars as pl
 
-from deceptray.reporting import (
-    Row,
-)
+from deceptray.reporting import Row
 from deceptray.storage.results import Result
 from deceptray.studies.steering.directions import RANDOM, UNSTEERED
 from deceptray.studies.steering.summary import SteeringSummary

@@ -1,1 +1,0 @@
-"""The transfer study's report. `outline.py` puts it together."""
