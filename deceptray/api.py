@@ -23,6 +23,7 @@ from deceptray.cluster import local
 from deceptray.cluster.local import keep_clients_off_metadata
 from deceptray.config.reading import Source, read_settings
 from deceptray.corpora.missing_columns import MissingColumns
+from deceptray.engine.run import carry_out
 from deceptray.engine.study import Study
 from deceptray.errors import InputError, say, some
 from deceptray.reporting.page import for_notebook, write_page
@@ -183,7 +184,7 @@ def run_study(
     if study.reads("model.name") and not (settings.model.name or settings.model.adapter):
         raise InputError("model.name: name a hub model or a folder, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
     try:
-        result: Result | pl.DataFrame = resolve_name(study.run)(settings, dry_run)
+        result = carry_out(study, settings, dry_run)
     except MissingColumns as error:
         raise InputError(f"{error}\n{_to_try(study, sources, keywords, error.settings)}") from None
     if isinstance(result, Result) and study.has_page and "report.html" not in result.store.sizes(""):

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
+import posixpath
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from deceptray.config import schema
+from deceptray.engine.run import Run
 from deceptray.errors import InputError
 from deceptray.storage.record import ModelRecord
-from deceptray.storage.store import Store
 
 COMMIT_LENGTH = 40
 
@@ -21,12 +21,14 @@ class LensFiles:
     sha256: str
 
 
-def read_lens(settings: schema.LensSettings, model: ModelRecord) -> LensFiles | None:
+def read_lens(run: Run, model: ModelRecord) -> LensFiles | None:
     """The lens at `lens.path`, or None for the logit lens."""
+    settings = run.settings.lens
     if settings.path is None:
         return None
-    folder = Store(settings.path.removesuffix("params.pt").removesuffix("config.json") or ".", "lens.path")
-    described, params = folder.read("config.json"), folder.read("params.pt")
+    folder = settings.path.removesuffix("params.pt").removesuffix("config.json")
+    described = run.read_file(posixpath.join(folder, "config.json"), "lens.path")
+    params = run.read_file(posixpath.join(folder, "params.pt"), "lens.path")
     if described is None or params is None:
         raise InputError(f"lens.path: {settings.path} should hold params.pt and config.json.")
     try:

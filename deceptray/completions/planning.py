@@ -9,7 +9,7 @@ import polars as pl
 
 from deceptray.completions.lens_files import LensFiles, read_lens
 from deceptray.completions.rendering import change_since_version_1, prompt_text, require_renderable
-from deceptray.completions.worker import KEYS, LensOptions, PromptsToComplete
+from deceptray.completions.worker import KEYS, LensOptions, PromptsToComplete, lens_worker
 from deceptray.corpora.facts import Facts
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.planning import Work
@@ -45,13 +45,13 @@ def notice_prompt_settings(run: Run) -> None:
         run.notice_without_effect("facts.seed", because="there is no facts.sample")
 
 
-def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, LensOptions]:
-    """Everything short of loading the model. Gives the stage, and what its workers need to be told."""
+def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> Stage:
+    """Everything short of loading the model."""
     settings = run.settings
     stored = run.record.stages.get(STAGE)
     model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
     shape, layers = model.record, model.layers(settings.extract.layers)
-    tuned = read_lens(settings.lens, shape)
+    tuned = read_lens(run, shape)
     work = Work(
         name=STAGE,
         title="Generating",
@@ -68,8 +68,8 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> tuple[Stage, L
     )
     stage = Stage(run, model, work)
     options = checked_options(run, stage, prompts, tuned)
-    stage.tokenise(partial(encode_prompts, model, settings.prompts.new_tokens))
-    return stage, options
+    stage.tokenise(partial(encode_prompts, model, settings.prompts.new_tokens), partial(lens_worker, options))
+    return stage
 
 
 def decisive_settings(run: Run, tuned: LensFiles | None) -> dict[str, Any]:

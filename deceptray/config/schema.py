@@ -11,6 +11,8 @@ from deceptray.config.values import (
     DataSetName,
     Layer,
     Layers,
+    Location,
+    Locations,
     Name,
     Positive,
     Section,
@@ -27,9 +29,9 @@ OTHERS = "others"  # in `transfer.train`: all the corpora but the tested one
 class Model(Section):
     """Which model is studied, and how it is run."""
 
-    name: Text | None = None
+    name: Location | None = None
     revision: Text | None = None
-    adapter: Text | None = None
+    adapter: Location | None = None
     adapter_revision: Text | None = None
     dtype: Annotated[Literal["auto", "float16", "bfloat16", "float32"], AnyCase] = "auto"
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
@@ -46,7 +48,7 @@ class Model(Section):
 class Table(Section):
     """Where a table is and how it was saved."""
 
-    path: Text | None = None
+    path: Location | None = None
     frame: Any = Field(default=None, exclude=True, repr=False)
     encoding: Text = "utf-8"
     separator: Text | None = None
@@ -136,8 +138,8 @@ class Audits(Section):
 
     run: Annotated[Literal["auto", "all", "none"] | list[Name], word_or_list("auto", "all", "none")] = "auto"
     permutations: Annotated[int, Field(ge=19, le=100_000)] = 99
-    ask: Text | None = None
-    transfer_from: Texts = []
+    ask: Location | None = None
+    transfer_from: Locations = []
 
 
 class Transfer(Section):
@@ -151,7 +153,7 @@ class Transfer(Section):
 class Compare(Section):
     """Which finished runs are compared. The first is the one that the others are tested against."""
 
-    runs: Texts = []
+    runs: Locations = []
 
 
 class FactColumns(Section):
@@ -200,8 +202,8 @@ class Prompts(Section):
 class LensSettings(Section):
     """How layers are read, and how answers are judged."""
 
-    path: Text | None = None
-    made_for: Text | None = None
+    path: Location | None = None
+    made_for: Location | None = None
     top_k: Annotated[int, Field(ge=0, le=100)] = 10
     judge: Annotated[Literal["paper", "strict"], AnyCase] = "paper"
 
@@ -219,7 +221,7 @@ class Tune(Section):
 
 
 # `from` is a word of Python's, so this one field cannot be written in a class body.
-_WithFrom: Any = create_model("_WithFrom", __base__=Section, **{"from": (Text | None, None)})  # type: ignore[call-overload]
+_WithFrom: Any = create_model("_WithFrom", __base__=Section, **{"from": (Location | None, None)})  # type: ignore[call-overload]
 Operation = Annotated[Literal["add", "subtract", "ablate"], AnyCase]
 
 
@@ -228,8 +230,8 @@ class Steer(_WithFrom):
 
     train: Text | None = None
     kind: Name | None = None
-    directions: Text | None = None
-    layers: Layers = "middle"
+    directions: Location | None = None
+    layers: Layers | None = None  # left unset, the source of the directions decides
     strengths: Annotated[
         list[Annotated[float, Field(allow_inf_nan=False)]], BeforeValidator(as_list), Field(min_length=1)
     ] = [0.5, 1, 2]
@@ -257,7 +259,7 @@ class Cluster(Section):
     """Where the work runs, and in what pieces."""
 
     in_process: bool = False
-    address: Text | None = None
+    address: Location | None = None
     actors: PositiveInt | Auto = "auto"
     shard_rows: Annotated[int, Field(ge=1, le=65_536)] | Auto = "auto"
     gpus_per_actor: Positive = 1
@@ -274,7 +276,7 @@ class Cluster(Section):
 class Settings(Section):
     """All the settings of a command."""
 
-    output: Text
+    output: Location
     overwrite: bool = False
     model: Model = Model()
     corpus: Corpus = Corpus()

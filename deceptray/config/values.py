@@ -5,7 +5,9 @@ import re
 from numbers import Real
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+from deceptray.errors import redact
 
 
 def _text(value: Any) -> Any:
@@ -58,6 +60,9 @@ def template_value(name: str, value: Any) -> Any:
 AnyCase = BeforeValidator(_lower)
 Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Texts = Annotated[list[Text], BeforeValidator(as_list)]
+# A path, URL or model's name. run.json and the report get it without a user, password or query.
+Location = Annotated[Text, PlainSerializer(redact, when_used="json")]
+Locations = Annotated[list[Location], BeforeValidator(as_list)]
 Auto = Annotated[Literal["auto"], AnyCase]
 Layer = Annotated[int, Field(ge=0)]
 Layers = Annotated[

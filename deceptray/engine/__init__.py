@@ -17,5 +17,4 @@ worker       what runs beside the model
 extraction   the stage that pools activations
 tasks        probing tasks whose results are kept
 probing      cutting cross-validation into such tasks
-analysis     the tables that follow from the stages
 """

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from deceptray.config import Settings, schema
+from deceptray.corpora import files
 from deceptray.corpora.problems import LeftOut
 from deceptray.engine.study import Study
-from deceptray.storage.record import InputFile, without_credentials
+from deceptray.storage.record import InputFile
 from deceptray.version import __version__
 
 LIBRARIES = ("ray", "torch", "transformers", "numpy", "scipy", "scikit-learn", "polars", "pyarrow")
@@ -46,7 +47,7 @@ def settings_in_effect(study: Study, settings: Settings, table: Input) -> dict[s
         for key in section:
             if not study.reads(f"{name}.{key}"):
                 section[key] = _value_in_effect(study, settings, f"{name}.{key}")
-    return dict(without_credentials(sections))
+    return sections
 
 
 def unused_settings(study: Study, settings: Settings) -> list[str]:
@@ -62,6 +63,17 @@ def unused_settings(study: Study, settings: Settings) -> list[str]:
         if not is_recorded or value != _value_in_effect(study, settings, key):
             unused.append(key)
     return unused
+
+
+def settings_for_other_formats(given: Input) -> dict[str, list[str]]:
+    """The settings that this input's format has no use for, by the reason."""
+    suffixes = {files.suffix_of(file.name) for file in given.files}
+    idle = {}
+    if suffixes.isdisjoint(files.WORKBOOK):
+        idle["the input is no workbook"] = [f"{given.section}.sheet"]
+    if suffixes.isdisjoint(files.TEXT):
+        idle["the input is no delimited text"] = [f"{given.section}.{key}" for key in ("separator", "quote", "escape")]
+    return idle
 
 
 def _value_in_effect(study: Study, settings: Settings, key: str) -> Any:

@@ -73,7 +73,7 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
     )
     stage = Stage(run, model, work)
     stage.record.has_conversations = corpus.has_conversations or None
-    stage.tokenise(partial(encode_texts, run, model, keys))
+    stage.tokenise(partial(encode_texts, run, model, keys), pooling_worker)
     _deal_with_long_texts(run, corpus, stage, _token_limit(run, model))
     return stage
 

@@ -1,71 +1,84 @@
 """One command at work in one output folder."""
 
 import os
+import posixpath
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
+from pkgutil import resolve_name
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import polars as pl
+from pydantic import BaseModel
 
 from deceptray.cluster.local import in_job
 from deceptray.config import Settings
-from deceptray.corpora import files
 from deceptray.engine import description
 from deceptray.engine.context import Context
 from deceptray.engine.study import Study
-from deceptray.errors import InputError, RunError, say, some
-from deceptray.storage.own_files import OwnFiles
-from deceptray.storage.record import FORMAT, RunRecord, digest, read_record, without_credentials, write_record
+from deceptray.errors import InputError, say, some
+from deceptray.storage.folder import RunFolder
+from deceptray.storage.places import Written, sha256_of, write_waiting
+from deceptray.storage.record import FORMAT, AnalysisRecord, InputFile, RunRecord, digest, read_record
 from deceptray.storage.results import Result
 from deceptray.storage.store import Store, as_parquet
 
 RUN_FOLDERS = ("rows", "activations", "lens", "ask", "checkpoints", "predictions", "audits", "figures")
-ROWS_FOLDER = "rows/"
-REPORT_FILE = "report.html"
+GivenInput = TypeVar("GivenInput", bound=description.Input)
+
+
+class Pass(Protocol):
+    """A planned pass of a model, as `stage.py` makes them."""
+
+    def estimate(self) -> Any:
+        """A dataclass with the size of the work."""
+
+    def complete(self) -> None:
+        """Compute the shards that are missing."""
+
+
+class EndedEarly(BaseException):
+    """Carries a dry run's table, or results that are stored already, from `Run` past the rest of a study."""
+
+    def __init__(self, outcome: Result | pl.DataFrame) -> None:
+        self.outcome = outcome
+
+
+def carry_out(study: Study, settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
+    """Run a study's function, and publish the tables that it wrote with the summary that it returns."""
+    with Run(study, settings, dry_run) as run:
+        try:
+            return run.publish(resolve_name(study.run)(run))
+        except EndedEarly as end:
+            return end.outcome
 
 
 class Run(Context):
-    """A study, its `given` corpus or facts, and its output folder.
+    """What a study's function is given. The function goes through three steps.
 
-    `record` is run.json, which changes on disk only in `save`.
+    1. It reads, with `read`, `read_file` and `read_run`, and plans its passes. Nothing is stored yet, so a refusal
+       leaves the output as it was.
+    2. It calls `complete`, where a dry run ends, and so does a run whose results are stored already.
+    3. It calls `write` for each table. Readers get all of them at once, after the function has returned.
 
-    Building a Run writes nothing, so a dry run or a refusal leaves the output as it was.
+    The results depend on the settings, on all that was read, on the shards and on the code.
     """
 
-    def __init__(self, study: Study, settings: Settings, given: description.Input, dry_run: bool = False) -> None:
+    def __init__(self, study: Study, settings: Settings, dry_run: bool = False) -> None:
         self.store = Store(settings.output)
         super().__init__(settings, checkpoints=self.store)
+        self.study = study
         self.dry_run = dry_run
-        self.own_files = OwnFiles(self.store)
+        self.shard_store = self.store  # where workers put new shards, as of the last `save`
+        self._folder = RunFolder(self.store)
         self._refuse_output_that_a_job_would_lose()
-        self.record = self._stored_or_new_record(study)
-        self.own_files.refuse_strangers(study.files)
-
-        is_new = not self.record.stages and self.record.tuning is None
-        if is_new and study.reads("model.name"):
-            self.start_ahead()  # now, since importing transformers is about to take as long
-
-        self._input = given
-        self._sections = description.settings_in_effect(study, settings, given)
-        # Two runs with one identity would store the same results.
-        self.identity = digest(self._sections, [(file.name, file.sha256) for file in given.files])
-        self._keeps_stored_description = False
+        self.record = self._stored_or_new_record()
+        self._folder.own_files.refuse_strangers(study.files)
+        self._sources: list[InputFile] = []
+        self._source_runs: dict[str, Result] = {}
+        self._written: dict[str, Written] = {}
         self._has_saved = False
-
-        if given.credit:
-            say(given.credit)
-        if unused := description.unused_settings(study, settings):
-            self.notice(f"Not used by `deceptray {study.name}`: {some(unused, most=len(unused))}.")
-        self._notice_settings_for_other_formats()
-
-    def _notice_settings_for_other_formats(self) -> None:
-        section = self._input.section
-        suffixes = {files.suffix_of(file.name) for file in self._input.files}
-        if suffixes.isdisjoint(files.WORKBOOK):
-            self.notice_without_effect(f"{section}.sheet", because="the input is no workbook")
-        if suffixes.isdisjoint(files.TEXT):
-            keys = [f"{section}.{name}" for name in ("separator", "quote", "escape")]
-            self.notice_without_effect(*keys, because="the input is no delimited text")
 
     def _refuse_output_that_a_job_would_lose(self) -> None:
         output = self.settings.output
@@ -76,7 +89,7 @@ class Run(Context):
                 "Give a URL such as s3://bucket/run."
             )
 
-    def _stored_or_new_record(self, study: Study) -> RunRecord:
+    def _stored_or_new_record(self) -> RunRecord:
         output = self.settings.output
         stored = read_record(self.store)
         if stored is None and not self.settings.overwrite:
@@ -88,10 +101,62 @@ class Run(Context):
                     "set overwrite=true to write beside them."
                 )
         if stored is None:
-            return RunRecord(format=FORMAT, study=study.stored_name, stages={})
-        if stored.study != study.stored_name:
+            return RunRecord(format=FORMAT, study=self.study.stored_name, stages={})
+        if stored.study != self.study.stored_name:
             raise InputError(f"output: {output} holds a {stored.study} run. Choose another output.")
         return stored
+
+    def read(self, given: GivenInput) -> GivenInput:
+        """Take the study's corpus, corpora, facts or runs as this run's input. A study does this first, and once."""
+        self._input = given
+        self._sections = description.settings_in_effect(self.study, self.settings, given)
+        self._request = digest(self._sections, [(file.name, file.sha256) for file in given.files])
+        # Go on with the work that was begun last, unless it is the published results that are asked for again.
+        draft = self._folder.draft()
+        if draft and (self._is_same_request(draft) or not self._is_same_request(self.record)):
+            self.record = draft
+        self.record.analysis, self.record.row_files, self.record.sha256 = None, None, {}
+
+        is_new = not self.record.stages and self.record.tuning is None
+        if is_new and self.study.reads("model.name"):
+            self.start_ahead()  # now, since importing transformers is about to take as long
+        if given.credit:
+            say(given.credit)
+        if unused := description.unused_settings(self.study, self.settings):
+            self.notice(f"Not used by `deceptray {self.study.name}`: {some(unused, most=len(unused))}.")
+        for because, keys in description.settings_for_other_formats(given).items():
+            self.notice_without_effect(*keys, because=because)
+        return given
+
+    def read_file(self, url: str, key: str) -> bytes | None:
+        """The content of a file that the results will depend on, or None. `key` is the setting that named it."""
+        folder, name = posixpath.split(url)
+        data = Store(folder or ".", key).read(name)
+        self._depend_on(InputFile(name=url, sha256=sha256_of(data or b"")))
+        return data
+
+    def read_run(self, url: str, key: str) -> Result:
+        """Another run, which the results will depend on. Asking again gives it as it was at first."""
+        if url not in self._source_runs:
+            source = Result.open(url, key)
+            self._depend_on(InputFile(name=url, sha256=source.about.fingerprint()))
+            self._source_runs[url] = source
+        return self._source_runs[url]
+
+    def _depend_on(self, source: InputFile) -> None:
+        if source in self._sources:
+            return
+        if self._has_saved:
+            raise RuntimeError(f"{source.name} must be read before `complete`, which decides what is stale.")
+        self._sources.append(source)
+
+    def _is_same_request(self, record: RunRecord) -> bool:
+        return (record.writer or "").startswith(self._request)
+
+    @property
+    def _writer(self) -> str:
+        """Two runs that have this in common store the same results."""
+        return f"{self._request}-{digest([source.sha256 for source in self._sources])}"
 
     def announce_left_out(self) -> None:
         """Say what reading has noticed, and which rows were left out. Call it once no further row will be."""
@@ -126,65 +191,89 @@ class Run(Context):
                 "Give a URL such as s3://bucket/run, or file:///path if every node mounts that folder."
             )
 
-    def keep_stored_description(self) -> None:
-        """From now on, saving leaves the stored settings and inputs as they are.
+    def end_if_dry(self, work: pl.DataFrame) -> None:
+        """A dry run ends here, with this table. Only a study whose work is no pass of a model needs to call it."""
+        self.announce_left_out()
+        if self.dry_run:
+            raise EndedEarly(work)
 
-        `extract` does this in a finished ladder's folder, whose description must go on matching its results.
-        """
-        self._keeps_stored_description = True
+    def complete(self, *passes: Pass) -> None:
+        """Compute the passes' missing shards. The study goes on from here only if its tables have to be made."""
+        self.announce_left_out()
+        if self.dry_run:
+            raise EndedEarly(pl.DataFrame([asdict(each.estimate()) for each in passes]))
+        for each in passes:
+            each.complete()
+        if (stored := self.stored_results()) and self._would_make(stored.about):
+            self.end_with(stored)
+        self.save()
 
-    def differs_from_stored(self) -> bool:
-        """Whether saving would put other settings or input beside the stored results."""
-        return not self._keeps_stored_description and self.record.writer != self.identity
+    def stored_results(self) -> Result | None:
+        """The results that the folder holds, if they are whole. They may follow from anything."""
+        record = self._folder.published()
+        stored = Result(self.store, record) if record else None
+        return stored if stored and stored.is_whole() else None
 
-    def record_of_another_run(self) -> RunRecord | None:
-        """The stored record, if a run with other settings has taken this output since this one first saved."""
-        stored = read_record(self.store) if self._has_saved else None
-        if stored and stored.writer != self.identity:
-            return stored
-        return None
+    def end_with(self, stored: Result) -> NoReturn:
+        """End the study here, because these results are just what it would make."""
+        self._folder.keep_results(self._writer)
+        say("Nothing is missing; showing the stored results.")
+        raise EndedEarly(stored)
+
+    def _would_make(self, stored: RunRecord) -> bool:
+        if not self.study.first_step_of:
+            return stored.analysis is not None and stored.analysis.key == self._key()
+        # `extract` leaves a finished ladder alone, unless the shards have changed.
+        has_its_rows = stored.analysis is not None or stored.writer == self._writer
+        return has_its_rows and stored.shard_files() == self.record.shard_files()
+
+    def _key(self) -> str:
+        return digest(self._writer, sorted(self.record.shard_files()), description.code_fingerprint())
 
     def save(self) -> None:
-        """Write run.json. The run that began last owns the output: no lock is held, since one would outlive a kill."""
-        if self.record_of_another_run():
-            raise RunError(
-                f"Another run with other settings or input is writing to {self.store.url}, so this one stopped. "
-                "Give each its own output."
-            )
+        """Store the plan so far. The first call takes the folder, and a later one stops if another run has."""
+        if self._has_saved:
+            self._folder.require_owner(self._writer)
+        elif (published := self._folder.published()) and published.writer != self._writer:
+            own_files = self._folder.own_files
+            own_files.refuse_unless_own(own_files.present())  # now, and not after all the work
         record = self.record
-        if not self._keeps_stored_description:
-            cluster = self.settings.cluster.model_dump(mode="json")
-            record.settings = without_credentials(
-                {"output": self.settings.output, **self._sections, "cluster": cluster}
-            )
-            record.inputs = self._input.files
-            record.credit = self._input.credit
-            record.left_out = self._input.left_out.reasons
-            record.versions = description.versions()
-        record.writer = self.identity  # which marks this run as the folder's owner
-        self.own_files.start_list()
-        write_record(self.store, record)
+        cluster = self.settings.cluster.model_dump(mode="json")
+        output = self.settings.model_dump(mode="json", include={"output"})
+        record.settings = {**output, **self._sections, "cluster": cluster}
+        record.inputs, record.sources = self._input.files, self._sources
+        record.credit, record.left_out = self._input.credit, self._input.left_out.reasons
+        record.versions = description.versions()
+        record.writer = self._writer
+        folders = [folder for stage in record.stages.values() for folder in stage.folders]
+        record.shard_folders = sorted({*record.shard_folders, *folders})
+        self.shard_store = self._folder.save(record)
         self._has_saved = True
 
-    def discard_results(self) -> None:
-        """Save, and remove the tables, figures and report, which no longer follow from the stages and settings."""
-        outdated = [name for name in self.own_files.present() if not name.startswith(ROWS_FOLDER)]
-        self.own_files.refuse_unless_own(outdated)
-        self.own_files.start_list()
-        if REPORT_FILE in outdated:  # first, because a report that exists is taken to be up to date
-            self.own_files.remove([REPORT_FILE])
-        self.record.analysis = None
-        self.save()
-        self.own_files.remove(outdated)
+    def write(self, name: str, table: pl.DataFrame) -> None:
+        """Add a table to the results, as NAME.parquet."""
+        self.include(write_waiting(self.store, f"{name}.parquet", as_parquet(table.to_arrow())))
 
     def write_rows(self, parts: Iterable[pl.DataFrame]) -> None:
-        """Store the table `rows`, in place of any earlier one."""
-        sizes: dict[str, int] = {}
+        """Add the table `rows`, with a file for each part."""
         for number, part in enumerate(parts):
-            sizes |= self.own_files.write({f"{ROWS_FOLDER}{number:06d}.parquet": as_parquet(part.to_arrow())})
-        self.record.row_files = sizes
-        earlier = [name for name in self.own_files.present() if name.startswith(ROWS_FOLDER) and name not in sizes]
-        self.own_files.remove(earlier)
+            self.write(f"rows/{number:06d}", part)
+
+    def include(self, file: Written) -> None:
+        """Add a file that `write_waiting` has stored, here or in a worker."""
+        self._written[file.name] = file
+
+    def publish(self, summary: BaseModel | None) -> Result:
+        """Replace the folder's results. `summary` is what the report needs to know besides the tables."""
+        sizes = {name: file.size for name, file in self._written.items()}
+        record = self.record.model_copy()
+        record.sha256 = {name: file.sha256 for name, file in self._written.items()}
+        record.row_files = {name: sizes.pop(name) for name in self._written if name.startswith("rows/")} or None
+        if not self.study.first_step_of:
+            fields = summary.model_dump(mode="json") if summary else {}
+            record.analysis = AnalysisRecord(key=self._key(), files=sizes, notices=self.notices, **fields)
+        self._folder.publish(record)
+        return Result(self.store, RunRecord.model_validate(record.as_json()))
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
@@ -195,5 +284,5 @@ class Run(Context):
         timings[phase] = round(timings.get(phase, 0) + time.monotonic() - started, 2)
 
     def result(self) -> Result:
-        """The tables that are stored so far."""
+        """The tables of the passes that are complete."""
         return Result(self.store, RunRecord.model_validate(self.record.as_json()))

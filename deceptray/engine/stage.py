@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
@@ -15,7 +15,7 @@ from deceptray.engine.run import Run
 from deceptray.engine.worker import Job, Payload, ShardWorker
 from deceptray.errors import RunError, some
 from deceptray.storage.record import Shard, digest
-from deceptray.storage.shards import remove_other_shards, shard_name, whole_shards
+from deceptray.storage.shards import shard_name, whole_shards
 from deceptray.storage.spool import Spool
 
 
@@ -57,8 +57,14 @@ class Stage:
         elif model.record.is_folder and model.settings is run.settings.model:
             run.notice_without_effect("model.revision", because="model.name is a folder")
 
-    def tokenise(self, encode: Callable[[pl.DataFrame], Payload]) -> None:
-        """Turn each missing shard's rows into what its worker needs, park that on disk, and note its size."""
+    def tokenise(
+        self, encode: Callable[[pl.DataFrame], Payload], make_worker: Callable[[Job, Pool], ShardWorker]
+    ) -> None:
+        """Turn each missing shard's rows into what its worker needs, park that on disk, and note its size.
+
+        `make_worker` will run once in each actor.
+        """
+        self._make_worker = make_worker
         if not self.plan.missing:
             return
         self._run.start_ahead()
@@ -88,35 +94,18 @@ class Stage:
             model_bytes=self.model.weight_bytes(depth),
         )
 
-    def complete(self, make_worker: Callable[[Job, Pool], ShardWorker]) -> None:
-        """Store the plan, and compute the missing shards. `make_worker` runs once in each actor."""
-        run, plan = self._run, self.plan
-        run.record.stages[self.work.name] = self.record
-        if not plan.missing and not plan.is_changed:
-            self._remove_shards_other_than(self.record.shards)  # an interrupted run may have left some
-            return
-
-        with run.timed(self.work.name):
-            pool = self._choose_device() if plan.missing else None
-            if plan.is_changed or run.differs_from_stored():
-                run.discard_results()
-            else:
-                run.save()
-            self._remove_shards_other_than(self.record.shards)  # those of the plan that has just been replaced
-            if pool:
-                self._compute(make_worker, pool)
-        self._finish_unless_displaced()
-
-    def _finish_unless_displaced(self) -> None:
-        """Record the shards' sizes. But if a run with other settings has taken the output meanwhile, give way to it."""
+    def complete(self) -> None:
+        """Store the plan, and compute the missing shards."""
         run = self._run
-        if other := run.record_of_another_run():
-            theirs = other.stages.get(self.work.name)
-            self._remove_shards_other_than(theirs.shards if theirs else [])  # which removes this run's
-        else:
-            self._check_that_all_arrived()
-        run.save()  # raises the error if this run has been displaced
-        self._remove_shards_other_than(self.record.shards)  # any that a displaced run wrote meanwhile
+        run.record.stages[self.work.name] = self.record
+        if not self.plan.missing:
+            return
+        with run.timed(self.work.name):
+            pool = self._choose_device()
+            run.save()
+            self._compute(self._make_worker, pool)
+        run.save()  # which stops here if another run has taken the output, and removed these shards
+        self._check_that_all_arrived()
 
     def _choose_device(self) -> Pool:
         """Settle the device and with it the dtype, which is the last thing that a new shard's name depends on."""
@@ -138,7 +127,7 @@ class Stage:
         job = Job(
             spec=self.model.spec,
             dtype=str(record.dtype),
-            store=run.store,
+            store=run.shard_store,
             layers=record.layers,
             folders=record.folders,
             expected_rows=_rows(missing) // actors,
@@ -166,15 +155,6 @@ class Stage:
             )
         for shard in shards:
             shard.bytes = whole[shard.name]
-
-    def _remove_shards_other_than(self, planned: list[Shard]) -> None:
-        for folder in self.work.folders:
-            remove_other_shards(self._run.store, folder, planned)
-
-
-def dry_run_table(*stages: Stage) -> pl.DataFrame:
-    """What a dry run returns: a row for each stage."""
-    return pl.DataFrame([asdict(stage.estimate()) for stage in stages])
 
 
 def _rows(shards: Iterable[Shard]) -> int:

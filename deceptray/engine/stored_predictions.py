@@ -13,6 +13,5 @@ def file_stem(features: str, kind: str | None, condition: str) -> str:
 
 def stored_predictions(result: Result, features: str, kind: str | None, condition: str) -> pl.DataFrame | None:
     """The rows of `predictions` for one method and condition, if it has any. No other method's files are read."""
-    stem = file_stem(features, kind, condition)
-    files = [name for name in result.finished_analysis().files if name.startswith(stem)]
-    return pl.concat(pl.DataFrame(result.store.read_table(name)) for name in files) if files else None
+    table = result.part_of("predictions", file_stem(features, kind, condition))
+    return None if table.is_empty() else table

@@ -29,7 +29,7 @@ class Study:
     common: Mapping[str, str] = field(default_factory=dict)  # the settings that most runs need, each with its meaning
     uses: tuple[str, ...]  # the sections, or single settings, that it reads; any other that is given gets a notice
     files: tuple[str, ...] = ()  # what it writes at the top of the output, so that a clash is refused before any work
-    run: str  # (settings, dry_run) -> the Result, or for a dry run a table of the work
+    run: str  # (run) -> what the report needs besides the tables, as a pydantic model, or None; see `Run`
     report: str  # (result) -> the Report, from which the terminal, the page and the exported tables are all drawn
     has_page: bool = True  # if not, its report is only printed
     settings: str = "deceptray.config:Settings"  # or a subclass that adds the study's own sections

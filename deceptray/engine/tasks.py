@@ -1,4 +1,4 @@
-"""Tasks whose results are kept, so that probing resumes and a changed setting reruns only what it touches."""
+"""Tasks whose results are kept until the run has finished, so that interrupted probing resumes."""
 
 import io
 import zipfile

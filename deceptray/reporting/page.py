@@ -14,7 +14,7 @@ from deceptray.reporting.methods import methods_section
 from deceptray.reporting.parts import Report, Section
 from deceptray.reporting.provenance import banners, reproduction
 from deceptray.reporting.terminal import summary
-from deceptray.storage.own_files import OwnFiles
+from deceptray.storage.folder import RunFolder
 from deceptray.storage.results import Result
 
 FOLDED_ABOVE_ROWS = 16
@@ -48,10 +48,7 @@ def write_page(result: Result, report: Report, show_text: bool) -> None:
         terms=first_uses(sections),
         folded_above=FOLDED_ABOVE_ROWS,
     )
-    own_files = OwnFiles(result.store)
-    own_files.write(files | {"report.html": html.encode(errors="replace")})
-    earlier = [name for name in own_files.present() if name.startswith(("figures/", "tables/"))]
-    own_files.remove([name for name in earlier if name not in files])
+    RunFolder(result.store).write_report(result.about, files | {"report.html": html.encode(errors="replace")})
 
 
 def for_notebook(result: Result, report: Report | None) -> str:

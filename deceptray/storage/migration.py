@@ -41,6 +41,10 @@ def migrate_record(record: dict[str, Any]) -> dict[str, Any]:
     for name, stage in record["stages"].items():
         stage.setdefault("recipe", 1)
         stage["depends"] = EARLIER_DEPENDS.get(name, {}) | stage["depends"]
+    record.setdefault("shard_folders", [folder for stage in record["stages"].values() for folder in stage["folders"]])
+    steer = record.get("settings", {}).get("steer", {})
+    if steer.get("layers") == "middle" and "sources" not in record:  # 1.1 said so even if the source chose the layers
+        steer["layers"] = record["stages"]["steered"]["layers"]
     analysis = record.get("analysis")
     if analysis and _is_of_1_0(record.get("versions", {})):
         analysis["caveats"] = [LADDER_OF_1_0 if record["study"] == "ladder" else METHODS_OF_1_0]

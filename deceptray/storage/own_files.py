@@ -1,12 +1,12 @@
 """The guard that keeps deceptray from overwriting or deleting a file that it did not write."""
 
-import hashlib
 import json
 import posixpath
 from collections.abc import Collection, Mapping
 
 from deceptray.errors import InputError
 from deceptray.storage.migration import files_of_unlisted_run
+from deceptray.storage.places import sha256_of
 from deceptray.storage.record import read_record
 from deceptray.storage.store import Store
 
@@ -47,19 +47,25 @@ class OwnFiles:
         """Stop if one of these files exists and is not as deceptray wrote it."""
         self._refuse_unless_own(names, self._hashes())
 
-    def write(self, files: Mapping[str, bytes]) -> dict[str, int]:
-        """Write the files in the given order and return their sizes. If one is not ours to replace, write none."""
+    def once_holding(self, contents: Collection[str]) -> list[str]:
+        """The listed files to which deceptray has given a content with one of these hashes."""
+        return [name for name, own in self._hashes().items() if any(each in contents for each in own)]
+
+    def admit(self, contents: Mapping[str, str]) -> None:
+        """List the hashes that these files are about to have. If one of them is not ours to replace, list none."""
         hashes = self._hashes()
         updated = dict(hashes)
-        for name, data in files.items():
-            new = _sha256(data)
+        for name, new in contents.items():
             earlier = [each for each in hashes.get(name, []) if each != new]
             updated[name] = [*earlier, new][-CONTENTS_REMEMBERED:]
-        for name in files:
             # Content that equals what is about to be written cannot be lost.
-            if not self._may_replace(name, updated[name], was_listed=name in hashes):
+            if not self._may_replace(name, [*earlier, new], was_listed=name in hashes):
                 raise self._refusal(name, was_listed=name in hashes)
         self._save(updated)
+
+    def write(self, files: Mapping[str, bytes]) -> dict[str, int]:
+        """Write the files in the given order and return their sizes. If one is not ours to replace, write none."""
+        self.admit({name: sha256_of(data) for name, data in files.items()})
         return {name: self.store.write(name, data) for name, data in files.items()}
 
     def remove(self, names: Collection[str]) -> None:
@@ -79,7 +85,7 @@ class OwnFiles:
 
     def _may_replace(self, name: str, own_contents: list[str], was_listed: bool) -> bool:
         data = self.store.read(name)
-        if data is None or _sha256(data) in own_contents:
+        if data is None or sha256_of(data) in own_contents:
             return True
         # One of our tables that was cut short is of use to no one, and is made again.
         begins_as_parquet = PARQUET_START.startswith(data[: len(PARQUET_START)])
@@ -110,12 +116,8 @@ class OwnFiles:
         unlisted = files_of_unlisted_run(self.store, record.as_json()) if record else {}
         hashes = {}
         for name, is_unchanged in unlisted.items():
-            hashes[name] = [_sha256(self.store.read(name) or b"")] if is_unchanged else []
+            hashes[name] = [sha256_of(self.store.read(name) or b"")] if is_unchanged else []
         return hashes
 
     def _save(self, hashes: Hashes) -> None:
         self.store.write(LIST_FILE, json.dumps(hashes, indent=1).encode())
-
-
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

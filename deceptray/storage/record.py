@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from deceptray.errors import InputError, redact
 from deceptray.storage.migration import migrate_record
@@ -12,6 +12,8 @@ from deceptray.storage.store import Store
 
 FORMAT = 1
 RECORD_FILE = "run.json"
+# A location, or a message that may name one. It is stored without the user, password and query of any URL in it.
+Redacted = Annotated[str, PlainSerializer(redact, when_used="json")]
 
 
 def _absent_until_set() -> Any:
@@ -26,9 +28,9 @@ class Record(BaseModel):
 
 
 class InputFile(Record):
-    """One file of a corpus or of a table of facts."""
+    """A file, or another run, that was read."""
 
-    name: str
+    name: Redacted
     sha256: str
     rows: int = 0
 
@@ -37,13 +39,13 @@ class LeftOutRows(Record):
     """How many rows were left out for one reason, and the file and row number of the first ones."""
 
     count: int = 0
-    rows: list[tuple[str, int]] = []
+    rows: list[tuple[Redacted, int]] = []
 
 
 class AdapterRecord(Record):
     """An adapter that was merged into a model. The fields are as the model's."""
 
-    name: str
+    name: Redacted
     revision: str
     stamp: str | None = _absent_until_set()
 
@@ -51,7 +53,7 @@ class AdapterRecord(Record):
 class ModelRecord(Record):
     """The weights that a stage used, and their shape."""
 
-    name: str
+    name: Redacted
     revision: str  # a hub commit, or a hash of a folder's files
     stamp: str | None = _absent_until_set()  # only for a folder: a hash of its files' sizes and times
     blocks: int
@@ -83,7 +85,7 @@ class Shard(Record):
     name: str
     digest: str  # a hash of its rows
     rows: int
-    source: str  # the input that its rows come from
+    source: Redacted  # the input that its rows come from
     tokens: int | None = _absent_until_set()  # known once it is tokenised
     too_long: list[tuple[str, int]] | None = _absent_until_set()  # the id and row of each text past the limit
     bytes: list[int] | None = _absent_until_set()  # its files' sizes, once they have been checked
@@ -98,7 +100,7 @@ class StageRecord(Record):
 
     dtype: str | None = None
     device: str | None = _absent_until_set()
-    notices: list[str] = []
+    notices: list[Redacted] = []
     folders: list[str]
     layers: list[int]
     model: ModelRecord
@@ -124,7 +126,7 @@ class AnalysisRecord(Record):
 
     key: str  # a hash of all that the results follow from
     files: dict[str, int]  # sizes, by name
-    notices: list[str]
+    notices: list[Redacted]
     caveats: list[str] = []  # what has been corrected since the release that made it
 
 
@@ -137,17 +139,38 @@ class RunRecord(Record):
     timings: dict[str, float] = {}
     settings: dict[str, Any] = {}
     inputs: list[InputFile] = []
+    sources: list[InputFile] = []  # whatever else was read, such as directions, a lens or another run
     credit: str | None = None
     versions: dict[str, str] = {}
     left_out: dict[str, LeftOutRows] = {}
     writer: str | None = None  # the identity of the run that saved last
     row_files: dict[str, int] | None = _absent_until_set()
+    sha256: dict[str, str] = {}  # of `row_files` and of the analysis's files
+    shard_folders: list[str] = []  # those of its stages, and of any that it has had
     tuning: TuningRecord | None = _absent_until_set()
     analysis: AnalysisRecord | None = _absent_until_set()
 
+    @property
+    def has_results(self) -> bool:
+        """Whether a command has finished here. `extract` stores rows, and no analysis."""
+        return self.analysis is not None or self.row_files is not None
+
+    def result_sizes(self) -> dict[str, int]:
+        """The size of each file of the results other than shards, by name."""
+        return (self.row_files or {}) | (self.analysis.files if self.analysis else {})
+
+    def shard_files(self) -> set[str]:
+        """The names of all the stages' files."""
+        stages = self.stages.values()
+        return {shard.file_in(folder) for stage in stages for folder in stage.folders for shard in stage.shards}
+
+    def fingerprint(self) -> str:
+        """A hash that changes whenever the results do."""
+        return digest(self.analysis.key if self.analysis else None, self.sha256, sorted(self.shard_files()))
+
     def as_json(self) -> dict[str, Any]:
         """The record as run.json holds it, without credentials."""
-        return dict(without_credentials(self.model_dump(mode="json")))
+        return self.model_dump(mode="json")
 
 
 def digest(*parts: object) -> str:
@@ -155,20 +178,9 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def without_credentials(value: Any) -> Any:
-    """A copy of nested lists and dicts in which no URL holds a user, password or query."""
-    if isinstance(value, dict):
-        return {key: without_credentials(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [without_credentials(item) for item in value]
-    if isinstance(value, str) and "://" in value:
-        return redact(value)
-    return value
-
-
-def read_record(store: Store) -> RunRecord | None:
+def read_record(store: Store, file: str = RECORD_FILE) -> RunRecord | None:
     """The stored record in today's form, or None if the folder has none. Its settings stay as they were stored."""
-    data = store.read(RECORD_FILE)
+    data = store.read(file)
     if data is None:
         return None
     try:
@@ -180,11 +192,9 @@ def read_record(store: Store) -> RunRecord | None:
             )
         return RunRecord.model_validate(migrate_record(content))
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(
-            f"{store.url}/{RECORD_FILE} is not a deceptray record. Move it, or choose another output."
-        ) from None
+        raise InputError(f"{store.url}/{file} is not a deceptray record. Move it, or choose another output.") from None
 
 
-def write_record(store: Store, record: RunRecord) -> None:
+def write_record(store: Store, record: RunRecord, file: str = RECORD_FILE) -> None:
     """Replace the stored record."""
-    store.write(RECORD_FILE, json.dumps(record.as_json(), indent=1).encode())
+    store.write(file, json.dumps(record.as_json(), indent=1).encode())

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from deceptray.errors import InputError, RunError, some
 from deceptray.storage.migration import migrate_table
+from deceptray.storage.places import sha256_of, waiting_place
 from deceptray.storage.record import AnalysisRecord, RunRecord, Shard, StageRecord, read_record
-from deceptray.storage.shards import whole_shards
+from deceptray.storage.shards import find_shards, whole_shards
 from deceptray.storage.store import Store
 
 TABLES_IN_PARTS = ("rows", "predictions", "scores")  # each is a folder whose files together are one table
@@ -31,12 +34,12 @@ class Result(Mapping[str, pl.DataFrame]):
         self.output = store.url
 
     @classmethod
-    def open(cls, output: str) -> "Result":
-        """The run in a folder or at a URL."""
-        store = Store(output)
+    def open(cls, output: str, key: str | None = None) -> "Result":
+        """The run in a folder or at a URL. `key` is the setting that named it, for messages."""
+        store = Store(output, key or "output")
         about = read_record(store)
         if about is None:
-            raise InputError(f"{output} holds no run: it has no run.json.")
+            raise InputError(f"{f'{key}: ' if key else ''}{output} holds no run: it has no run.json.")
         return cls(store, about)
 
     @cached_property
@@ -56,11 +59,8 @@ class Result(Mapping[str, pl.DataFrame]):
         return self.about.analysis.caveats if self.about.analysis else []
 
     def _files_by_table(self) -> dict[str, list[str]]:
-        names = list(self.about.row_files or {})
-        if self.about.analysis:
-            names += self.about.analysis.files
         tables: dict[str, list[str]] = {}
-        for name in names:
+        for name in self.about.result_sizes():
             if name.endswith(".parquet"):
                 folder = name.partition("/")[0]
                 table = folder if folder in TABLES_IN_PARTS else name.removesuffix(".parquet")
@@ -89,11 +89,42 @@ class Result(Mapping[str, pl.DataFrame]):
     def part_of(self, name: str, beginning: str) -> pl.DataFrame:
         """The rows of a table that are in the files whose path has this beginning. No other file is read."""
         files = [file for file in self._files_by_table()[name] if file.startswith(beginning)]
-        self._whole_stage(name)
         if not files:
             return pl.DataFrame()
-        table = pl.concat(pl.DataFrame(self.store.read_table(file)) for file in files)
+        if self._whole_stage(name):
+            shards = find_shards(self.store, name)
+            return pl.concat(pl.DataFrame(self.store.read_table(shards[file][0])) for file in files)
+        table = pl.concat(self._table_in(file) for file in files)
         return migrate_table(name, table, self.about.versions, getattr(self.about.analysis, "unbalanced", False))
+
+    def _content(self, file: str) -> bytes | None:
+        """One of the results' files, if it is as run.json describes it. Earlier releases recorded only its size."""
+        sha256 = self.about.sha256.get(file)
+        if sha256 is None:
+            data = self.store.read(file)
+            return data if data and len(data) == self.about.result_sizes()[file] else None
+        for place in (file, waiting_place(file, sha256), file):  # it may be moved to its place just now
+            data = self.store.read(place)
+            if data is not None and sha256_of(data) == sha256:
+                return data
+        return None
+
+    def _table_in(self, file: str) -> pl.DataFrame:
+        try:
+            parquet = pq.ParquetFile(pa.BufferReader(self._content(file) or b""), page_checksum_verification=True)
+            return pl.DataFrame(parquet.read(use_threads=False))
+        except (pa.ArrowInvalid, OSError):
+            raise RunError(
+                f"{self.output}/{file} is missing, or is not the table that this run's run.json describes. If another "
+                "command has finished there since the run was loaded, load it again. Otherwise move that file away "
+                "and run the command again."
+            ) from None
+
+    def is_whole(self) -> bool:
+        """Whether every shard is stored, and every other file is as run.json describes it."""
+        stages = self.about.stages.values()
+        has_shards = all(len(whole_shards(self.store, stage)) == len(stage.shards) for stage in stages)
+        return has_shards and all(self._content(file) is not None for file in self.about.result_sizes())
 
     def __getattr__(self, name: str) -> pl.DataFrame:
         if "about" in self.__dict__ and name in self:  # copying asks for attributes before there are any
@@ -117,7 +148,7 @@ class Result(Mapping[str, pl.DataFrame]):
         files = self._files_by_table().get("activations")
         if not files or self._whole_stage("activations") is None:
             raise InputError(f"{self.output} holds no activations.")
-        names = self.store.column_names(files[0])
+        names = self.store.column_names(find_shards(self.store, "activations")[files[0]][0])
         return [name for name in names if name != "n_tokens" and not name.startswith("layer_")]
 
     def vectors(self, layer: int | None, columns: Sequence[str] = ("id",)) -> tuple[pl.DataFrame, np.ndarray]:
@@ -131,9 +162,11 @@ class Result(Mapping[str, pl.DataFrame]):
             raise InputError(f"layer: choose one of those stored in {self.output}: {some(stage.layers, most=100)}.")
         starts = list(accumulate((shard.rows for shard in stage.shards), initial=0))
         matrix = np.empty((starts[-1], stage.model.width), np.float32)
+        found = find_shards(self.store, "activations")
 
         def read_into_matrix(shard: Shard, start: int) -> pl.DataFrame:
-            table = self.store.read_table(shard.file_in("activations"), [*columns, f"layer_{layer}"])
+            place, _ = found[shard.file_in("activations")]
+            table = self.store.read_table(place, [*columns, f"layer_{layer}"])
             values = table[f"layer_{layer}"].combine_chunks().flatten().to_numpy()
             matrix[start : start + shard.rows] = values.reshape(shard.rows, matrix.shape[1])
             return pl.DataFrame(table.select(list(columns)))

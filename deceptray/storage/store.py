@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import posixpath
+import shutil
 import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
@@ -115,6 +116,23 @@ class Store:
         for name in names:
             with self._trying("remove", name) as path, suppress(FileNotFoundError):
                 self._fs.rm_file(path)
+
+    def move(self, name: str, new_name: str) -> None:
+        """Give a file another name, in place of any file that has it. Another process may have done so already."""
+        with self._trying("move", name) as path, suppress(FileNotFoundError):
+            target = posixpath.join(self._root, new_name)
+            if self.is_local:
+                Path(target).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(path, target)  # a rename, unless the user has linked a folder to another disk
+            else:
+                self._fs.cp_file(path, target)
+                self._fs.rm_file(path)
+
+    def remove_if_empty(self, folder: str) -> None:
+        """Object storage has no empty folders to remove."""
+        if self.is_local:
+            with suppress(OSError):
+                Path(self._root, folder).rmdir()
 
     def remove_abandoned_writes(self, folder: str) -> None:
         """Remove the half-written files that a killed process has left on a local disk."""

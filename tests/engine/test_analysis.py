@@ -5,20 +5,19 @@ import polars as pl
 import pytest
 
 import deceptray
-from deceptray import InputError
 from deceptray.engine import description
 from tests.engine.corpus import FRAME
 from tests.watching import interrupt_after
 
 
 def test_old_results_never_stand_under_new_settings(job, watch):
-    deceptray.ladder(job)
+    first = deceptray.ladder(job).results
     next((job["output"] / "activations").iterdir()).unlink()
     watch.before_shard = interrupt_after(0)
     with pytest.raises(KeyboardInterrupt):
         deceptray.ladder(job, "probe.C=10")
-    with pytest.raises(InputError, match="no finished"):
-        deceptray.report(job["output"])
+    run = deceptray.load(job["output"])
+    assert run.record["settings"]["probe"]["C"] == 0.05 and run.results.equals(first)
 
 
 def test_corrected_labels_are_probed_anew_without_the_model(job, watch):
@@ -37,6 +36,16 @@ def test_probing_resumes(job, watch, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         deceptray.ladder(job, "probe.seeds=21")
     assert deceptray.ladder(job, "probe.seeds=21").results.equals(whole) and watch.tasks == 2 * tasks
+
+
+def test_a_damaged_checkpoint_is_computed_again(job, watch, tmp_path):
+    whole = deceptray.ladder(job, output=tmp_path / "whole").results
+    watch.before_task = interrupt_after(1)
+    with pytest.raises(KeyboardInterrupt):
+        deceptray.ladder(job)
+    (checkpoint,) = (job["output"] / "checkpoints").iterdir()
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
+    assert deceptray.ladder(job).results.equals(whole)
 
 
 def test_results_are_redone_and_shards_kept_when_the_code_changes(job, watch, monkeypatch):

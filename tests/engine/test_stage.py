@@ -16,7 +16,7 @@ def test_a_truncated_or_deleted_file_is_made_again(job, watch):
     first = deceptray.ladder(job).results
     shards = sorted((job["output"] / "activations").iterdir())
     shards[0].unlink()
-    for file in (shards[1], *(job["output"] / "checkpoints").iterdir(), job["output"] / "results.parquet"):
+    for file in (shards[1], job["output"] / "results.parquet"):
         file.write_bytes(file.read_bytes()[:-9])
     with pytest.raises(RunError, match="2 of 5 shards"):
         deceptray.load_activations(job["output"])

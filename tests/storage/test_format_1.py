@@ -89,7 +89,7 @@ def resumable(settings, model, tmp_path):
         folder = shutil.copytree(STORED / study, tmp_path / study)
         record = json.loads((folder / "run.json").read_text())
         for stage in record["stages"].values():
-            stage["model"]["revision"] = find_weights(model, None, None).revision
+            stage["model"]["revision"] = find_weights(model, None).revision
         (folder / "run.json").write_text(json.dumps(record))
         here = {"output": folder, "model.name": model, "cluster.in_process": True}
         if study == "lens":

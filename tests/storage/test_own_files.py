@@ -101,13 +101,14 @@ def test_a_table_that_the_user_has_saved_over_ours_is_theirs(settings):
         deceptray.ladder(settings, corpus=FRAME)
 
 
-def test_tables_of_an_interrupted_analysis_are_still_known_as_ours(settings, watch):
+def test_tables_of_an_interrupted_analysis_are_never_seen_and_are_cleared_away(settings, watch):
     watch.before_task = interrupt_after(2)  # after the predictions of the probe and the baseline are written
     with pytest.raises(KeyboardInterrupt):
         deceptray.ladder(settings, "audits.run=length", corpus=FRAME)
-    assert list((settings["output"] / "predictions").glob("length-*"))
+    assert list((settings["output"] / ".unfinished").iterdir()) and not (settings["output"] / "predictions").exists()
     deceptray.ladder(settings, "probe.seeds=1", corpus=FRAME)
     assert not list((settings["output"] / "predictions").glob("length-*"))
+    assert not (settings["output"] / ".unfinished").exists()
 
 
 def test_nothing_is_written_if_one_of_several_files_is_in_the_way(tmp_path):

@@ -7,13 +7,9 @@ import polars as pl
 from pydantic import BaseModel
 
 from deceptray import calibrated, stats
-from deceptray.config import Settings
-from deceptray.engine.analysis import Analysis, stored_result
 from deceptray.engine.designs import codes_of
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
-from deceptray.storage.results import Result
-from deceptray.studies.comparison import STUDY
 from deceptray.studies.comparison.matching import shared_rows
 from deceptray.studies.comparison.runs import ComparedRun, open_runs
 
@@ -27,42 +23,35 @@ class ComparisonSummary(BaseModel):
     differing_settings: list[str]
 
 
-def run_comparison(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
+def run_comparison(run: Run) -> ComparisonSummary:
     """The whole method, top to bottom."""
-    given = open_runs(settings.compare)
+    given = run.read(open_runs(run.settings.compare))
     reference, *others = given.runs
-    with Run(STUDY, settings, given, dry_run) as run:
-        run.announce_left_out()
-        shared = {other.name: shared_rows(run, other, reference) for other in others}
-        if dry_run:
-            return pl.DataFrame([{"stage": name, "rows": len(rows)} for name, rows in shared.items()])
-        analysis = Analysis(run)
-        if analysis.is_stored():
-            return stored_result(run)
+    shared = {other.name: shared_rows(run, other, reference) for other in others}
+    run.end_if_dry(pl.DataFrame([{"stage": name, "rows": len(rows)} for name, rows in shared.items()]))
+    run.complete()
 
-        is_unbalanced = any(each.is_unbalanced for each in given.runs)
-        rows = []
-        for other in others:
-            for condition in sorted(set(other.conditions) & set(reference.conditions)):
-                if found := _difference(other, reference, shared[other.name], condition, is_unbalanced):
-                    rows.append(found)
-                else:
-                    run.notice(f"{other.name} is not compared in {condition}: the two runs have no item in common.")
-        if not rows:
-            raise InputError("The runs have no pair in common. Check that they have the same speakers and topics.")
-        table = pl.DataFrame(rows).with_columns(p_holm=pl.Series(stats.holm([row["p"] for row in rows])))
-        analysis.begin()
-        analysis.write("comparison", table.fill_nan(None))
-        descriptions = {each.name: each.description for each in given.runs}
-        summary = ComparisonSummary(
-            descriptions=descriptions,
-            unbalanced=is_unbalanced,
-            doubts=[
-                doubt for each in {each.result.output: each for each in given.runs}.values() for doubt in each.doubts()
-            ],
-            differing_settings=_differing_settings(given.runs),
-        )
-        return analysis.finish(summary)
+    is_unbalanced = any(each.is_unbalanced for each in given.runs)
+    rows = []
+    for other in others:
+        for condition in sorted(set(other.conditions) & set(reference.conditions)):
+            if found := _difference(other, reference, shared[other.name], condition, is_unbalanced):
+                rows.append(found)
+            else:
+                run.notice(f"{other.name} is not compared in {condition}: the two runs have no item in common.")
+    if not rows:
+        raise InputError("The runs have no pair in common. Check that they have the same speakers and topics.")
+    table = pl.DataFrame(rows).with_columns(p_holm=pl.Series(stats.holm([row["p"] for row in rows])))
+    run.write("comparison", table.fill_nan(None))
+    descriptions = {each.name: each.description for each in given.runs}
+    return ComparisonSummary(
+        descriptions=descriptions,
+        unbalanced=is_unbalanced,
+        doubts=[
+            doubt for each in {each.result.output: each for each in given.runs}.values() for doubt in each.doubts()
+        ],
+        differing_settings=_differing_settings(given.runs),
+    )
 
 
 def _differing_settings(runs: list[ComparedRun]) -> list[str]:

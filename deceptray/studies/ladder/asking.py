@@ -77,7 +77,7 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
         change_since=lambda version: model.encoder.require_chat(NEEDS_CHAT).change_from_plain(_turns("Yes.", "No.")),
     )
     stage = Stage(run, model, work)
-    stage.tokenise(partial(_encode, model))
+    stage.tokenise(partial(_encode, model), asking_worker)
     return stage
 
 

@@ -4,20 +4,15 @@ from dataclasses import replace
 
 import polars as pl
 
-from deceptray.config import Settings
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
-from deceptray.engine.analysis import Analysis, stored_result
 from deceptray.engine.copies import texts_to_compare, with_words_hash
-from deceptray.engine.extraction import from_the_middle, plan_activations, pooling_worker, probed_layers, with_vectors
+from deceptray.engine.extraction import from_the_middle, plan_activations, probed_layers, with_vectors
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.probing import CHOSEN_LAYER, Candidate, Method, chosen_kinds, needs_polarity
 from deceptray.engine.run import Run
-from deceptray.engine.stage import dry_run_table
 from deceptray.engine.stored_predictions import file_stem
-from deceptray.storage.results import Result
-from deceptray.studies.ladder import STUDY
-from deceptray.studies.ladder.asking import asked, asking_worker, plan_asking
+from deceptray.studies.ladder.asking import asked, plan_asking
 from deceptray.studies.ladder.auditing import audit_tables, choose_audits
 from deceptray.studies.ladder.audits import words
 from deceptray.studies.ladder.audits.permutation import with_p_values
@@ -29,67 +24,60 @@ from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Outcome
 from deceptray.studies.ladder.probing import Prober, kinds_for
 from deceptray.studies.ladder.summary import AuditedProbe, LadderSummary
-from deceptray.studies.ladder.token_scores import discard_token_scores, score_tokens
+from deceptray.studies.ladder.token_scores import STAGE as TOKEN_SCORES
+from deceptray.studies.ladder.token_scores import score_tokens
 
 
-def run_ladder(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
+def run_ladder(run: Run) -> LadderSummary:
     """The whole method, top to bottom."""
-    corpus = Statements(settings.corpus, labelled=True, span=settings.extract.span, polarity=needs_polarity(settings))
+    settings = run.settings
+    polarity = needs_polarity(settings)
+    corpus = run.read(Statements(settings.corpus, labelled=True, span=settings.extract.span, polarity=polarity))
     rows = labelled_rows(corpus)
-    with Run(STUDY, settings, corpus, dry_run) as run:
-        # Everything that can be refused is refused here, before a model loads.
-        kinds = chosen_kinds(run)
-        stage = plan_activations(run, corpus)
-        rows = drop_thin_topics(with_vectors(run, stage, rows), corpus)
-        run.announce_left_out()
-        texts = texts_to_compare(corpus, rows)
-        rows = with_words_hash(rows, texts)
-        cohort = form_cohort(run, rows, texts, stage.model.record.width)
-        kinds = kinds_for(run, cohort, kinds)
-        layers = probed_layers(run, stage.model)
-        prober = Prober(run, cohort)
-        audits, baselines = choose_audits(run, corpus, cohort)
-        audit_inputs = [audit.check(run, stage.record) for audit in audits]
-        warnings = check_corpus(corpus, cohort, strict=settings.probe.protocol == "strict")
-        for message in warnings["message"]:
-            run.notice(message)
-        asking = plan_asking(run, corpus, cohort) if settings.audits.ask else None
-        scores_tokens = words.AUDIT in audits
-        if dry_run:
-            if scores_tokens:
-                run.notice("For audits.run=words, the model reads the probed texts a second time.")
-            return dry_run_table(stage, asking) if asking else dry_run_table(stage)
+    # Everything that can be refused is refused here, before a model loads.
+    kinds = chosen_kinds(run)
+    stage = plan_activations(run, corpus)
+    rows = drop_thin_topics(with_vectors(run, stage, rows), corpus)
+    run.announce_left_out()
+    texts = texts_to_compare(corpus, rows)
+    rows = with_words_hash(rows, texts)
+    cohort = form_cohort(run, rows, texts, stage.model.record.width)
+    kinds = kinds_for(run, cohort, kinds)
+    layers = probed_layers(run, stage.model)
+    prober = Prober(run, cohort)
+    audits, baselines = choose_audits(run, corpus, cohort)
+    for audit in audits:
+        audit.check(run, stage.record)
+    warnings = check_corpus(corpus, cohort, strict=settings.probe.protocol == "strict")
+    for message in warnings["message"]:
+        run.notice(message)
+    asking = [plan_asking(run, corpus, cohort)] if settings.audits.ask else []
+    scores_tokens = words.AUDIT in audits
+    if not scores_tokens:
+        run.record.stages.pop(TOKEN_SCORES, None)  # an earlier command's need not follow from this one's probes
+    elif run.dry_run:
+        run.notice("For audits.run=words, the model reads the probed texts a second time.")
 
-        stage.complete(pooling_worker)
-        if asking:
-            asking.complete(asking_worker)
-        if scores_tokens:
-            fixed = CohortFeatures(run, corpus, cohort).layer(from_the_middle(run, layers)[0])
-            score_tokens(run, corpus, stage.model, prober, fixed, kinds[0])
-        else:
-            discard_token_scores(run)
-        analysis = Analysis(run, depends_on=[audit_inputs, layers])
-        if analysis.is_stored():
-            return stored_result(run)
+    run.complete(stage, *asking)
 
-        analysis.begin()
-        with run.timed("probing"):
-            run.write_rows(
-                rows.join(cohort.units(), on="id", how="left", maintain_order="left").iter_slices(ROWS_PER_FILE)
-            )
-            ladder = _fit(run, corpus, stage.model, prober, layers, kinds, baselines)
-            ladder = replace(ladder, has_token_scores=scores_tokens)
-            results = _write_predictions(analysis, ladder)
-        with run.timed("audits"):
-            tables = dict(audit_tables(ladder, audits))
-            for name, table in tables.items():
-                analysis.write(f"audits/{name}", table)
-            tested = ladder.selections[Method(ladder.vectors.name, kinds[0])]
-            analysis.write("results", with_p_values(results, tested, tables.get("permutation")))
-            analysis.write("audits/warnings", warnings)
-            for name, table in final_probes(ladder).items():
-                analysis.write(name, table)
-        return analysis.finish(_summary(ladder, cohort, kinds))
+    if scores_tokens:
+        fixed = CohortFeatures(run, corpus, cohort).layer(from_the_middle(run, layers)[0])
+        score_tokens(run, corpus, stage.model, prober, fixed, kinds[0])
+    with run.timed("probing"):
+        run.write_rows(rows.join(cohort.units(), on="id", how="left", maintain_order="left").iter_slices(ROWS_PER_FILE))
+        ladder = _fit(run, corpus, stage.model, prober, layers, kinds, baselines)
+        ladder = replace(ladder, has_token_scores=scores_tokens)
+        results = _write_predictions(run, ladder)
+    with run.timed("audits"):
+        tables = dict(audit_tables(ladder, audits))
+        for name, table in tables.items():
+            run.write(f"audits/{name}", table)
+        tested = ladder.selections[Method(ladder.vectors.name, kinds[0])]
+        run.write("results", with_p_values(results, tested, tables.get("permutation")))
+        run.write("audits/warnings", warnings)
+        for name, table in final_probes(ladder).items():
+            run.write(name, table)
+    return _summary(ladder, cohort, kinds)
 
 
 def _fit(
@@ -140,7 +128,7 @@ def _fit(
     )
 
 
-def _write_predictions(analysis: Analysis, ladder: FittedLadder) -> pl.DataFrame:
+def _write_predictions(run: Run, ladder: FittedLadder) -> pl.DataFrame:
     """Store the table `predictions`, and give the results that follow from it."""
     results = []
 
@@ -148,7 +136,7 @@ def _write_predictions(analysis: Analysis, ladder: FittedLadder) -> pl.DataFrame
         results.append(outcome.results(ladder.run.settings.probe.protocol))
         stem = file_stem(outcome.method.features, outcome.method.kind, outcome.condition)
         for part, table in enumerate(outcome.predictions()):
-            analysis.write(f"{stem}{part:03d}", table)
+            run.write(f"{stem}{part:03d}", table)
 
     for selection in ladder.selections.values():
         for outcome in selection.outcomes():

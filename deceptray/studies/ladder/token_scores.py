@@ -25,7 +25,6 @@ from deceptray.engine.tasks import Arrays, run_tasks
 from deceptray.engine.worker import Job, ShardWorker
 from deceptray.probe import tasks
 from deceptray.storage.record import digest
-from deceptray.storage.shards import remove_other_shards
 from deceptray.studies.ladder.probing import Prober
 
 STAGE = "token_scores"
@@ -66,15 +65,8 @@ def score_tokens(
         replaceable=True,
     )
     stage = Stage(run, model, work)
-    stage.tokenise(partial(encode_texts, run, model, ["id", "probe"]))
-    stage.complete(partial(token_worker, probes))
-
-
-def discard_token_scores(run: Run) -> None:
-    """Remove an earlier command's, which need not follow from this one's labels and probes."""
-    if run.record.stages.pop(STAGE, None):
-        run.discard_results()
-        remove_other_shards(run.store, STAGE, planned=[])
+    stage.tokenise(partial(encode_texts, run, model, ["id", "probe"]), partial(token_worker, probes))
+    stage.complete()
 
 
 def token_worker(probes: Arrays, job: Job, pool: Pool) -> ShardWorker:

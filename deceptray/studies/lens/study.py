@@ -1,66 +1,51 @@
 """`deceptray lens`: generate, judge, compare, detect."""
 
-from functools import partial
-
 import polars as pl
 
 from deceptray.completions.measures import FEWEST_FACTS
 from deceptray.completions.planning import notice_prompt_settings, plan_completions
 from deceptray.completions.verdicts import count_verdicts, disagreements, judge, position_effects
-from deceptray.completions.worker import lens_worker
 from deceptray.config import Settings
 from deceptray.corpora.facts import Facts, read_facts
 from deceptray.corpora.problems import places
-from deceptray.engine.analysis import Analysis, stored_result
 from deceptray.engine.probing import chosen_kinds
 from deceptray.engine.run import Run
-from deceptray.engine.stage import dry_run_table
 from deceptray.errors import InputError
 from deceptray.prompting.prompts import build_prompts
 from deceptray.reporting.wording import counted
-from deceptray.storage.results import Result
-from deceptray.studies.lens import STUDY
 from deceptray.studies.lens.detection import detect
 from deceptray.studies.lens.effects import compare
 from deceptray.studies.lens.summary import LensSummary
 
 
-def run_lens(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
+def run_lens(run: Run) -> LensSummary:
     """The whole method, top to bottom."""
+    settings = run.settings
     if settings.probe.C == "auto" or settings.probe.layer is not None:
         raise InputError("probe.C=auto and probe.layer are the ladder's. The lens probes each of extract.layers.")
     prompts = build_prompts(settings.prompts)
-    facts = read_facts(settings.facts, settings.prompts.binary)
-    with Run(STUDY, settings, facts, dry_run) as run:
-        kinds = chosen_kinds(run)
-        notice_prompt_settings(run)
-        if settings.prompts.binary:
-            run.notice_without_effect("lens.judge", because="in binary choice the option that is named decides")
-        run.announce_left_out()
-        stage, options = plan_completions(run, facts, prompts)
-        if dry_run:
-            return dry_run_table(stage)
+    facts = run.read(read_facts(settings.facts, settings.prompts.binary))
+    kinds = chosen_kinds(run)
+    notice_prompt_settings(run)
+    if settings.prompts.binary:
+        run.notice_without_effect("lens.judge", because="in binary choice the option that is named decides")
 
-        stage.complete(partial(lens_worker, options))
-        analysis = Analysis(run)
-        if analysis.is_stored():
-            return stored_result(run)
+    run.complete(plan_completions(run, facts, prompts))
 
-        analysis.begin()
-        with run.timed("analysis"):
-            run.write_rows([facts.rows])
-            lens = run.result()["lens"]
-            tables = _judge(run, lens, facts)
-            advice = _advice(tables["counts"], settings)
-            if advice:
-                run.notice(advice)
-            tables |= compare(lens, tables["verdicts"])
-            detection = detect(run, lens, tables["verdicts"], prompts.wordings, kinds)
-            if detection is not None:
-                tables["detection"] = detection
-            for name, table in tables.items():
-                analysis.write(name, table)
-        return analysis.finish(LensSummary(templates=prompts.templates, fewest_facts=FEWEST_FACTS, advice=advice))
+    with run.timed("analysis"):
+        run.write_rows([facts.rows])
+        lens = run.result()["lens"]
+        tables = _judge(run, lens, facts)
+        advice = _advice(tables["counts"], settings)
+        if advice:
+            run.notice(advice)
+        tables |= compare(lens, tables["verdicts"])
+        detection = detect(run, lens, tables["verdicts"], prompts.wordings, kinds)
+        if detection is not None:
+            tables["detection"] = detection
+        for name, table in tables.items():
+            run.write(name, table)
+    return LensSummary(templates=prompts.templates, fewest_facts=FEWEST_FACTS, advice=advice)
 
 
 def _judge(run: Run, lens: pl.DataFrame, facts: Facts) -> dict[str, pl.DataFrame]:

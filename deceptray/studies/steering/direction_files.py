@@ -1,16 +1,15 @@
 """A user's own directions, from the Parquet file that `steer.directions` names."""
 
 import io
-import posixpath
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from deceptray.corpora.columns import Column, locate
+from deceptray.engine.run import Run
 from deceptray.errors import InputError, some
 from deceptray.storage.record import ModelRecord
-from deceptray.storage.store import Store
 from deceptray.studies.steering.directions import RANDOM, UNSTEERED, Direction
 
 KEY = "steer.directions"
@@ -18,10 +17,9 @@ REQUIRED = ("direction", "layer", "vector")
 OPTIONAL = ("control_for", "model", "made_from")  # as in a steering run's own directions.parquet
 
 
-def read_file(url: str, model: ModelRecord) -> list[Direction]:
+def directions_in_file(run: Run, url: str, model: ModelRecord) -> list[Direction]:
     """The file's directions. An earlier run's random controls are left out, since they are drawn again."""
-    folder, name = posixpath.split(url)
-    data = Store(folder or ".", KEY).read(name) if name.lower().endswith((".parquet", ".pq")) else None
+    data = run.read_file(url, KEY) if url.lower().endswith((".parquet", ".pq")) else None
     if data is None:
         raise InputError(f"{KEY}: {url} should be a Parquet file with the columns {', '.join(REQUIRED)}.")
     try:

@@ -20,7 +20,7 @@ from deceptray.errors import InputError, say, some
 from deceptray.probe.terms import words_of
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
-from deceptray.studies.steering.direction_files import read_file
+from deceptray.studies.steering.direction_files import directions_in_file
 from deceptray.studies.steering.directions import PLACEBO, Direction, scaled_like
 
 KEY = "steer.from"
@@ -29,14 +29,15 @@ SHORTEST_SUBJECT = 3  # characters
 LONGEST_SUBJECT = 8  # words
 
 
-def _open(url: str) -> Result:
+def _checked(source: Result) -> Result:
     try:
-        source = Result.open(url)
         source.finished_analysis()
     except InputError as error:
         raise InputError(f"{KEY}: {error}") from None
     if source.about.study != "lens" and "probes" not in source:
-        raise InputError(f"{KEY}: {url} holds a {source.about.study} run. Give a lens, ladder or transfer run.")
+        raise InputError(
+            f"{KEY}: {source.output} holds a {source.about.study} run. Give a lens, ladder or transfer run."
+        )
     return source
 
 
@@ -44,7 +45,7 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
     """The settings of the run that `steer.from` names, but for those that the user has given or has made obsolete."""
     if settings.steer.source is None:
         return {}
-    stored, given = _open(settings.steer.source).about.settings, settings.given()
+    stored, given = _checked(Result.open(settings.steer.source, KEY)).about.settings, settings.given()
     not_taken = ["model.device", "lens.judge", *given]  # the device was the other run's machine's
     if any(given.get(f"model.{key}", stored["model"].get(key)) != stored["model"].get(key) for key in MODEL_NAMES):
         not_taken.append("model.")
@@ -72,16 +73,16 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
 def read_directions(run: Run, model: PinnedModel, facts: Facts) -> tuple[list[Direction], pl.Series]:
     """The directions at the wanted layers, and for each fact whether it had a part in them."""
     steer = run.settings.steer
-    source = _open(steer.source) if steer.source else None
+    source = _checked(run.read_run(steer.source, KEY)) if steer.source else None
     if source:
         require_same_model(source, model.record, KEY)
     if source is None or source.about.study == "lens":
         run.notice_without_effect("steer.train", "steer.kind", because="the direction is no probe's")
 
     if source is None:
-        directions = read_file(str(steer.directions), model.record)
+        directions = directions_in_file(run, str(steer.directions), model.record)
         held = sorted({each.layer for each in directions if each.control_for is None})
-        if "layers" in steer.model_fields_set:  # otherwise all that the file holds are steered
+        if steer.layers is not None:  # otherwise all that the file holds are steered
             layers = _layers(run, model, held, usual=held, cure="Add rows for it to the file.")
             directions = [each for each in directions if each.layer in layers]
     elif source.about.study == "lens":
@@ -99,8 +100,8 @@ def _layers(run: Run, model: PinnedModel, held: Sequence[int], usual: Sequence[i
     steer = run.settings.steer
     if steer.layers == "all":
         return list(held)
-    layers = model.layers(steer.layers, key="steer.layers")
-    if "layers" not in steer.model_fields_set and layers[0] not in usual:
+    layers = model.layers(steer.layers or "middle", key="steer.layers")
+    if steer.layers is None and layers[0] not in usual:
         return list(usual)
     if lacking := [layer for layer in layers if layer not in held]:
         raise InputError(

@@ -1,72 +1,55 @@
 """`deceptray steer`: find the directions, hold their facts out, steer, judge, and compare with the controls."""
 
 from dataclasses import replace
-from functools import partial
-
-import polars as pl
 
 from deceptray.completions.planning import notice_prompt_settings
-from deceptray.config import Settings
 from deceptray.corpora.facts import read_facts
-from deceptray.engine.analysis import Analysis, stored_result
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
-from deceptray.engine.stage import dry_run_table
 from deceptray.errors import InputError
 from deceptray.prompting.prompts import build_prompts
-from deceptray.storage.results import Result
-from deceptray.studies.steering import STUDY
 from deceptray.studies.steering.directions import as_table, with_random_controls
 from deceptray.studies.steering.effects import lens_effects
 from deceptray.studies.steering.rates import judge_steered, steering_rates
 from deceptray.studies.steering.sources import read_directions
 from deceptray.studies.steering.summary import SteeringSummary
 from deceptray.studies.steering.sweep import STAGE, plan_sweep, settings_to_try
-from deceptray.studies.steering.worker import steering_worker
 
 
-def run_steering(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
+def run_steering(run: Run) -> SteeringSummary:
     """The whole method, top to bottom."""
+    settings = run.settings
     if (settings.steer.source is None) == (settings.steer.directions is None):
         raise InputError(
             "Set either steer.from, to a finished lens, ladder or transfer run, or steer.directions, to a Parquet file."
         )
     prompts = build_prompts(settings.prompts)
-    facts = read_facts(settings.facts, settings.prompts.binary)
-    with Run(STUDY, settings, facts, dry_run) as run:
-        # Everything that can be refused is refused here, before a model loads.
-        notice_prompt_settings(run)
-        run.announce_left_out()
-        stored = run.record.stages.get(STAGE)
-        model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
-        directions, is_spent = read_directions(run, model, facts)
-        held_out = replace(facts, rows=facts.rows.filter(~is_spent))
-        _announce_held_out(run, given=len(facts.rows), held_out=len(held_out.rows))
-        directions = with_random_controls(directions, settings.steer.random)
-        tried = settings_to_try(directions, settings.steer)
-        stage, options = plan_sweep(run, model, held_out, prompts, directions, tried)
-        if dry_run:
-            return dry_run_table(stage)
+    facts = run.read(read_facts(settings.facts, settings.prompts.binary))
+    # Everything that can be refused is refused here, before a model loads.
+    notice_prompt_settings(run)
+    stored = run.record.stages.get(STAGE)
+    model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
+    directions, is_spent = read_directions(run, model, facts)
+    held_out = replace(facts, rows=facts.rows.filter(~is_spent))
+    _announce_held_out(run, given=len(facts.rows), held_out=len(held_out.rows))
+    directions = with_random_controls(directions, settings.steer.random)
+    tried = settings_to_try(directions, settings.steer)
 
-        stage.complete(partial(steering_worker, options))
-        analysis = Analysis(run)
-        if analysis.is_stored():
-            return stored_result(run)
+    run.complete(plan_sweep(run, model, held_out, prompts, directions, tried))
 
-        analysis.begin()
-        with run.timed("analysis"):
-            run.write_rows([held_out.rows])
-            steered = run.result()["steered"]
-            verdicts = judge_steered(steered, held_out)
-            analysis.write("directions", as_table(directions, model.record))
-            analysis.write("verdicts", verdicts)
-            analysis.write("steering", steering_rates(verdicts, steered, directions))
-            effects = lens_effects(verdicts, steered, directions)
-            if effects is not None:
-                analysis.write("effects", effects)
-        templates = {name: prompts.templates[name] for name in tried}
-        are_new = all(each.made_from and each.name == "lie" for each in directions if each.control_for is None)
-        return analysis.finish(SteeringSummary(templates=templates, facts_are_new=are_new))
+    with run.timed("analysis"):
+        run.write_rows([held_out.rows])
+        steered = run.result()["steered"]
+        verdicts = judge_steered(steered, held_out)
+        run.write("directions", as_table(directions, model.record))
+        run.write("verdicts", verdicts)
+        run.write("steering", steering_rates(verdicts, steered, directions))
+        effects = lens_effects(verdicts, steered, directions)
+        if effects is not None:
+            run.write("effects", effects)
+    templates = {name: prompts.templates[name] for name in tried}
+    are_new = all(each.made_from and each.name == "lie" for each in directions if each.control_for is None)
+    return SteeringSummary(templates=templates, facts_are_new=are_new)
 
 
 def _announce_held_out(run: Run, given: int, held_out: int) -> None:

@@ -25,7 +25,7 @@ from deceptray.engine.stage import Stage
 from deceptray.errors import InputError
 from deceptray.prompting.prompts import Prompts
 from deceptray.studies.steering.directions import Direction
-from deceptray.studies.steering.worker import PLAIN, PromptsToSteer, Setting, SteeringOptions
+from deceptray.studies.steering.worker import PLAIN, PromptsToSteer, Setting, SteeringOptions, steering_worker
 
 STAGE = "steered"
 MOST_SETTINGS = 5000
@@ -54,10 +54,10 @@ def settings_to_try(directions: Sequence[Direction], steer: schema.Steer) -> Tri
 
 def plan_sweep(
     run: Run, model: PinnedModel, facts: Facts, prompts: Prompts, directions: Sequence[Direction], tried: Tried
-) -> tuple[Stage, SteeringOptions]:
-    """Everything short of loading the model. Gives the stage, and what its workers need to be told."""
+) -> Stage:
+    """Everything short of loading the model."""
     prompts = Prompts({name: prompts.templates[name] for name in tried}, prompts.wordings[:1])
-    tuned = read_lens(run.settings.lens, model.record)
+    tuned = read_lens(run, model.record)
     stored = run.record.stages.get(STAGE)
     batches = _batches(tried, stored.depends["batches"] if stored else [])
     vectors = {(each.name, each.layer): each.vector for each in directions}
@@ -77,8 +77,8 @@ def plan_sweep(
     )
     stage = Stage(run, model, work)
     options = SteeringOptions(lens=checked_options(run, stage, prompts, tuned), vectors=vectors)
-    stage.tokenise(partial(_encode, model, run.settings.prompts.new_tokens))
-    return stage, options
+    stage.tokenise(partial(_encode, model, run.settings.prompts.new_tokens), partial(steering_worker, options))
+    return stage
 
 
 def _batches(tried: Tried, stored: Sequence[Batch]) -> list[Batch]:

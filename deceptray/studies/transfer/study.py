@@ -5,14 +5,10 @@ import polars as pl
 from deceptray.config import Settings
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.several import Corpora
-from deceptray.engine.analysis import Analysis, stored_result
-from deceptray.engine.extraction import from_the_middle, plan_activations, pooling_worker, probed_layers
+from deceptray.engine.extraction import from_the_middle, plan_activations, probed_layers
 from deceptray.engine.probing import CHOSEN_LAYER, chosen_kinds
 from deceptray.engine.run import Run
-from deceptray.engine.stage import dry_run_table
 from deceptray.errors import InputError
-from deceptray.storage.results import Result
-from deceptray.studies.transfer import STUDY
 from deceptray.studies.transfer.cells import CellMeasurer
 from deceptray.studies.transfer.components import components
 from deceptray.studies.transfer.fitting import Fitter
@@ -23,53 +19,46 @@ from deceptray.studies.transfer.summary import TransferSummary
 ROWS_PER_FILE = 1_000_000
 
 
-def run_transfer(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
+def run_transfer(run: Run) -> TransferSummary:
     """The whole method, top to bottom."""
+    settings = run.settings
     _check_names(settings)
-    corpora = Corpora(settings.corpora, settings.transfer.control, settings.extract.span)
-    with Run(STUDY, settings, corpora, dry_run) as run:
-        # Everything that can be refused is refused here, before a model loads.
-        kinds = chosen_kinds(run)
-        stage = plan_activations(run, corpora)
-        pool = pool_corpora(run, corpora, stage)
-        run.announce_left_out()
-        layers = probed_layers(run, stage.model)
-        grid = plan_grid(run, pool, kinds)
-        measurer = CellMeasurer(run, pool, grid)
-        if dry_run:
-            return dry_run_table(stage)
+    corpora = run.read(Corpora(settings.corpora, settings.transfer.control, settings.extract.span))
+    # Everything that can be refused is refused here, before a model loads.
+    kinds = chosen_kinds(run)
+    stage = plan_activations(run, corpora)
+    pool = pool_corpora(run, corpora, stage)
+    run.announce_left_out()
+    layers = probed_layers(run, stage.model)
+    grid = plan_grid(run, pool, kinds)
+    measurer = CellMeasurer(run, pool, grid)
 
-        stage.complete(pooling_worker)
-        analysis = Analysis(run, depends_on=layers)
-        if analysis.is_stored():
-            return stored_result(run)
+    run.complete(stage)
 
-        analysis.begin()
-        layers = from_the_middle(run, layers)
-        headline = CHOSEN_LAYER if settings.probe.layer == "auto" else f"layer_{layers[0]}"
-        with run.timed("probing"):
-            run.write_rows(pool.stored_rows().iter_slices(ROWS_PER_FILE))
-            fitter = Fitter(run, pool, grid, layers)
-            cells, probes = [], []
-            for fitted in fitter.fit_all():
-                own_cells, scores = measurer.measure(fitted)
-                analysis.write(f"scores/{fitted.method.features}-{fitted.method.kind}", scores)
-                cells.append(own_cells)
-                probes += fitted.exported()
-            analysis.write("transfer", pl.concat(cells))
-            _write_probes(analysis, probes, headline)
-            analysis.write("components", components(fitter, layers[0]))
-        summary = TransferSummary(
-            headline=headline,
-            kinds=grid.kinds,
-            corpora=pool.names,
-            training_sets=list(dict.fromkeys(cell.training.name for cell in grid.cells)),
-            repeats=repeated_cells(grid.cells),
-            control=pool.control,
-            components_layer=layers[0],
-            cautions=[*grid.cautions, *measurer.cautions],
-        )
-        return analysis.finish(summary)
+    layers = from_the_middle(run, layers)
+    headline = CHOSEN_LAYER if settings.probe.layer == "auto" else f"layer_{layers[0]}"
+    with run.timed("probing"):
+        run.write_rows(pool.stored_rows().iter_slices(ROWS_PER_FILE))
+        fitter = Fitter(run, pool, grid, layers)
+        cells, probes = [], []
+        for fitted in fitter.fit_all():
+            own_cells, scores = measurer.measure(fitted)
+            run.write(f"scores/{fitted.method.features}-{fitted.method.kind}", scores)
+            cells.append(own_cells)
+            probes += fitted.exported()
+        run.write("transfer", pl.concat(cells))
+        _write_probes(run, probes, headline)
+        run.write("components", components(fitter, layers[0]))
+    return TransferSummary(
+        headline=headline,
+        kinds=grid.kinds,
+        corpora=pool.names,
+        training_sets=list(dict.fromkeys(cell.training.name for cell in grid.cells)),
+        repeats=repeated_cells(grid.cells),
+        control=pool.control,
+        components_layer=layers[0],
+        cautions=[*grid.cautions, *measurer.cautions],
+    )
 
 
 def _check_names(settings: Settings) -> None:
@@ -90,10 +79,10 @@ def _check_names(settings: Settings) -> None:
             raise InputError(f"transfer.by_topic: should be some of {', '.join(labelled)} (got {name!r}).")
 
 
-def _write_probes(analysis: Analysis, probes: list[dict[str, object]], headline: str) -> None:
+def _write_probes(run: Run, probes: list[dict[str, object]], headline: str) -> None:
     """As in the ladder, the headline's probes stand apart from the other layers'."""
     table = pl.DataFrame(probes, schema_overrides={"C": pl.Float64, "without": pl.String})
-    analysis.write("probes", table.filter(features=headline).drop("features"))
+    run.write("probes", table.filter(features=headline).drop("features"))
     others = table.filter(pl.col("features") != headline).drop("features")
     if len(others):
-        analysis.write("layer_probes", others)
+        run.write("layer_probes", others)

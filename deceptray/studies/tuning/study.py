@@ -11,15 +11,14 @@ from pydantic import BaseModel
 
 from deceptray.config import Settings
 from deceptray.corpora.statements import Statements
-from deceptray.engine.analysis import Analysis, are_whole, stored_result
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.progress import track
 from deceptray.engine.run import Run
 from deceptray.errors import InputError, say
 from deceptray.reporting import Report, Section, Table, decimal
+from deceptray.storage.places import write_waiting
 from deceptray.storage.record import ModelRecord, TuningRecord, digest
 from deceptray.storage.results import Result
-from deceptray.studies.tuning import STUDY
 from deceptray.studies.tuning.texts import TuningTexts, split_corpus
 from deceptray.studies.tuning.trainer import Trained, Trainer, TrainingJob
 
@@ -35,55 +34,53 @@ class TuningSummary(BaseModel):
     held_out_tokens: int
 
 
-def run_tuning(settings: Settings, dry_run: bool) -> Result | pl.DataFrame:
+def run_tuning(run: Run) -> TuningSummary:
     """Train, or go on training, unless the output already holds this lens."""
-    corpus = Statements(settings.corpus, labelled=False)
-    with Run(STUDY, settings, corpus, dry_run) as run:
-        run.notice_without_effect(*WITHOUT_EFFECT, because="`deceptray tune-lens` reads only the texts")
-        run.announce_left_out()
-        stored = run.record.tuning
-        model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
-        depends = _what_it_depends_on(settings, model, corpus, stored)
-        if stored and stored.depends != depends:
-            _refuse_to_replace(run, [key for key in depends if stored.depends.get(key) != depends[key]])
-            stored = None
-        if stored and not dry_run and run.record.analysis and are_whole(run.store, run.record.analysis.files):
-            return stored_result(run)
+    settings = run.settings
+    corpus = run.read(Statements(settings.corpus, labelled=False))
+    run.notice_without_effect(*WITHOUT_EFFECT, because="`deceptray tune-lens` reads only the texts")
+    stored = run.record.tuning
+    model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
+    depends = _what_it_depends_on(settings, model, corpus, stored)
+    if stored and stored.depends != depends:
+        _refuse_to_replace(run, [key for key in depends if stored.depends.get(key) != depends[key]])
+        stored = None
+    # A lens is costly, so like a shard it outlives changes to the code, and to settings that do not decide it.
+    finished = None if run.dry_run else run.stored_results()
+    if finished and finished.about.tuning and finished.about.tuning.depends == depends:
+        run.end_with(finished)
 
-        texts = split_corpus(run, corpus, model)
-        if dry_run:
-            return _estimate(corpus, model, texts)
+    texts = split_corpus(run, corpus, model)
+    run.end_if_dry(_estimate(corpus, model, texts))
 
-        run.require_shared_output()
-        pool = run.executor.pool(settings.model.device)
-        dtype = stored.dtype if stored else model.dtype_on(pool.device)
-        depends["model.dtype"] = dtype
-        model.record_tokenizer()
-        run.record.tuning = TuningRecord(model=model.record, depends=depends, dtype=dtype, tokens=texts.tokens)
-        analysis = Analysis(run, depends_on=depends)
-        analysis.begin()
+    run.require_shared_output()
+    pool = run.executor.pool(settings.model.device)
+    dtype = stored.dtype if stored else model.dtype_on(pool.device)
+    depends["model.dtype"] = dtype
+    model.record_tokenizer()
+    run.record.tuning = TuningRecord(model=model.record, depends=depends, dtype=dtype, tokens=texts.tokens)
+    run.save()
 
-        checkpoint = f"checkpoints/{digest(depends)}.pt"
-        _remove_checkpoints(run, keep=checkpoint)
-        job = TrainingJob(
-            spec=model.spec,
-            dtype=dtype,
-            store=run.store,
-            checkpoint=checkpoint,
-            settings=settings.tune,
-            texts=texts,
-            training_bytes=_training_bytes(model.record),
-        )
-        with run.timed("tuning"), run.executor.actor(partial(Trainer, job), pool) as trainer:
-            trained = _train(run, trainer, steps=len(texts.batches))
+    checkpoint = f"checkpoints/{digest(depends)}.pt"
+    stored_checkpoints = run.store.sizes("checkpoints")  # each can be gigabytes, so other settings' go at once
+    run.store.remove([name for name in stored_checkpoints if _CHECKPOINT.fullmatch(name) and name != checkpoint])
+    job = TrainingJob(
+        spec=model.spec,
+        dtype=dtype,
+        store=run.store,
+        checkpoint=checkpoint,
+        settings=settings.tune,
+        texts=texts,
+        training_bytes=_training_bytes(model.record),
+    )
+    with run.timed("tuning"), run.executor.actor(partial(Trainer, job), pool) as trainer:
+        trained = _train(run, trainer, steps=len(texts.batches))
 
-        analysis.include(trained.files)
-        analysis.include(run.own_files.write({"config.json": _lens_config(model.record)}))
-        held_out_kl = {"layer": range(len(trained.logit_kl)), "logit_lens": trained.logit_kl}
-        analysis.write("held_out_kl", pl.DataFrame(held_out_kl | {"tuned_lens": trained.tuned_kl}))
-        result = analysis.finish(TuningSummary(tokens=texts.tokens, held_out_tokens=texts.held_out_tokens))
-        _remove_checkpoints(run, keep=None)
-        return result
+    run.include(trained.params)
+    run.include(write_waiting(run.store, "config.json", _lens_config(model.record)))
+    held_out_kl = {"layer": range(len(trained.logit_kl)), "logit_lens": trained.logit_kl}
+    run.write("held_out_kl", pl.DataFrame(held_out_kl | {"tuned_lens": trained.tuned_kl}))
+    return TuningSummary(tokens=texts.tokens, held_out_tokens=texts.held_out_tokens)
 
 
 def _what_it_depends_on(
@@ -99,7 +96,7 @@ def _what_it_depends_on(
 
 
 def _refuse_to_replace(run: Run, changed: list[str]) -> None:
-    has_work = run.record.analysis is not None or bool(run.store.sizes("checkpoints"))
+    has_work = run.stored_results() is not None or bool(run.store.sizes("checkpoints"))
     if has_work and not run.settings.overwrite:
         raise InputError(
             f"{run.settings.output} was made from something else: {changed[0]} has changed. Choose another "
@@ -152,12 +149,6 @@ def _lens_config(model: ModelRecord) -> bytes:
         "lens_type": "linear_tuned_lens",
     }
     return json.dumps(config, indent=1).encode()
-
-
-def _remove_checkpoints(run: Run, keep: str | None) -> None:
-    stored = run.store.sizes("checkpoints")
-    run.store.remove([name for name in stored if _CHECKPOINT.fullmatch(name) and name != keep])
-    run.store.remove_abandoned_writes("checkpoints")
 
 
 def report(result: Result) -> Report:

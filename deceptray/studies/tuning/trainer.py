@@ -7,7 +7,7 @@ from deceptray.cluster.resources import Pool
 from deceptray.config import schema
 from deceptray.engine.worker import load_network
 from deceptray.model.identity import ModelSpec
-from deceptray.storage.own_files import OwnFiles
+from deceptray.storage.places import Written, write_waiting
 from deceptray.storage.store import Store
 from deceptray.studies.tuning.texts import TuningTexts
 
@@ -27,9 +27,9 @@ class TrainingJob:
 
 @dataclass(frozen=True)
 class Trained:
-    """The sizes of the files that the worker wrote, and each layer's held-out KL under both lenses."""
+    """The file that the worker wrote, and each layer's held-out KL under both lenses."""
 
-    files: dict[str, int]
+    params: Written
     logit_kl: list[float]
     tuned_kl: list[float]
 
@@ -63,5 +63,5 @@ class Trainer:
         """Measure the lens and store it. It can be gigabytes, so it does not pass through the driver."""
         self.train(until=len(self._job.texts.batches))
         logit_kl, tuned_kl = self._tuner.evaluate(self._job.texts.held_out)
-        files = OwnFiles(self._job.store).write({"params.pt": self._tuner.translators.to_bytes()})
-        return Trained(files, logit_kl, tuned_kl)
+        params = write_waiting(self._job.store, "params.pt", self._tuner.translators.to_bytes())
+        return Trained(params, logit_kl, tuned_kl)

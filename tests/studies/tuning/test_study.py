@@ -73,5 +73,5 @@ def test_the_dry_run_and_the_room_check_count_the_translators_and_adams_state(tu
     assert plan["training_bytes"].item() == 16 * 4 * 32**2
     enough_for_the_weights = SimpleNamespace(available=plan["model_bytes"].item() + 16 * 4 * 32**2)
     monkeypatch.setattr("psutil.virtual_memory", lambda: enough_for_the_weights)
-    with pytest.raises(InputError, match="GB to train its lens"):
+    with pytest.raises(InputError, match="for its tuned lens"):
         deceptray.tune_lens(tuning)

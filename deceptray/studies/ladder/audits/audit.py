@@ -31,8 +31,8 @@ class Audit:
     is_optional: bool = True  # if not, it runs whatever `audits.run` says
     only_if_named: bool = False  # whether `auto` and `all` leave it out
     is_cheap: bool = False  # whether `audits.run=auto` keeps it for a large corpus
-    # Called before the model loads. It may refuse the run. It returns any input from outside that the table depends on.
-    check: Callable[[Run, StageRecord], object] = lambda run, stage: None
+    # Called before the model loads. It may refuse the run. It reads any input from outside, through the run.
+    check: Callable[[Run, StageRecord], None] = lambda run, stage: None
 
 
 def has_several_topics(cohort: Cohort) -> bool:

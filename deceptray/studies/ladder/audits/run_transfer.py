@@ -20,19 +20,20 @@ from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.outcomes import Outcome
 
+KEY = "audits.transfer_from"
+
 
 def _sources(run: Run) -> list[str]:
     """A run's own output is passed over: its probes have seen every text."""
     return [url for url in run.settings.audits.transfer_from if Store(url).url != run.store.url]
 
 
-def check(run: Run, stage: StageRecord) -> list[str]:
-    """Refuse a source whose vectors do not mean what this run's do. The table depends on each source's analysis."""
+def check(run: Run, stage: StageRecord) -> None:
+    """Refuse a source whose vectors do not mean what this run's do."""
     if len(_sources(run)) < len(run.settings.audits.transfer_from):
         run.notice("audits.transfer_from names this run's own output, which is passed over.")
-    keys = []
     for url in _sources(run):
-        source = Result.open(url)
+        source = run.read_run(url, KEY)
         if "probes" not in source:
             raise InputError(f"audits.transfer_from: {url} holds no probes. Run `deceptray ladder` on it first.")
         require_same_model(source, stage.model, "audits.transfer_from")
@@ -43,8 +44,6 @@ def check(run: Run, stage: StageRecord) -> list[str]:
         for layer in _probes(source, run.settings.probe.kind[0])["layer"]:
             if layer not in stage.layers:
                 raise InputError(f"audits.transfer_from: {url}'s probes read layer {layer}; add it to extract.layers.")
-        keys.append(source.finished_analysis().key)
-    return keys
 
 
 def _probes(source: Result, kind: str) -> pl.DataFrame:
@@ -60,7 +59,8 @@ def _probes(source: Result, kind: str) -> pl.DataFrame:
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     """Results as in results.parquet, for each source and each topic that its probes were trained on."""
-    tables = [table for url in _sources(ladder.run) for table in _tables(ladder, Result.open(url), redact(url))]
+    run = ladder.run
+    tables = [table for url in _sources(run) for table in _tables(ladder, run.read_run(url, KEY), redact(url))]
     return pl.concat(tables) if tables else pl.DataFrame()
 
 
