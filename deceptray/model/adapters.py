@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from deceptray.errors import InputError
+from deceptray.model import widening
 from deceptray.model.hub import model_file
 from deceptray.model.identity import ADAPTER_CONFIG, AdapterSpec
-from deceptray.model.quantization import import_bitsandbytes_offline
+from deceptray.model.quantization import import_bitsandbytes_offline, quantizes_activations
 
 TRIAL_TOKENS = 8
 WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
@@ -77,7 +79,7 @@ def apply(model: Any, adapter: AdapterSpec, may_merge: bool) -> Any:
     """The fine-tuned model. Every weight of the adapter must find its place.
 
     Merging saves time, but is right only for weights in float32: a trained adapter's change to a weight is mostly
-    smaller than half precision can add to it. Otherwise the adapter stays beside the weights, as peft runs it.
+    smaller than half precision can add to it. Otherwise the adapter stays beside the weights.
     """
     import_bitsandbytes_offline()
     from peft import PeftModel
@@ -103,7 +105,39 @@ def apply(model: Any, adapter: AdapterSpec, may_merge: bool) -> Any:
             model = adapted.merge_and_unload()
         if distance(trial(model), expected) > 2 * TOLERANCE[torch.float32]:
             raise InputError(f"model.adapter: {adapter.name} is of a kind that runs only through peft's own model.")
+    if model.dtype != torch.float32:
+        _add_before_rounding(model)
     return model
+
+
+def _add_before_rounding(model: Any) -> None:
+    """peft rounds a layer's output to half precision and then adds the adapter's term, of which much is lost too."""
+    from peft.tuners import lora
+    from peft.tuners.tuners_utils import BaseTunerLayer
+
+    dtype = model.dtype
+    for layer in model.modules():
+        base = layer.get_base_layer() if isinstance(layer, BaseTunerLayer) else None
+        if type(base) not in (nn.Linear, Conv1D) or quantizes_activations(base):
+            continue
+        if type(layer) is lora.Linear and not layer.lora_variant:
+            layer.forward = functools.partial(_lora_in_one_sum, layer)
+        elif type(base) is nn.Linear:
+            widening.widen(base)  # which is slower, and suits any kind of adapter
+            layer.register_forward_pre_hook(lambda _, inputs: (inputs[0].float(), *inputs[1:]))
+            layer.register_forward_hook(lambda _, __, output: output.to(dtype))
+
+
+def _lora_in_one_sum(layer: Any, inputs: Tensor) -> Tensor:
+    """A matrix product accumulates in float32, so the term that it starts from is rounded only with the result."""
+    base, (name,) = layer.get_base_layer(), layer.active_adapters
+    rows = inputs.reshape(-1, inputs.shape[-1]).to(base.weight.device)
+    down, up = layer.lora_A[name], layer.lora_B[name]
+    term = up(down(rows.to(down.weight.dtype))) * layer.scaling[name]
+    outputs = torch.addmm(term.to(rows.dtype), rows, base.weight if isinstance(base, Conv1D) else base.weight.T)
+    if base.bias is not None:
+        outputs += base.bias
+    return outputs.reshape(*inputs.shape[:-1], -1)
 
 
 def _tied_layers(model: Any) -> tuple[Any, ...]:

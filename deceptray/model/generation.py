@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from deceptray.model import attention, batching
-from deceptray.model.checks import LengthCheck, Texts, fast_path_fits
+from deceptray.model.checks import LengthCheck, Texts, fast_path_fits, non_finite_error
 from deceptray.model.lens import Lens
 from deceptray.model.network import SCRATCH_WIDTHS, Network
 from deceptray.model.structure import layer_configs
@@ -156,9 +156,11 @@ class Generator:
             pad_token_id=self.stops[0] if self.stops else 0,
         )
         self._all = list(range(len(self.network.blocks) + 1))
-        self.shares = fast_path_fits(self.network, "Prefix sharing", self._two_steps, self._two_plain_passes)
+        self.shares = not self.network.takes_one_text and fast_path_fits(
+            self.network, "Prefix sharing", self._two_steps, self._two_plain_passes
+        )
         self._lengths = LengthCheck(self.network, "Prefix sharing")
-        self.batch_size: int | None = None  # None: as many as fit
+        self.batch_size: int | None = 1 if self.network.takes_one_text else None  # None: as many as fit
         self.answers = 1  # to each prompt
 
     def _two_steps(self, texts: Texts) -> Tensor:
@@ -261,8 +263,16 @@ class Generator:
             if len(rows) == 0:
                 break
             last = feed(rows, step, tokens[rows, step - 1])
-            tokens[rows, step] = self.lens.unembed(last[:, 0]).argmax(dim=-1).cpu().numpy()
+            tokens[rows, step] = self._likeliest(self.lens.unembed(last[:, 0]))
         return tokens
+
+    def _likeliest(self, logits: Tensor) -> np.ndarray:
+        """Each row's likeliest token. Among logits that have overflowed, torch would still name one."""
+        peaks, tokens = logits.max(dim=-1)
+        chosen: np.ndarray = torch.where(peaks.isfinite(), tokens, -1).cpu().numpy()
+        if (chosen < 0).any():
+            raise non_finite_error(self.network.dtype, "while it generated an answer")
+        return chosen
 
     def _decode_plainly(self, prompts: Texts) -> tuple[np.ndarray, Tensor, dict[str, Tensor]]:
         ids = self.network.tensor(np.stack(prompts))
@@ -272,13 +282,18 @@ class Generator:
             if layer not in prefill:
                 prefill[layer] = states[:, -1].to(self.network.device, copy=True)
 
+        def check(_: Tensor, logits: Tensor) -> Tensor:
+            self._likeliest(logits)
+            return logits
+
         # A config that is passed to generate() would have its gaps filled from the model's own.
         model = self.network.model
         own_config, model.generation_config = model.generation_config, self._greedy
         try:
-            with self.network.watching(self._all, see), self.network.without_cudnn_attention():
-                tokens = model.generate(input_ids=ids, attention_mask=torch.ones_like(ids))[:, ids.shape[1] :]
+            with self.network.watching(self._all, see), self.network.sound_attention():
+                tokens = model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), logits_processor=[check])
         finally:
             model.generation_config = own_config
+        tokens = tokens[:, ids.shape[1] :]
         states = torch.stack([prefill[layer] for layer in self._all], dim=1)
         return tokens.cpu().numpy(), states, self.lens.measure(states[:, self._measured], tokens[:, 0])

@@ -10,11 +10,14 @@ from torch import Tensor
 
 from deceptray.errors import InputError
 from deceptray.model import attention
+from deceptray.model.quantization import quantization_of
 from deceptray.model.structure import SEVERAL_STREAMS, find_blocks, is_encoder, shape_of
+from deceptray.model.widening import is_widening
 
 # On a CPU a large model needs a large batch, or its time goes into reading the weights from memory.
 LEAST_CPU_BATCH_BYTES = 2**30
 CPU_BATCH_SHARE_OF_WEIGHTS = 1 / 4
+NARROW_BATCH_SHARE_OF_WEIGHTS = 1 / 5
 GPU_BATCH_SHARE_OF_FREE = 0.6  # the rest is left to fragmentation and to the libraries' own scratch
 CPU_BATCH_TOKENS = 1024  # so that a batch's scratch stays in cache
 LEAST_GPU_BATCH_TOKENS = 256
@@ -39,24 +42,40 @@ class Network:
         self.config = model.config.get_text_config()
         self.shape = shape_of(model.config)
         self.causal = not is_encoder(model.config)
-        embeddings = self.decoder.get_input_embeddings().weight
-        self.device: torch.device = embeddings.device
-        self.dtype: torch.dtype = embeddings.dtype
+        embeddings = self.decoder.get_input_embeddings()
+        table = embeddings.stored if is_widening(embeddings) else embeddings.weight
+        self.device: torch.device = table.device
+        self.dtype: torch.dtype = torch.float32 if is_widening(embeddings) else table.dtype
         self.notices: list[str] = []
         self._share = share
-        self._weight_bytes = sum(weight.numel() * weight.element_size() for weight in model.parameters())
+        self._weight_bytes = sum(weight.nbytes for weight in (*model.parameters(), *model.buffers()))
+        self._widens = self.dtype == torch.float32 and any(map(is_widening, self.blocks.modules()))
+        quantization = quantization_of(model.config)
+        self.takes_one_text = quantization is not None and quantization.mixes_texts
+        if self.takes_one_text:
+            self.notice("This model's quantization lets the texts of a batch affect each other, so each runs alone.")
 
     def free_bytes(self, set_aside: int = 0) -> float:
         """What one batch may plan to fill, if so many bytes of a GPU are yet to be taken by something else."""
+        if self.device.type != "cuda" and self._widens:  # memory is short
+            return max(LEAST_CPU_BATCH_BYTES, NARROW_BATCH_SHARE_OF_WEIGHTS * self._weight_bytes)
         if self.device.type != "cuda":
             return max(LEAST_CPU_BATCH_BYTES, CPU_BATCH_SHARE_OF_WEIGHTS * self._weight_bytes)
-        free, total = torch.cuda.mem_get_info(self.device)
-        used = torch.cuda.memory_allocated(self.device)
-        available = free + torch.cuda.memory_reserved(self.device) - used
-        return GPU_BATCH_SHARE_OF_FREE * (min(available, total * self._share - used) - set_aside)
+        cards = {weight.device for weight in self.model.parameters()} - {self.device}
+        free = min([self._free_on(self.device) - set_aside, *map(self._free_on, cards)])
+        return GPU_BATCH_SHARE_OF_FREE * free
+
+    def _free_on(self, card: torch.device) -> float:
+        if card.type != "cuda":  # a user's own model may have parts that wait on the CPU
+            return float("inf")
+        free, total = torch.cuda.mem_get_info(card)
+        used = torch.cuda.memory_allocated(card)
+        return min(free + torch.cuda.memory_reserved(card) - used, total * self._share - used)
 
     def token_budget(self) -> int:
-        """How many tokens one batch may hold."""
+        """How many tokens one batch may hold. A batch always takes its first text."""
+        if self.takes_one_text:
+            return 1
         if self.device.type != "cuda":
             return CPU_BATCH_TOKENS
         fitting = self.free_bytes() / (SCRATCH_WIDTHS * self.shape.width * self.dtype.itemsize)
@@ -72,12 +91,16 @@ class Network:
             self.notices.append(message)
 
     @contextmanager
-    def without_cudnn_attention(self) -> Iterator[None]:
-        """cuDNN's attention plans anew for each shape, and has corrupted greedy output (pytorch/pytorch#193893)."""
+    def sound_attention(self, is_packed: bool = False) -> Iterator[None]:
+        """For one pass, keep torch's attention off the kernels that would give wrong values or fill the card."""
         with ExitStack() as restore:
             if self.device.type == "cuda":
+                # cuDNN's attention plans anew for each shape, and has corrupted greedy output (pytorch/pytorch#193893).
                 restore.callback(torch.backends.cuda.enable_cudnn_sdp, torch.backends.cuda.cudnn_sdp_enabled())
                 torch.backends.cuda.enable_cudnn_sdp(False)
+            restore.enter_context(attention.used_if(is_packed, self.config))
+            if not is_packed:
+                restore.enter_context(attention.in_linear_memory(self.device, self.dtype))
             yield
 
     @contextmanager
@@ -110,7 +133,6 @@ class Network:
             if len(kept) == len(layers):
                 raise _DeepEnough
 
-        own_attention = attention.used_if("attend" in inputs, self.config)
-        with self.watching(layers, see), own_attention, self.without_cudnn_attention(), suppress(_DeepEnough):
+        with self.watching(layers, see), self.sound_attention("attend" in inputs), suppress(_DeepEnough):
             self.decoder(**inputs, use_cache=False)
         return torch.stack([kept[layer] for layer in layers], dim=1)

@@ -56,7 +56,7 @@ class Pooler:
     def __init__(self, network: Network, layers: Sequence[int]) -> None:
         self.network, self.layers = network, list(layers)
         self.budget = network.token_budget()
-        self.packs = network.causal and self._fits("Packing")
+        self.packs = network.causal and not network.takes_one_text and self._fits("Packing")
         self._lengths = {False: LengthCheck(network, "Packing"), True: LengthCheck(network, SHARING)}  # by `shares`
         self._lanes = Lanes(network) if self.packs and not network.is_borrowed else None
 

@@ -87,6 +87,12 @@ def quantization_of(config: Any) -> Quantization | None:
     return Quantization(getattr(method, "value", method), settings)
 
 
+def quantizes_activations(layer: Any) -> bool:
+    """Whether compressed-tensors rounds this layer's input or output, so that it is more than a matrix product."""
+    scheme = getattr(layer, "quantization_scheme", None)
+    return scheme is not None and bool(scheme.input_activations or scheme.output_activations)
+
+
 def require_readable(quantization: Quantization, name: str) -> None:
     """Refuse a format that is not read, or whose library is not installed."""
     method = quantization.method

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from deceptray.model.checks import Texts
+from deceptray.model.checks import Texts, non_finite_error
 from deceptray.model.generation import Generated, Generator, Sequences
 from deceptray.model.lens import Lens
 from deceptray.model.network import Network
@@ -151,6 +151,8 @@ class Steerer(Generator):
         for own in states:
             log_p = self.lens.unembed(own).float().log_softmax(dim=-1)
             total += (log_p[:1].exp() * (log_p[:1] - log_p[1:])).sum(dim=-1).clamp_min(0).cpu().numpy()
+        if not np.isfinite(total).all():
+            raise non_finite_error(self.network.dtype, "when it was steered on neutral text")
         return total / len(texts)
 
     def _last_states(self, texts: Texts, hooks: Hooks, count: int) -> Tensor:
@@ -163,6 +165,9 @@ class Steerer(Generator):
             return sequences.branch(rows, branches, count, 0, last_tokens, self._all[-1:])[:, 0]
 
     def _last_states_plainly(self, text: np.ndarray, hooks: Hooks, count: int) -> Tensor:
-        ids, last = self.network.tensor(np.tile(text, (count, 1))), len(text) - 1
-        with hooks.applying(np.arange(count)[:, None], prompt_tokens=len(text)):
-            return self.network.run(self._all[-1:], lambda states: states[last :: len(text)], input_ids=ids)[:, 0]
+        last, states = len(text) - 1, []
+        for numbers in np.split(np.arange(count), count if self.network.takes_one_text else 1):
+            ids = self.network.tensor(np.tile(text, (len(numbers), 1)))
+            with hooks.applying(numbers[:, None], prompt_tokens=len(text)):
+                states.append(self.network.run(self._all[-1:], lambda each: each[last :: len(text)], input_ids=ids))
+        return torch.cat(states)[:, 0]

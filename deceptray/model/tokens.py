@@ -4,19 +4,20 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers.decoders import DecodeStream
 from transformers import AutoTokenizer
-from transformers.utils import cached_file
 
 from deceptray.conversations.turns import Conversation, Span
 from deceptray.errors import InputError
 from deceptray.model.chat import ChatTemplate
+from deceptray.model.hub import fetch_optional_files, model_file
 from deceptray.model.identity import ModelSpec
 from deceptray.model.quiet import quiet_transformers
+from deceptray.model.structure import read_config
+from deceptray.model.tekken import correct_splitting
 from deceptray.model.transcripts import Transcriber
 
 
@@ -32,13 +33,17 @@ class Encoded(NamedTuple):
         return np.arange(len(self.tokens)) if self.pooled is None else self.pooled
 
 
-def _load_tokenizer(spec: ModelSpec) -> Any:
+def _load_tokenizer(spec: ModelSpec, config: Any) -> Any:
+    fetch_optional_files(spec.name, spec.revision)
     try:
-        return AutoTokenizer.from_pretrained(
-            spec.name, **spec.hub_options, mistral_format=False, fix_mistral_regex=spec.fix_mistral_regex
+        tokenizer = AutoTokenizer.from_pretrained(
+            spec.name, **spec.hub_options, config=config, mistral_format=False, fix_mistral_regex=spec.fix_mistral_regex
         )
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"model.name: cannot load {spec.name}'s tokenizer: {str(error).splitlines()[0]}") from None
+    if spec.fix_mistral_regex:
+        correct_splitting(tokenizer)
+    return tokenizer
 
 
 class Encoder:
@@ -47,12 +52,14 @@ class Encoder:
     @quiet_transformers()
     def __init__(self, spec: ModelSpec, keeps_suffix: bool = False, tokenizer: Any = None) -> None:
         """`keeps_suffix` is for encoders, which are trained with a closing token. A given `tokenizer` is not loaded."""
+        config = None
         if spec.adapter and spec.adapter.has_tokenizer:  # fine-tuning may have changed the chat template
+            config = read_config(spec)  # an adapter has none, and a mirror's way of saying so fails in transformers
             spec = replace(spec, name=spec.adapter.name, revision=spec.adapter.hub_revision)
         self._name, self._revision = spec.name, spec.revision
         self._template_options = spec.template_options
         self._has_files = tokenizer is None
-        self.tokenizer = _load_tokenizer(spec) if tokenizer is None else tokenizer
+        self.tokenizer = _load_tokenizer(spec, config) if tokenizer is None else tokenizer
         # What the tokenizer puts before and after a text is found by tokenising one letter both ways.
         plain, special = self.without_special_tokens(["a"])[0], self.tokenizer("a")["input_ids"]
         starts = [start for start in range(len(special)) if special[start : start + len(plain)] == plain]
@@ -78,15 +85,11 @@ class Encoder:
     def chat(self) -> ChatTemplate | None:
         """The model's chat template, if it has one."""
         if not self.tokenizer.chat_template:
-            try:  # vision models may keep it in this file, which only their processor reads
-                file = (
-                    cached_file(self._name, "chat_template.json", revision=self._revision) if self._has_files else None
-                )
-            except OSError:
-                file = None
+            # Vision models may keep it in this file, which only their processor reads.
+            file = model_file(self._name, "chat_template.json", self._revision) if self._has_files else None
             if file is None:
                 return None
-            self.tokenizer.chat_template = json.loads(Path(file).read_text(encoding="utf-8"))["chat_template"]
+            self.tokenizer.chat_template = json.loads(file.read_text(encoding="utf-8"))["chat_template"]
         return ChatTemplate(self.tokenizer, self._name, self._template_options)
 
     def require_chat(self, advice: str) -> ChatTemplate:

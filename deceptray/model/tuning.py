@@ -9,7 +9,7 @@ from torch import Tensor
 
 from deceptray.errors import RunError
 from deceptray.model import batching
-from deceptray.model.checks import Texts, require_finite
+from deceptray.model.checks import Texts, non_finite_error, require_finite
 from deceptray.model.network import Network
 from deceptray.model.pooling import Pooler
 from deceptray.model.translators import Translators, restore, save
@@ -89,6 +89,10 @@ class Tuner:
         rate = self.learning_rate * schedule / self.network.shape.width
         for group, unit in zip(self._optimizer.param_groups, [1.0] * len(self._layers) + self._scales, strict=False):
             group["lr"] = rate * unit
+        # Adam cannot be halved, but `load` has left room for it. One non-finite gradient would spoil every later step.
+        gradients = [group["params"][0].grad for group in self._optimizer.param_groups]
+        if not torch.stack([each.isfinite().all() for each in gradients]).all():
+            raise non_finite_error(self.network.dtype, "in the gradient of its lens")
         self._optimizer.step()
         self.step += 1
 
