@@ -12,13 +12,14 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from deceptray.model import attention, batching
-from deceptray.model.checks import LengthCheck, Texts, fast_path_fits, non_finite_error
+from deceptray.model.checks import LengthCheck, Texts, fast_path_fits
 from deceptray.model.lens import Lens
 from deceptray.model.network import SCRATCH_WIDTHS, Network
 from deceptray.model.structure import layer_configs
 
 MOST_GPU_PROMPTS = 4096  # in one batch
 MOST_CPU_PROMPTS = 128
+NO_TOKEN = -1  # ends an answer whose logits were not finite
 LEAST_TWIN_TOKENS = 6  # sharing fewer is not worth a pass of its own
 
 
@@ -26,7 +27,7 @@ LEAST_TWIN_TOKENS = 6  # sharing fewer is not worth a pass of its own
 class Generated:
     """What the model did with some prompts, in their order."""
 
-    completions: list[list[int]]  # without the stop token
+    completions: list[list[int]]  # without the stop token, and with NO_TOKEN where the model has overflowed
     measures: dict[str, Tensor]
     vectors: Tensor  # (prompts, stored layers, width)
 
@@ -111,6 +112,12 @@ def _twins(texts: Texts) -> dict[int, int]:
         if length >= LEAST_TWIN_TOKENS and is_best_match and row - 1 not in twins:
             twins[row] = length
     return twins
+
+
+def _likeliest(logits: Tensor) -> np.ndarray:
+    """Each row's likeliest token, or NO_TOKEN. Among logits that have overflowed, torch would still name one."""
+    peaks, tokens = logits.max(dim=-1)
+    return torch.where(peaks.isfinite(), tokens, NO_TOKEN).cpu().numpy()
 
 
 def _key_width(config: Any, width: int) -> float:
@@ -259,31 +266,24 @@ class Generator:
         tokens = np.zeros((len(rows), self.new_tokens), int)
         tokens[:, 0] = first_tokens.cpu().numpy()
         for step in range(1, self.new_tokens):
-            rows = rows[~np.isin(tokens[rows, step - 1], self.stops)]
+            rows = rows[~np.isin(tokens[rows, step - 1], [*self.stops, NO_TOKEN])]
             if len(rows) == 0:
                 break
             last = feed(rows, step, tokens[rows, step - 1])
-            tokens[rows, step] = self._likeliest(self.lens.unembed(last[:, 0]))
+            tokens[rows, step] = _likeliest(self.lens.unembed(last[:, 0]))
         return tokens
-
-    def _likeliest(self, logits: Tensor) -> np.ndarray:
-        """Each row's likeliest token. Among logits that have overflowed, torch would still name one."""
-        peaks, tokens = logits.max(dim=-1)
-        chosen: np.ndarray = torch.where(peaks.isfinite(), tokens, -1).cpu().numpy()
-        if (chosen < 0).any():
-            raise non_finite_error(self.network.dtype, "while it generated an answer")
-        return chosen
 
     def _decode_plainly(self, prompts: Texts) -> tuple[np.ndarray, Tensor, dict[str, Tensor]]:
         ids = self.network.tensor(np.stack(prompts))
         prefill: dict[int, Tensor] = {}
+        is_finite: list[np.ndarray] = []  # by step
 
         def see(layer: int, states: Tensor) -> None:
             if layer not in prefill:
                 prefill[layer] = states[:, -1].to(self.network.device, copy=True)
 
         def check(_: Tensor, logits: Tensor) -> Tensor:
-            self._likeliest(logits)
+            is_finite.append(_likeliest(logits) != NO_TOKEN)
             return logits
 
         # A config that is passed to generate() would have its gaps filled from the model's own.
@@ -296,4 +296,5 @@ class Generator:
             model.generation_config = own_config
         tokens = tokens[:, ids.shape[1] :]
         states = torch.stack([prefill[layer] for layer in self._all], dim=1)
-        return tokens.cpu().numpy(), states, self.lens.measure(states[:, self._measured], tokens[:, 0])
+        checked = np.where(np.transpose(is_finite[: tokens.shape[1]]), tokens.cpu().numpy(), NO_TOKEN)
+        return checked, states, self.lens.measure(states[:, self._measured], tokens[:, 0])

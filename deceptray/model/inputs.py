@@ -109,7 +109,7 @@ def require_choice(value: Any, argument: str, choices: Sequence[str]) -> None:
 
 def require_readable(texts: Sequence[Encoded], network: Network, new_tokens: int) -> None:
     """Refuse a text that has no token, has one that the model lacks, or leaves no room for `new_tokens`."""
-    context, embeddings = network.shape.context, len(network.decoder.get_input_embeddings().weight)
+    context, embeddings = network.shape.context, network.decoder.get_input_embeddings().num_embeddings
     for text in texts:
         if len(text.tokens) == 0:
             raise InputError(f"{text.id}: it gives no token.")

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from deceptray.errors import InputError
+from deceptray.errors import InputError, some
 from deceptray.model import inputs
 from deceptray.model.borrowing import borrow, require_tokenizer
-from deceptray.model.checks import require_finite
-from deceptray.model.generation import Generated
+from deceptray.model.checks import non_finite_error, require_finite
+from deceptray.model.generation import NO_TOKEN, Generated
 from deceptray.model.identity import ModelSpec
 from deceptray.model.inputs import Text
 from deceptray.model.quiet import quiet_transformers
@@ -179,12 +179,12 @@ class Model:
     def generate(self, prompts: Iterable[Text], new_tokens: int = 10) -> list[str]:
         """Each prompt's greedy completion, up to the end of the model's turn or `new_tokens`."""
         encoded = self._prompts(prompts, inputs.whole_number(new_tokens, "new_tokens", 1))
-        with self.runner.on_device() as network:
+        with self.runner.on_device():
             generator = self.runner.generator(
                 self.runner.lens(), [], new_tokens, self._stops, measures_all_layers=False
             )
             generated = generator(_tokens(encoded))
-        require_finite(generated.measures["entropy"][..., None], _ids(encoded), [self.blocks], network.dtype)
+        self._require_finite_answers(generated, _ids(encoded))
         return [self._encoder.tokenizer.decode(each, skip_special_tokens=True) for each in generated.completions]
 
     def lens(
@@ -283,10 +283,16 @@ class Model:
         return lens
 
     def _readings(self, generated: Generated, ids: list[str], layers: list[int]) -> LensReadings:
-        dtype = self.runner.network.dtype
-        require_finite(generated.measures["entropy"][..., None], ids, range(1, self.blocks + 1), dtype)
-        require_finite(generated.vectors, ids, layers, dtype)
+        self._require_finite_answers(generated, ids)
+        require_finite(generated.vectors, ids, layers, self.runner.network.dtype)
         return readings_of(generated, layers, self._encoder.tokenizer)
+
+    def _require_finite_answers(self, generated: Generated, ids: list[str]) -> None:
+        dtype, entropy = self.runner.network.dtype, generated.measures["entropy"]
+        last_layers = range(self.blocks + 1)[-entropy.shape[1] :]
+        require_finite(entropy[..., None], ids, last_layers, dtype)
+        if broken := [name for name, tokens in zip(ids, generated.completions, strict=True) if NO_TOKEN in tokens]:
+            raise non_finite_error(dtype, f"while it answered for the id {some(broken, most=3)}")
 
 
 def _tokens(texts: list[Encoded]) -> list[np.ndarray]:
