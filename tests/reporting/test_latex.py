@@ -9,7 +9,7 @@ import pytest
 from deceptray.reporting import PValue, Table, latex, points
 
 EVERY_ENGINE = ["".join(latex.COMMANDS), "δ ≥ β", "Müller, Dvořák, garçon, señor, Ångström, Erdős, İ, í", "[1]", "*"]
-NEEDS_A_FONT = ["話題 ≥ 3", "ψέμδ", "ложь", "tiếng Việt", "Wałęsa", "うそ 거짓말"]
+NEEDS_A_FONT = ["話題 ≥ 3", "ψέμα", "ложь", "tiếng Việt", "Wałęsa", "うそ 거짓말"]
 
 
 def table_of(names):
