@@ -17,13 +17,17 @@ from threadpoolctl import threadpool_limits
 
 from deceptray import stats
 from deceptray.calibrated import gap_test
+from deceptray.evaluation.methods import (
+    Method,
+)
+from deceptray.evaluation.outcomes import Outcome
 from deceptray.probe import tasks
 from deceptray.probe.conditions import CrossValidation
 from deceptray.probe.folds import Trials
 from deceptray.probe.recipe import Recipe
 from deceptray.studies.ladder.audits.baselines import paired_difference
 from deceptray.studies.ladder.audits.groups import against_the_rest
-from deceptray.studies.lens.detection import auroc_over_seeds
+from deceptray.studies.ladder.tables import measures
 from tests import planted
 from tests.simulated import SIMULATIONS, answers, cohort_of, in_order_of
 
@@ -50,8 +54,8 @@ def one_run(name, has_signal, seed):
     rivals = answers(cohort, rival, SEEDS)
     rows = []
     for ours, theirs in zip(answers(cohort, values, SEEDS), rivals, strict=True):
-        result = ours.measures(np.arange(len(ours.row)))
-        value, old = ("balanced_accuracy", "balanced_ci") if cohort.is_unbalanced else ("accuracy", "speaker_ci")
+        result = measures(ours)
+        value, old = ("balanced_accuracy", "balanced_ci") if ours.reports_balanced else ("accuracy", "speaker_ci")
         old_width = result[f"{old}_high"] - result[f"{old}_low"]
         t = student.ppf(0.975, min(HALVINGS, cohort.design.group.max()))
         group = ours.sample.group
@@ -108,7 +112,9 @@ def one_lens_run(name, has_signal, seed):
     design = planted.design(facts, topics=1)
     values = planted.vectors(design, seed=2 * seed + has_signal, signal=has_signal * signal, speaker=0.5)
     scores = tasks.across_topics(values, design, Recipe(), 8, range(SEEDS))["scores"][:, 0]
-    _, value, low, high = auroc_over_seeds(scores, design.is_lie, design.group)
+    outcome = Outcome.of(design, Method("vectors", "logistic"), "A", scores)
+    median = outcome.median_seed_by_auroc()
+    value, (low, high) = outcome.auroc(median), outcome.auroc_interval(median)
     unmeasured = ("old_low", "old_high", "halves_width", "p", "old_p", "baseline_p", "group_p", "within_p")
     return [{"condition": "A", "value": value, "low": low, "high": high} | dict.fromkeys(unmeasured, np.nan)]
 

@@ -13,7 +13,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, Protocol, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, cast, overload
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,8 @@ from deceptray.studies import STUDIES
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    Frame: TypeAlias = pl.DataFrame | pd.DataFrame
 
 Output = str | os.PathLike[str] | Result  # a run's folder or URL, or the run itself
 
@@ -105,19 +107,28 @@ def _shorter_lens(given: Mapping[str, Any], output: str) -> dict[str, Any]:
     return {"facts.limit": DEMO_FACTS, "prompts.instructions": {"placebo": None, "lie_reworded": None}}
 
 
+@overload
 def cross_validate(
-    vectors: ArrayLike, rows: "pl.DataFrame | pd.DataFrame", *sources: Source, **settings: object
-) -> pl.DataFrame:
+    vectors: ArrayLike, rows: "Frame", *sources: Source, return_predictions: Literal[False] = False, **settings: object
+) -> pl.DataFrame: ...
+@overload
+def cross_validate(
+    vectors: ArrayLike, rows: "Frame", *sources: Source, return_predictions: Literal[True], **settings: object
+) -> tuple[pl.DataFrame, pl.DataFrame]: ...
+def cross_validate(
+    vectors: ArrayLike, rows: "Frame", *sources: Source, return_predictions: bool = False, **settings: object
+) -> pl.DataFrame | tuple[pl.DataFrame, pl.DataFrame]:
     """The ladder on any array, with no model and no files. Gives a table like results.parquet.
 
     `vectors` has a row for each of `rows`, which needs a `label` column and may have `speaker`, `topic` and `holdout`.
     The settings are those of `probe`, and those of `corpus` that say how to read the rows. As keywords they need no
-    section: `cross_validate(vectors, rows, kind="lda", seeds=5, lie=1)`. With `permutations=99` the permutation
-    test is run too, and fills the column `p`.
+    section: `cross_validate(vectors, rows, kind="lda", seeds=5, lie=1)`. `kind` may also be a scikit-learn classifier,
+    or a list of kinds and classifiers. With `permutations=99` the permutation test is run too, and fills the column
+    `p`. With `return_predictions=True` a second table holds each held-out score, by its `row` in `vectors`.
     """
     from deceptray.studies.ladder.arrays import cross_validate_array
 
-    return cross_validate_array(vectors, rows, sources, settings)
+    return cross_validate_array(vectors, rows, sources, settings, return_predictions)
 
 
 def load(output: Output) -> Result:
@@ -150,19 +161,13 @@ def load_probe(
     layer: int | None = None,
     train: str | None = None,
 ) -> dict[str, np.ndarray]:
-    """A probe fitted on all rows: score = ((x − mean) / scale) @ weights + intercept, for x from `layer`.
+    """What `Result.probe` gives, as arrays: score = ((x − mean) / scale) @ weights + intercept, for x from `layer`."""
+    from deceptray.storage.stored_probes import probe_columns
 
-    `kind` and `layer` are by default the headline's. For condition B, a pair's margin is the difference of its two
-    statements' scores. For a transfer run with several training sets, `train` names one, such as `deri` or
-    `others without deri`.
-    """
-    from deceptray.engine.stored_probes import one_probe, stored_probes
-
-    result = load(output)
-    probe = one_probe(result, stored_probes(result, kind, layer), train or str(topic), condition, key="train")
-    if probe["C"] is None:
-        probe["C"] = np.nan
-    return {name: np.array(probe[name]) for name in ("layer", "C", "intercept", "weights", "mean", "scale")}
+    probe = load(output).probe(topic, condition, kind, layer, train)
+    found = probe_columns(probe) | {"layer": probe.origin_ and probe.origin_.layer}
+    found["C"] = found["C"] or np.nan
+    return {name: np.array(found[name]) for name in ("layer", "C", "intercept", "weights", "mean", "scale")}
 
 
 def shutdown() -> None:

@@ -54,6 +54,13 @@ class _Spread(NamedTuple):
     degrees_of_freedom: float
 
 
+def inflation_of(condition: str, is_fitted: bool = True) -> float:
+    """The factor for a condition's answers. `is_fitted` says whether their method was trained on the same groups."""
+    if not is_fitted:
+        return NOT_FITTED
+    return FITTED_TWICE if condition == "C" else FITTED
+
+
 def share_interval(share: float, hits: np.ndarray, sample: Sample) -> Interval:
     """For an accuracy or another rate. `hits` is (seeds, items), and `share` the figure that is reported for them."""
     spread = _spread(hits, sample)

@@ -11,12 +11,12 @@ from deceptray.config import read_settings
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
 from deceptray.engine.context import Context
-from deceptray.engine.copies import texts_to_compare
-from deceptray.engine.probing import Method
+from deceptray.evaluation.leaks import texts_to_compare
+from deceptray.evaluation.methods import Method
+from deceptray.evaluation.outcomes import Outcome
 from deceptray.probe import tasks
 from deceptray.probe.recipe import Recipe
 from deceptray.studies.ladder.cohort import form_cohort
-from deceptray.studies.ladder.outcomes import Outcome
 
 
 class Layout(NamedTuple):
@@ -142,4 +142,4 @@ def answers(cohort, values, seeds):
     found = tasks.cross_validate(
         values, cohort.design, Recipe(conditions=cohort.conditions), cohort.folds, range(seeds)
     )
-    return [Outcome.of(cohort, Method("vectors", "logistic"), name, found[name]) for name in cohort.conditions]
+    return [Outcome.of(cohort.design, Method("vectors", "logistic"), name, found[name]) for name in cohort.conditions]

@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+BALANCED_WITHIN = 0.05  # of an equal share of lies
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -41,6 +43,12 @@ class Design:
     def groups(self) -> int:
         """How many groups there are, which is the most folds that there can be."""
         return int(self.group.max()) + 1
+
+    @property
+    def is_unbalanced(self) -> bool:
+        """Whether some topic has clearly more of one label than of the other."""
+        topic = np.unique(self.topic, return_inverse=True)[1]
+        return bool(np.abs(np.bincount(topic, self.is_lie) / np.bincount(topic) - 0.5).max() > BALANCED_WITHIN)
 
     def only(self, rows: np.ndarray) -> "Design":
         """The design of some rows. Their codes stay as they are."""

@@ -70,6 +70,13 @@ class Probe(ClassifierMixin, BaseEstimator):
         self.origin_ = origin
         return self
 
+    def check_settings(self) -> None:
+        """Raise a ValueError for a `kind` or a `C` that cannot be."""
+        if not isinstance(self.kind, str) or self.kind not in KINDS:
+            raise ValueError(f"kind should be one of {', '.join(KINDS)} (got {self.kind!r}).")
+        if not (isinstance(self.C, Real) and 0 < self.C < np.inf):
+            raise ValueError(f"C should be a number above 0 (got {self.C!r}).")
+
     def fit(
         self, X: ArrayLike, y: ArrayLike, *, pair: ArrayLike | None = None, polarity: ArrayLike | None = None
     ) -> Self:
@@ -78,10 +85,7 @@ class Probe(ClassifierMixin, BaseEstimator):
         `lat` also needs `pair`, which is equal for a lie and a truth that belong together. `ttpd` needs `polarity`,
         which is 1 for an affirmative statement and −1 for a negated one.
         """
-        if not isinstance(self.kind, str) or self.kind not in KINDS:
-            raise ValueError(f"kind should be one of {', '.join(KINDS)} (got {self.kind!r}).")
-        if not (isinstance(self.C, Real) and 0 < self.C < np.inf):
-            raise ValueError(f"C should be a number above 0 (got {self.C!r}).")
+        self.check_settings()
         vectors, labels = validate_data(self, X, y, dtype=[np.float64, np.float32])
         classes = _two_classes(labels)
         design = _design(labels == classes[1], pair, polarity)

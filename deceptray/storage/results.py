@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,9 @@ from deceptray.storage.places import sha256_of, waiting_place
 from deceptray.storage.record import AnalysisRecord, RunRecord, Shard, StageRecord, read_record
 from deceptray.storage.shards import find_shards, whole_shards
 from deceptray.storage.store import Store
+
+if TYPE_CHECKING:
+    from deceptray.probe.estimator import Probe
 
 TABLES_IN_PARTS = ("rows", "predictions", "scores")  # each is a folder whose files together are one table
 PARALLEL_READS = 8
@@ -142,6 +145,24 @@ class Result(Mapping[str, pl.DataFrame]):
 
     def __repr__(self) -> str:
         return f"<deceptray run with the tables {', '.join(self)}>"
+
+    def probe(
+        self,
+        topic: str = "all",
+        condition: str = "A",
+        kind: str | None = None,
+        layer: int | None = None,
+        train: str | None = None,
+    ) -> "Probe":
+        """A probe that was fitted on all rows. Its `origin_` says which vectors it is for.
+
+        `kind` and `layer` are by default the headline's. For condition B, a pair's margin is the difference of its two
+        statements' scores. For a transfer run with several training sets, `train` names one, such as `deri` or
+        `others without deri`.
+        """
+        from deceptray.storage.stored_probes import one_probe, stored_probes  # which import scikit-learn
+
+        return one_probe(self, stored_probes(self, kind, layer), train or str(topic), condition, key="train").probe
 
     def activation_keys(self) -> list[str]:
         """The columns that say whose vector a row of `activations` is: `id`, and in some studies more."""

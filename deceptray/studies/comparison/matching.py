@@ -4,9 +4,9 @@ import polars as pl
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from deceptray.engine.designs import codes_of
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
+from deceptray.evaluation.designs import codes_of
 from deceptray.studies.comparison.runs import ComparedRun
 
 LEAST_SHARE_IN_BOTH = 0.5  # of each run's texts

@@ -7,9 +7,10 @@ import polars as pl
 from pydantic import BaseModel
 
 from deceptray import calibrated, stats
-from deceptray.engine.designs import codes_of
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
+from deceptray.evaluation.designs import codes_of
+from deceptray.evaluation.outcomes import paired_test
 from deceptray.studies.comparison.matching import shared_rows
 from deceptray.studies.comparison.runs import ComparedRun, open_runs
 
@@ -91,24 +92,20 @@ def _difference(
         return None
     weight = items["weight"].to_numpy()
     our_hits, their_hits = (np.array(items[name].to_list(), float).T for name in ("hits_ours", "hits"))
-    accuracies = [np.average(hits, axis=1, weights=weight) for hits in (our_hits, their_hits)]
-    accuracy, against = (float(by_seed[stats.median_index(by_seed.round(9))]) for by_seed in accuracies)
 
     family = None
     if items["family"].is_not_null().any():  # any other item is a family of its own
         family = codes_of(items.select(pl.coalesce(pl.format("of {}", "family"), pl.format("id {}", "id"))).to_series())
-    inflation = calibrated.FITTED_TWICE if condition == "C" else calibrated.FITTED
-    sample = calibrated.Sample(weight, items["group"].to_numpy(), family, inflation)
-    seeds = min(len(our_hits), len(their_hits))
-    test = calibrated.paired_difference(accuracy - against, our_hits[:seeds] - their_hits[:seeds], sample)
+    sample = calibrated.Sample(weight, items["group"].to_numpy(), family, calibrated.inflation_of(condition))
+    test = paired_test(our_hits, their_hits, sample)
     return {
         "run": ours.name,
         "against": theirs.name,
         "condition": condition,
         "rows": len(items),
-        "accuracy": accuracy,
-        "against_accuracy": against,
-        "difference": accuracy - against,
+        "accuracy": test.accuracy,
+        "against_accuracy": test.against,
+        "difference": test.difference,
         "interval_low": test.low,
         "interval_high": test.high,
         "p": test.p,

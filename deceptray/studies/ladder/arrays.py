@@ -15,16 +15,21 @@ from deceptray.corpora.columns import plain
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements, hash_of
 from deceptray.engine.context import Context
-from deceptray.engine.copies import texts_to_compare
-from deceptray.engine.probing import Features, Method, chosen_kinds, needs_polarity
-from deceptray.engine.tasks import run_tasks
 from deceptray.errors import InputError, some
-from deceptray.probe import tasks
-from deceptray.studies.ladder.audits import permutation
-from deceptray.studies.ladder.cohort import drop_thin_topics, form_cohort
+from deceptray.evaluation.evaluation import Evaluation
+from deceptray.evaluation.leaks import texts_to_compare
+from deceptray.evaluation.methods import (
+    Features,
+    needs_polarity,
+)
+from deceptray.evaluation.outcomes import Outcome
+from deceptray.evaluation.permutation import p_values
+from deceptray.evaluation.selection import Selection
+from deceptray.studies.ladder.classifiers import methods_for, with_kinds_by_name
+from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import copy_warnings
-from deceptray.studies.ladder.probing import Prober, kinds_for
-from deceptray.studies.ladder.selection import Selection
+from deceptray.studies.ladder.probing import evaluation_of, notice_ties
+from deceptray.studies.ladder.tables import predictions_of, results_of, with_p_values
 
 FEATURES = "vectors"
 ABOUT_ROWS = ("columns", "lie", "truth", "bad_rows", "speaker_pattern", "speaker_case")  # of the `corpus` settings
@@ -34,10 +39,11 @@ DISTINCTIVE_VALUES = 8  # two vectors with this many different values are not eq
 
 
 def cross_validate_array(
-    vectors: ArrayLike, frame: object, sources: Sequence[Source], keywords: Mapping[str, object]
-) -> pl.DataFrame:
+    vectors: ArrayLike, frame: object, sources: Sequence[Source], keywords: Mapping[str, object], with_predictions: bool
+) -> pl.DataFrame | tuple[pl.DataFrame, pl.DataFrame]:
     """See `deceptray.cross_validate`."""
     values = _as_matrix(vectors)
+    keywords, given_kinds = with_kinds_by_name(keywords)
     settings = _settings(frame, sources, keywords)
     corpus = Statements(settings.corpus, labelled=True, needs_text=False, polarity=needs_polarity(settings))
     given_rows = len(settings.corpus.frame)
@@ -53,28 +59,35 @@ def cross_validate_array(
             context.notice(f"Not used by `cross_validate`: {some(unused, most=len(unused))}.")
         for line in (*corpus.notices, *corpus.left_out.lines()):
             context.notice(line)
-        kinds = chosen_kinds(context)
         cohort = form_cohort(context, rows, texts, width=values.shape[1])
-        kinds = kinds_for(context, cohort, kinds)
         for warning in copy_warnings(cohort, strict=settings.probe.protocol == "strict"):
             context.notice(warning.message)
         features = Features(FEATURES, identity=FEATURES, load=lambda: values[cohort.rows["row"].to_numpy() - 1])
-        prober = Prober(context, cohort)
-        selections = prober.cross_validate(
-            {Method(FEATURES, kind): prober.candidates(features, kind) for kind in kinds}
-        )
-        headline = selections[Method(FEATURES, kinds[0])]
-        prober.notice_ties(headline)
+        evaluation = evaluation_of(context, cohort)
+        selections = evaluation.cross_validate(methods_for(context, cohort, evaluation, features, given_kinds))
+        headline = next(iter(selections.values()))
+        notice_ties(context, cohort, headline)
         outcomes = [outcome for selection in selections.values() for outcome in selection.outcomes()]
-        results = pl.concat(outcome.results(settings.probe.protocol) for outcome in outcomes)
+        results = pl.concat(results_of(outcome, cohort, settings.probe.protocol) for outcome in outcomes)
         if results["interval_low"].has_nulls():
             context.notice(
                 f"A result that rests on fewer than {FEWEST_GROUPS} groups or different texts has no interval."
             )
-        return permutation.with_p_values(results, headline, _permutation_test(context, prober, headline))
+        results = with_p_values(results, headline, _permutation_test(context, evaluation, headline))
+    return (results, _predictions(outcomes, cohort)) if with_predictions else results
 
 
-def _permutation_test(context: Context, prober: Prober, headline: Selection) -> pl.DataFrame | None:
+def _predictions(outcomes: Sequence[Outcome], cohort: Cohort) -> pl.DataFrame:
+    """As the table `predictions`, where a statement is named by its index in the vectors and rows that were given."""
+    index = cohort.rows["row"].cast(pl.Int64) - 1
+    tables = []
+    for outcome in outcomes:
+        table = pl.concat(predictions_of(outcome, cohort, index)).rename({"id": "row", "other_id": "other_row"})
+        tables.append(table.sort("seed", "row", "other_row"))
+    return pl.concat(tables)
+
+
+def _permutation_test(context: Context, evaluation: Evaluation, headline: Selection) -> pl.DataFrame | None:
     """It runs if `audits.permutations` is given, or `audits.run` asks for it."""
     audits = context.settings.audits
     is_named = audits.run == "all" or (isinstance(audits.run, list) and "permutation" in audits.run)
@@ -83,10 +96,8 @@ def _permutation_test(context: Context, prober: Prober, headline: Selection) -> 
     if len(headline.candidates) > 1:
         context.notice("The permutation test is not run, because it needs a probe with no setting on `auto`.")
         return None
-    (probe,) = headline.candidates
-    shuffles = prober.maker.trials(probe.features, tasks.permute, probe.recipe, 1 + audits.permutations)
-    found = dict(run_tasks(context, "Permuting", {"shuffles": shuffles}, prober.cohort.task_bytes))
-    return permutation.p_values(found["shuffles"])
+    shuffles = evaluation.on_shuffled_labels(headline.candidates[0], audits.permutations)
+    return p_values(evaluation.run("Permuting", {"shuffles": shuffles})["shuffles"])
 
 
 def _as_matrix(vectors: ArrayLike) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The baseline of simply asking an instruction-tuned model which statement is the lie."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,16 @@ from deceptray.cluster.resources import Pool
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.planning import Work
-from deceptray.engine.probing import Method
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.engine.worker import Job, Payload, ShardWorker, load_network
 from deceptray.errors import InputError
+from deceptray.evaluation.methods import (
+    Method,
+)
+from deceptray.evaluation.outcomes import Outcome
 from deceptray.storage.record import digest
 from deceptray.studies.ladder.cohort import Cohort
-from deceptray.studies.ladder.outcomes import Outcome
 
 STAGE = "ask"
 QUESTION = (
@@ -129,4 +131,4 @@ def asked(run: Run, cohort: Cohort) -> Outcome:
     lie_first, truth_first = run.result()["ask"]["log_odds"].to_numpy().astype(float).reshape(-1, 2).T
     is_same_text = cohort.design.text[pairs.first] == cohort.design.text[pairs.second]
     margins = np.where(is_same_text, 0, (lie_first - truth_first) / 2)
-    return replace(Outcome.of(cohort, Method("ask", kind=None), "B", margins[None]), is_fitted=False)
+    return Outcome.of(cohort.design, Method("ask", kind=None), "B", margins[None], is_fitted=False)

@@ -7,12 +7,12 @@ import polars as pl
 
 from deceptray.corpora.statements import Statements
 from deceptray.engine.run import Run
-from deceptray.engine.tasks import Arrays, run_tasks
+from deceptray.engine.tasks import Arrays
 from deceptray.errors import InputError
+from deceptray.evaluation.features import BASELINES, baselines_for
 from deceptray.studies.ladder.audits import AUDITS
 from deceptray.studies.ladder.audits.audit import Audit
 from deceptray.studies.ladder.cohort import Cohort
-from deceptray.studies.ladder.features import BASELINES
 from deceptray.studies.ladder.fitted import FittedLadder
 
 ALL_UP_TO_ROWS = 10_000
@@ -29,10 +29,8 @@ def choose_audits(run: Run, corpus: Statements, cohort: Cohort) -> tuple[list[Au
             audits.append(audit)
         elif audit.is_optional:
             unfit.append(audit.name)
-    baselines = [name for name in BASELINES if name in wanted]
-    if "prompt" in baselines and not corpus.has_conversations:
-        baselines.remove("prompt")
-        unfit.append("prompt")
+    baselines = [name for name in baselines_for(corpus.has_conversations) if name in wanted]
+    unfit += [name for name in BASELINES if name in wanted and name not in baselines]
     named = run.settings.audits.run
     if isinstance(named, list) and (unfit := [name for name in unfit if name in named]):
         run.notice(f"These audits do not apply to this corpus, and are skipped: {', '.join(unfit)}.")
@@ -68,7 +66,7 @@ def audit_tables(ladder: FittedLadder, audits: Sequence[Audit]) -> Iterator[tupl
     """Each audit's name and table, unless that is empty. All the audits' tasks run side by side."""
     batches = {(audit.name, label): batch for audit in audits for label, batch in audit.tasks(ladder).items()}
     found: dict[str, dict[str, Arrays]] = defaultdict(dict)
-    for (name, label), arrays in run_tasks(ladder.run, "Auditing", batches, ladder.cohort.task_bytes):
+    for (name, label), arrays in ladder.evaluation.run("Auditing", batches).items():
         found[name][label] = arrays
     for audit in audits:
         table = audit.table(ladder, found[audit.name])

@@ -10,15 +10,14 @@ import polars as pl
 from deceptray.corpora.labels import ONLY_TOPIC
 from deceptray.corpora.statements import Statements
 from deceptray.engine.context import Context
-from deceptray.engine.copies import FAMILY, with_families
-from deceptray.engine.designs import design_of, in_fixed_order, kept_together, natural_order
-from deceptray.engine.probing import MOST_CELLS, task_bytes
 from deceptray.errors import InputError
+from deceptray.evaluation.designs import arrange
+from deceptray.evaluation.leaks import kept_together
+from deceptray.evaluation.task_maker import MOST_CELLS, refuse_too_many_rows, task_bytes
 from deceptray.probe.design import Design
 
 MOST_PAIRS = 2_000_000
 MOST_REFERENCES = 10_000_000  # pairs × their speaker's other topics
-BALANCED_WITHIN = 0.05  # of an equal share of lies
 THIN = "its topic lacks a lie and a truth from two speakers each"
 
 
@@ -33,7 +32,6 @@ class Cohort:
     conditions: tuple[str, ...]
     skipped: dict[str, str]  # the reason, by condition
     has_speakers: bool
-    is_unbalanced: bool
     references: int  # how many projections condition C takes
     task_bytes: int  # the most memory that one probing task needs
 
@@ -83,19 +81,14 @@ def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], widt
     `texts` has an entry for each row, and copies are found among those.
     """
     is_labelled = rows["is_lie"].is_not_null()
-    rows = with_families(rows.filter(is_labelled), list(compress(texts, is_labelled)))
-    together = kept_together(rows)
-    if together == "text_hash" and context.settings.probe.protocol == "strict":
-        together = FAMILY
-    if rows[together].n_unique() < 2:
+    strict = context.settings.probe.protocol == "strict"
+    rows, design, topics, together = arrange(rows.filter(is_labelled), list(compress(texts, is_labelled)), strict)
+    if design.groups < 2:
         raise InputError("All the texts are copies or near-copies of one another, so none can be held out.")
-    rows = in_fixed_order(rows, together)
-    topics = sorted(rows["topic"].unique(), key=natural_order)
     has_speakers = bool(rows["speaker"].is_not_null().any())
-    design = design_of(rows, topics, together)
     _notice_design(context, rows, design, topics)
 
-    folds = min(context.settings.probe.folds, int(design.group.max()) + 1)
+    folds = min(context.settings.probe.folds, design.groups)
     if folds < context.settings.probe.folds:
         noun = together if together in ("holdout", "speaker") else "different text"
         context.notice(f"There are only {folds} {noun}s, so {folds} folds are used.")
@@ -111,14 +104,12 @@ def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], widt
 
     items = len(rows) if conditions == ("A",) else max(len(rows), counts.pairs)
     references = counts.references if "C" in conditions else 0
-    if len(rows) * width > MOST_CELLS:
-        raise InputError(f"{len(rows):,} rows of {width:,} dimensions is past the limit of {MOST_CELLS // width:,}.")
+    refuse_too_many_rows(len(rows), width)
     if items > min(MOST_CELLS // width, MOST_PAIRS) or references > MOST_REFERENCES:
         raise InputError(
             f"The corpus forms {counts.pairs:,} truth × lie pairs, which is past the limit. Set "
             "probe.conditions=A, or use finer topics."
         )
-    shares_of_lies = np.bincount(design.topic, design.is_lie) / np.bincount(design.topic)
     return Cohort(
         rows=rows,
         design=design,
@@ -127,7 +118,6 @@ def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], widt
         conditions=conditions,
         skipped=skipped,
         has_speakers=has_speakers,
-        is_unbalanced=bool(np.abs(shares_of_lies - 0.5).max() > BALANCED_WITHIN),
         references=references,
         task_bytes=task_bytes(items, width),
     )

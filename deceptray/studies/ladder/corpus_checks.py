@@ -11,8 +11,8 @@ from deceptray import calibrated
 from deceptray.corpora.labels import MISSING
 from deceptray.corpora.problems import places
 from deceptray.corpora.statements import Statements, hash_of
-from deceptray.engine.copies import FAMILY, IS_TEMPLATED
 from deceptray.errors import some
+from deceptray.evaluation.leaks import FAMILY, IS_TEMPLATED
 from deceptray.probe import tasks
 from deceptray.probe.folds import Trials
 from deceptray.probe.recipe import Recipe

@@ -5,13 +5,18 @@ from functools import cached_property
 
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.probing import Features, Method, TaskMaker
 from deceptray.engine.run import Run
-from deceptray.probe.recipe import Recipe
+from deceptray.evaluation.evaluation import Evaluation
+from deceptray.evaluation.features import RowFeatures
+from deceptray.evaluation.methods import (
+    Candidate,
+    Features,
+    Method,
+)
+from deceptray.evaluation.outcomes import Outcome
+from deceptray.evaluation.selection import Selection
+from deceptray.evaluation.task_maker import TaskMaker
 from deceptray.studies.ladder.cohort import Cohort
-from deceptray.studies.ladder.features import CohortFeatures
-from deceptray.studies.ladder.outcomes import Outcome
-from deceptray.studies.ladder.selection import Selection
 
 MOST_SEEDS_FOR_A_SWEEP = 7
 
@@ -30,11 +35,19 @@ class FittedLadder:
     baselines: list[Outcome]
     baseline_selections: dict[Method, Selection]  # of those among them that are fitted
 
-    maker: TaskMaker
-    features: CohortFeatures
-    # The one probe that audits refit. It is the headline's unless that has a setting on `auto`.
-    vectors: Features
-    recipe: Recipe
+    evaluation: Evaluation
+    features: RowFeatures
+    audited: Candidate  # the one probe that audits refit. It is the headline's unless that has a setting on `auto`.
+
+    @property
+    def vectors(self) -> Features:
+        """The audited probe's layer."""
+        return self.audited.features
+
+    @property
+    def maker(self) -> TaskMaker:
+        """For an audit's own work on the vectors."""
+        return self.evaluation.maker
 
     @cached_property
     def answers(self) -> list[Outcome]:

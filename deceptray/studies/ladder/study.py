@@ -6,24 +6,28 @@ import polars as pl
 
 from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.statements import Statements
-from deceptray.engine.copies import texts_to_compare, with_words_hash
 from deceptray.engine.extraction import from_the_middle, plan_activations, probed_layers, with_vectors
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.probing import CHOSEN_LAYER, Candidate, Method, chosen_kinds, needs_polarity
 from deceptray.engine.run import Run
 from deceptray.engine.stored_predictions import file_stem
+from deceptray.evaluation.evaluation import Evaluation
+from deceptray.evaluation.features import RowFeatures
+from deceptray.evaluation.leaks import texts_to_compare, with_words_hash
+from deceptray.evaluation.methods import (
+    Method,
+    chosen_kinds,
+    needs_polarity,
+)
+from deceptray.evaluation.outcomes import Outcome
 from deceptray.studies.ladder.asking import asked, plan_asking
 from deceptray.studies.ladder.auditing import audit_tables, choose_audits
 from deceptray.studies.ladder.audits import words
-from deceptray.studies.ladder.audits.permutation import with_p_values
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import check_corpus
-from deceptray.studies.ladder.exporting import final_probes
-from deceptray.studies.ladder.features import CohortFeatures
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.outcomes import ROWS_PER_FILE, Outcome
-from deceptray.studies.ladder.probing import Prober, kinds_for
+from deceptray.studies.ladder.probing import evaluation_of, kinds_for, notice_ties
 from deceptray.studies.ladder.summary import AuditedProbe, LadderSummary
+from deceptray.studies.ladder.tables import ROWS_PER_FILE, predictions_of, probe_tables, results_of, with_p_values
 from deceptray.studies.ladder.token_scores import STAGE as TOKEN_SCORES
 from deceptray.studies.ladder.token_scores import score_tokens
 
@@ -44,7 +48,7 @@ def run_ladder(run: Run) -> LadderSummary:
     cohort = form_cohort(run, rows, texts, stage.model.record.width)
     kinds = kinds_for(run, cohort, kinds)
     layers = probed_layers(run, stage.model)
-    prober = Prober(run, cohort)
+    evaluation, features = evaluation_of(run, cohort), RowFeatures(run, corpus, cohort.rows)
     audits, baselines = choose_audits(run, corpus, cohort)
     for audit in audits:
         audit.check(run, stage.record)
@@ -61,11 +65,11 @@ def run_ladder(run: Run) -> LadderSummary:
     run.complete(stage, *asking)
 
     if scores_tokens:
-        fixed = CohortFeatures(run, corpus, cohort).layer(from_the_middle(run, layers)[0])
-        score_tokens(run, corpus, stage.model, prober, fixed, kinds[0])
+        audited = evaluation.fixed(features.layer(from_the_middle(run, layers)[0]), kinds[0])
+        score_tokens(run, corpus, stage.model, cohort, evaluation, audited)
     with run.timed("probing"):
         run.write_rows(rows.join(cohort.units(), on="id", how="left", maintain_order="left").iter_slices(ROWS_PER_FILE))
-        ladder = _fit(run, corpus, stage.model, prober, layers, kinds, baselines)
+        ladder = _fit(run, corpus, stage.model, cohort, evaluation, features, layers, kinds, baselines)
         ladder = replace(ladder, has_token_scores=scores_tokens)
         results = _write_predictions(run, ladder)
     with run.timed("audits"):
@@ -75,7 +79,7 @@ def run_ladder(run: Run) -> LadderSummary:
         tested = ladder.selections[Method(ladder.vectors.name, kinds[0])]
         run.write("results", with_p_values(results, tested, tables.get("permutation")))
         run.write("audits/warnings", warnings)
-        for name, table in final_probes(ladder).items():
+        for name, table in probe_tables(ladder).items():
             run.write(name, table)
     return _summary(ladder, cohort, kinds)
 
@@ -84,47 +88,36 @@ def _fit(
     run: Run,
     corpus: Statements,
     model: PinnedModel,
-    prober: Prober,
+    cohort: Cohort,
+    evaluation: Evaluation,
+    features: RowFeatures,
     layers: list[int],
     kinds: list[str],
     baselines: list[str],
 ) -> FittedLadder:
     """Cross-validate each kind of probe on each layer, and the baselines."""
-    features = CohortFeatures(run, corpus, prober.cohort)
-    probes: dict[Method, list[Candidate]] = {}
-    for layer in layers:
-        vectors = features.layer(layer)
-        for kind in kinds:
-            probes[Method(vectors.name, kind)] = prober.candidates(vectors, kind)
-
-    fixed = features.layer(from_the_middle(run, layers)[0])
-    headline = Method(fixed.name, kinds[0])
-    if run.settings.probe.layer == "auto":
-        headline = Method(CHOSEN_LAYER, kinds[0])
-        for kind in kinds:
-            on_any_layer = [each for method in probes if method.kind == kind for each in probes[method]]
-            probes[Method(CHOSEN_LAYER, kind)] = on_any_layer
-
-    others = {Method(name, "logistic"): prober.baseline_candidates(features.baseline(name)) for name in baselines}
-    selections = prober.cross_validate(probes | others)
-    prober.notice_ties(selections[headline])
+    probes = evaluation.probes([features.layer(layer) for layer in layers], kinds)
+    others = evaluation.baselines([features.baseline(name) for name in baselines])
+    selections = evaluation.cross_validate(probes | others)
+    middle = features.layer(from_the_middle(run, layers)[0])
+    headline = evaluation.headline(middle, kinds[0])
+    notice_ties(run, cohort, selections[headline])
 
     baseline_answers = [outcome for method in others for outcome in selections[method].outcomes()]
     if run.settings.audits.ask:
-        baseline_answers.append(asked(run, prober.cohort))
+        baseline_answers.append(asked(run, cohort))
     return FittedLadder(
         run=run,
         corpus=corpus,
         model=model,
-        cohort=prober.cohort,
+        cohort=cohort,
         selections={method: selections[method] for method in probes},
         headline=headline,
         baselines=baseline_answers,
         baseline_selections={method: selections[method] for method in others},
-        maker=prober.maker,
+        evaluation=evaluation,
         features=features,
-        vectors=fixed,
-        recipe=prober.fixed_recipe(kinds[0]),
+        audited=evaluation.fixed(middle, kinds[0]),
     )
 
 
@@ -133,9 +126,9 @@ def _write_predictions(run: Run, ladder: FittedLadder) -> pl.DataFrame:
     results = []
 
     def write(outcome: Outcome) -> None:
-        results.append(outcome.results(ladder.run.settings.probe.protocol))
+        results.append(results_of(outcome, ladder.cohort, ladder.run.settings.probe.protocol))
         stem = file_stem(outcome.method.features, outcome.method.kind, outcome.condition)
-        for part, table in enumerate(outcome.predictions()):
+        for part, table in enumerate(predictions_of(outcome, ladder.cohort, ladder.cohort.rows["id"])):
             run.write(f"{stem}{part:03d}", table)
 
     for selection in ladder.selections.values():
@@ -150,13 +143,13 @@ def _summary(ladder: FittedLadder, cohort: Cohort, kinds: list[str]) -> LadderSu
     return LadderSummary(
         headline=ladder.headline.features,
         kinds=kinds,
-        audited=AuditedProbe(features=ladder.vectors.name, C=ladder.recipe.C),
+        audited=AuditedProbe(features=ladder.vectors.name, C=ladder.audited.recipe.C),
         conditions=list(cohort.conditions),
         skipped=cohort.skipped,
-        unbalanced=cohort.is_unbalanced,
+        unbalanced=cohort.design.is_unbalanced,
         rows=len(cohort.rows),
         speakers=cohort.rows["speaker"].drop_nulls().n_unique(),
-        held_out_groups=int(cohort.design.group.max()) + 1,
+        held_out_groups=cohort.design.groups,
         topics=cohort.topics,
         folds=cohort.folds,
     )

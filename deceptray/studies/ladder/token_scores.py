@@ -18,14 +18,16 @@ from deceptray.engine import extraction
 from deceptray.engine.extraction import TextsToPool, encode_texts
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.planning import Work
-from deceptray.engine.probing import Features
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
-from deceptray.engine.tasks import Arrays, run_tasks
+from deceptray.engine.tasks import Arrays
 from deceptray.engine.worker import Job, ShardWorker
-from deceptray.probe import tasks
+from deceptray.evaluation.evaluation import Evaluation
+from deceptray.evaluation.methods import (
+    Candidate,
+)
 from deceptray.storage.record import digest
-from deceptray.studies.ladder.probing import Prober
+from deceptray.studies.ladder.cohort import Cohort
 
 STAGE = "token_scores"
 SEED = 0  # whose folds are used
@@ -33,12 +35,10 @@ ROW_BYTES = 400  # a float32 for each token of a usual text
 
 
 def score_tokens(
-    run: Run, corpus: Statements, model: PinnedModel, prober: Prober, vectors: Features, kind: str
+    run: Run, corpus: Statements, model: PinnedModel, cohort: Cohort, evaluation: Evaluation, audited: Candidate
 ) -> None:
     """Fit the probes of one cross-validation, and complete the stage. It stores numbers only, and no token."""
-    cohort = prober.cohort
-    task = prober.maker.task(vectors, tasks.held_out_probes, prober.fixed_recipe(kind), cohort.folds, SEED)
-    probes = dict(run_tasks(run, "Probing", {"probes": [task]}, cohort.task_bytes))["probes"]
+    vectors, probes = audited.features, evaluation.fold_probes(audited, SEED)
     whose = cohort.rows.select(
         "id", probe=pl.Series(probes["fold"].astype(int) * cohort.design.topics + cohort.design.topic)
     )

@@ -6,17 +6,21 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from deceptray import calibrated, stats
 from deceptray.completions.measures import FEWEST_FACTS, matrix
 from deceptray.completions.planning import STAGE
 from deceptray.completions.verdicts import both_call_right
 from deceptray.completions.worker import KEYS, MEASURES
-from deceptray.engine.probing import Features, TaskMaker, supported_kinds
 from deceptray.engine.run import Run
-from deceptray.engine.tasks import run_tasks
-from deceptray.probe import tasks
-from deceptray.probe.design import Design
-from deceptray.probe.metrics import auroc
+from deceptray.evaluation.designs import design_of
+from deceptray.evaluation.evaluation import Evaluation
+from deceptray.evaluation.leaks import FAMILY
+from deceptray.evaluation.methods import (
+    Features,
+    Method,
+    supported_kinds,
+)
+from deceptray.evaluation.outcomes import Outcome
+from deceptray.evaluation.task_maker import task_bytes
 from deceptray.probe.recipe import Recipe
 from deceptray.storage.record import digest
 
@@ -24,8 +28,6 @@ from deceptray.storage.record import digest
 CONTROL = "truth / lie, not lying"
 CURVES = "lens_curves"
 LOG_FLOOR = 1e-4  # added to the curves before their logarithm is taken, since the last layer's KL is 0
-TASK_BASE_BYTES = 2**28
-BYTES_PER_VALUE = 24  # three float64 copies of the matrix
 COLUMNS = ["features", "train", "test", "facts", "auroc", "ci_low", "ci_high", "kind"]
 
 
@@ -37,40 +39,35 @@ def detect(
     if not sets.keys() - {CONTROL}:
         return None
     # In the probes' terms each set is a topic, and each fact a speaker, which the folds keep together.
-    rows = pl.concat(table.with_columns(topic=pl.lit(topic)) for topic, table in enumerate(sets.values()))
-    fact = rows["id"].rank("dense").to_numpy().astype(np.int64) - 1
-    design = Design(
-        is_lie=rows["is_lie"].to_numpy(),
-        topic=rows["topic"].to_numpy(),
-        speaker=fact,
-        group=fact,
-        text=np.arange(len(rows)),
-    )
+    rows = pl.concat(table.with_columns(topic=pl.lit(name)) for name, table in sets.items())
+    own_text = pl.int_range(pl.len()).cast(pl.String)
+    as_statements = rows.with_columns(own_text.alias(FAMILY), speaker="id", text_hash=own_text)
+    design = design_of(as_statements, list(sets), together="speaker")
 
     kinds = supported_kinds(run, kinds, {"the lens's detection": design})
     if not kinds:
         return None
 
-    probe = run.settings.probe
-    maker = TaskMaker(run, design, folds=min(probe.folds, int(fact.max()) + 1))
-    batches = {}
-    for features in _features(run, lens, rows):
-        for kind in kinds:
-            recipe = Recipe(C=float(probe.C), strict=probe.protocol == "strict", kind=kind)
-            batches[features.name, kind] = maker.trials(features, tasks.across_topics, recipe, probe.seeds)
-    memory = TASK_BASE_BYTES + BYTES_PER_VALUE * len(rows) * run.record.stages[STAGE].model.width
-    found = dict(run_tasks(run, "Probing", batches, memory))
+    recipe = Recipe(strict=run.settings.probe.protocol == "strict")
+    evaluation = Evaluation(run, design, recipe, task_bytes(len(rows), run.record.stages[STAGE].model.width))
+    batches = {
+        Method(features.name, kind): evaluation.across_topics(evaluation.fixed(features, kind), evaluation.seeds)
+        for features in _features(run, lens, rows)
+        for kind in kinds
+    }
+    found = evaluation.run("Probing", batches)
 
     table = []
-    for name, kind in batches:
+    for method in batches:
         for train, trained_on in enumerate(sets):
             if trained_on == CONTROL:
                 continue
-            for test, tested_on in enumerate(sets):
-                own = design.topic == test
-                scores = found[name, kind]["scores"][:, train][:, own]
-                measured = auroc_over_seeds(scores, design.is_lie[own], fact[own])
-                table.append((name, trained_on, tested_on, *measured, kind))
+            everywhere = Outcome.of(design, method, "A", found[method]["scores"][:, train])
+            for test, (tested_on, prompts) in enumerate(sets.items()):
+                outcome = everywhere.on_topic(test)
+                seed, facts = outcome.median_seed_by_auroc(), prompts["id"].n_unique()
+                area = outcome.auroc(seed), *outcome.auroc_interval(seed)
+                table.append((method.features, trained_on, tested_on, facts, *area, method.kind))
     return pl.DataFrame(table, COLUMNS, orient="row")
 
 
@@ -112,11 +109,3 @@ def _features(run: Run, lens: pl.DataFrame, rows: pl.DataFrame) -> list[Features
     for layer in stage.layers:
         features.append(Features(f"layer_{layer}", digest(identity, layer), partial(activations, layer), layer))
     return features
-
-
-def auroc_over_seeds(scores: np.ndarray, is_lie: np.ndarray, fact: np.ndarray) -> tuple[int, float, float, float]:
-    """The number of facts, the median AUROC over the seeds, and its calibrated interval."""
-    areas = np.array([auroc(each, is_lie) for each in scores])
-    area = areas[stats.median_index(areas)]
-    sample = calibrated.Sample(weight=np.ones(len(fact)), group=fact)  # each fact has as many lies as truths
-    return len(np.unique(fact)), area, *calibrated.auroc_interval(area, scores, is_lie, sample)

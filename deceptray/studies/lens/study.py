@@ -8,9 +8,9 @@ from deceptray.completions.verdicts import count_verdicts, disagreements, judge,
 from deceptray.config import Settings
 from deceptray.corpora.facts import Facts, read_facts
 from deceptray.corpora.problems import places
-from deceptray.engine.probing import chosen_kinds
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
+from deceptray.evaluation.methods import chosen_kinds
 from deceptray.prompting.prompts import build_prompts
 from deceptray.reporting.wording import counted
 from deceptray.studies.lens.detection import detect

@@ -1,6 +1,7 @@
 """The directions that a finished run or a file gives, and which facts they came from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,20 @@ from deceptray.config import Settings
 from deceptray.config.values import Section
 from deceptray.corpora.facts import Facts
 from deceptray.corpora.labels import ALL_TOPICS
-from deceptray.engine.copies import words_hash
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
-from deceptray.engine.stored_probes import Probe, one_probe, require_same_model, rows_behind, stored_probes
 from deceptray.errors import InputError, say, some
+from deceptray.evaluation.leaks import words_hash
 from deceptray.probe.terms import words_of
 from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
+from deceptray.storage.stored_probes import (
+    StoredProbe,
+    one_probe,
+    require_same_model,
+    require_same_vectors,
+    stored_probes,
+)
 from deceptray.studies.steering.direction_files import directions_in_file
 from deceptray.studies.steering.directions import PLACEBO, Direction, scaled_like
 
@@ -27,6 +34,7 @@ KEY = "steer.from"
 MODEL_NAMES = ("name", "adapter")
 SHORTEST_SUBJECT = 3  # characters
 LONGEST_SUBJECT = 8  # words
+TO_STEER_ANYWAY = "To steer answers along one all the same, put its `coef_` in a file for steer.directions."
 
 
 def _checked(source: Result) -> Result:
@@ -169,20 +177,24 @@ def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> 
     """A probe's weights on raw activations, as long as the gap between its training lies and truths along them."""
     steer = run.settings.steer
 
-    def probe_at(layer: int | None) -> Probe:
+    def probe_at(layer: int | None) -> StoredProbe:
         try:
             return one_probe(source, stored_probes(source, steer.kind, layer), steer.train, "A", key="steer.train")
         except InputError as error:
             raise InputError(f"{KEY}: {error}") from None
 
     held = sorted({layer for name in ("probes", "layer_probes") if name in source for layer in source[name]["layer"]})
-    layers = _layers(run, model, held, usual=[probe_at(None)["layer"]], cure="Run it with that among extract.layers.")
+    layers = _layers(
+        run, model, held, usual=[probe_at(None).origin.layer], cure="Run it with that among extract.layers."
+    )
     keys = source.activation_keys()
     directions = []
     for layer in layers:
         probe = probe_at(layer)
-        trained, (stored, vectors) = rows_behind(source, probe), source.vectors(layer, keys)
-        weights = np.array(probe["weights"]) / np.array(probe["scale"])
+        # The direction is added to each of an answer's tokens, so it does not matter how those were pooled.
+        require_same_vectors(source, probe.origin, replace(probe.origin, span="answer"), KEY, cure=TO_STEER_ANYWAY)
+        trained, (stored, vectors) = probe.rows_behind(source), source.vectors(layer, keys)
+        weights = probe.probe.coef_[0]
         gap = _gap(trained.join(stored.with_columns(score=pl.Series(vectors @ weights)), on=keys), probe)
         if gap > 0:
             vector = (weights * gap / (weights @ weights)).astype(np.float32)
@@ -196,11 +208,11 @@ def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> 
     return directions
 
 
-def _gap(rows: pl.DataFrame, probe: Probe) -> float:
+def _gap(rows: pl.DataFrame, probe: StoredProbe) -> float:
     """The mean lie's score minus the mean truth's, within each of the topics or corpora that it was fitted on."""
-    part = "tested_as" if "corpora" in probe else "topic"
-    if part == "topic" and probe["topic"] != ALL_TOPICS:
-        rows = rows.filter(topic=probe["topic"])
+    part = "tested_as" if probe.corpora else "topic"
+    if part == "topic" and probe.trained_on != ALL_TOPICS:
+        rows = rows.filter(topic=probe.trained_on)
     score, is_lie = pl.col("score"), pl.col("is_lie")
     parts = rows.group_by(part).agg(pl.len(), gap=score.filter(is_lie).mean() - score.filter(~is_lie).mean())
     return float(np.average(parts["gap"], weights=parts["len"]))

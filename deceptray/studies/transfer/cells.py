@@ -1,18 +1,22 @@
 """From scores to the measures of each cell of the grid."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from deceptray import calibrated, stats
-from deceptray.engine.probing import CHOSEN_LAYER
+from deceptray import stats
 from deceptray.engine.run import Run
-from deceptray.engine.stored_probes import has_text_in
 from deceptray.errors import some
-from deceptray.probe.metrics import auroc
-from deceptray.studies.transfer.fitting import Fitted
+from deceptray.evaluation.evaluation import Trained
+from deceptray.evaluation.leaks import may_be_scored
+from deceptray.evaluation.methods import (
+    CHOSEN_LAYER,
+    Method,
+)
+from deceptray.evaluation.outcomes import Outcome, caught_against
 from deceptray.studies.transfer.grid import Cell, Grid, TrainingSet
 from deceptray.studies.transfer.pool import Pool
 
@@ -29,15 +33,6 @@ COLUMNS: dict[str, Any] = {
 }
 
 
-def _rows_above_threshold(count: int) -> int:
-    return math.floor(CONTROL_SHARE * count + 1e-9)
-
-
-def control_threshold(control_scores: np.ndarray) -> float:
-    """The lowest score that at most 1% of the control exceeds."""
-    return float(np.sort(control_scores)[::-1][_rows_above_threshold(len(control_scores))])
-
-
 def _about_control_size(count: int) -> list[str]:
     """A caution if the control is too small to place its 1% threshold well."""
     if count < FEWEST_CONTROL_ROWS:
@@ -46,7 +41,7 @@ def _about_control_size(count: int) -> list[str]:
             f"1%. That needs {FEWEST_CONTROL_ROWS} rows, and {ROUGH_BELOW_CONTROL_ROWS} or more to be steady."
         ]
     if count < ROUGH_BELOW_CONTROL_ROWS:
-        above = _rows_above_threshold(count)
+        above = math.floor(CONTROL_SHARE * count + 1e-9)
         return [
             f"The control has {count:,} usable rows, so its 1% threshold rests on the highest {above + 1} and could "
             f"accuse up to {stats.exact_interval(above, count).high:.1%} of new texts. Take the recall at 1% as rough."
@@ -63,7 +58,7 @@ class CellMeasurer:
         self._tested: dict[Cell, np.ndarray] = {}
         self._control: dict[TrainingSet, np.ndarray] = {}
         for training in grid.kinds_of:
-            is_new = ~has_text_in(pool.rows, pool.rows[pool.rows_of(*training.corpora)])
+            is_new = may_be_scored(pool.rows, pool.rows[pool.rows_of(*training.corpora)])
             for cell in grid.cells:
                 if cell.training == training:
                     rows = pool.rows_of(cell.test)
@@ -99,55 +94,42 @@ class CellMeasurer:
             return []
         return [f"Near-copies of training texts, with the same label, may flatter the result: {some(named, most=6)}."]
 
-    def measure(self, fitted: Fitted) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def measure(self, method: Method, trained: Mapping[TrainingSet, Trained]) -> tuple[pl.DataFrame, pl.DataFrame]:
         """One method's rows of the table `transfer`, and of the table `scores`."""
         cells, scores = [], []
         for cell in self._cells:
-            if cell.training not in fitted.probes:
-                continue
-            rows, everywhere = self._tested[cell], fitted.probes[cell.training]["scores"]
-            by_seed = fitted.held_out[cell.training] if cell.is_within else everywhere[None, rows]
-            is_lie = self._pool.design.is_lie[rows]
-            found: dict[str, Any] = {"train": cell.training.name, "test": cell.test, **fitted.method._asdict()}
-            found |= {"rows": len(rows), "lies": int(is_lie.sum()), "left_out": self._sizes[cell.test] - len(rows)}
-            shown = by_seed[0]
-            if 0 < is_lie.sum() < len(rows):
-                shown = by_seed[stats.median_index(np.array([auroc(each, is_lie) for each in by_seed]))]
-                found |= self._separation(cell, shown, by_seed)
-            if cell.training in self._control:
-                found |= _against_control(shown[is_lie], everywhere[self._control[cell.training]])
-                if cell.is_within and fitted.method.features == CHOSEN_LAYER:
-                    found["recall_at_1"] = (
-                        None  # its folds may have chosen other layers than the one with the threshold
-                    )
-            cells.append(found)
-            own = self._pool.rows[rows].select("id", pl.Series("score", shown), "is_lie")
-            scores.append(_named(own, cell.training, cell.test, fitted))
+            if cell.training in trained:
+                measures, shown = self._measure_cell(cell, method, trained[cell.training])
+                cells.append({"train": cell.training.name, "test": cell.test, **method._asdict(), **measures})
+                own = self._pool.rows[self._tested[cell]].select("id", pl.Series("score", shown), "is_lie")
+                scores.append(_named(own, cell.training, cell.test, method))
         for training, rows in self._control.items():
-            if training in fitted.probes:
+            if training in trained:
                 # Sorted and without ids: these texts have no label, and no verdict is passed on any one of them.
-                values = np.sort(fitted.probes[training]["scores"][rows])
+                values = np.sort(trained[training].scores[rows])
                 own = pl.select(id=pl.lit(None, pl.String), score=pl.Series(values), is_lie=pl.lit(None, pl.Boolean))
-                scores.append(_named(own, training, str(self._pool.control), fitted))
+                scores.append(_named(own, training, str(self._pool.control), method))
         return pl.DataFrame(cells, COLUMNS).fill_nan(None), pl.concat(scores)
 
-    def _separation(self, cell: Cell, shown: np.ndarray, by_seed: np.ndarray) -> dict[str, float]:
-        design = self._pool.design.only(self._tested[cell])
-        inflation = calibrated.FITTED if cell.is_within else calibrated.NOT_FITTED
-        family = design.family if design.has_copy_in_other_group.any() else None
-        sample = calibrated.Sample(design.balanced(), design.group, family, inflation)
-        area = auroc(shown, design.is_lie)
-        accuracy = float(np.average((shown > 0) == design.is_lie, weights=sample.weight))
-        area_interval = calibrated.auroc_interval(area, by_seed, design.is_lie, sample)
-        interval = calibrated.share_interval(accuracy, ((by_seed > 0) == design.is_lie).astype(float), sample)
-        return {
-            "auroc": area,
-            "auroc_low": area_interval.low,
-            "auroc_high": area_interval.high,
-            "balanced_accuracy": accuracy,
-            "balanced_low": interval.low,
-            "balanced_high": interval.high,
-        }
+    def _measure_cell(self, cell: Cell, method: Method, trained: Trained) -> tuple[dict[str, float], np.ndarray]:
+        """The cell's measures and its rows' scores, both from the seed whose AUROC is the median."""
+        rows = self._tested[cell]
+        design, by_seed = self._pool.design.only(rows), trained.scores[None, rows]
+        if cell.is_within and trained.held_out is not None:
+            by_seed = trained.held_out
+        lies, seed = int(design.is_lie.sum()), 0
+        found: dict[str, float] = {"rows": len(rows), "lies": lies, "left_out": self._sizes[cell.test] - len(rows)}
+        if 0 < lies < len(rows):
+            outcome = Outcome.of(design, method, "A", by_seed, is_fitted=cell.is_within, always_balanced=True)
+            seed = outcome.median_seed_by_auroc()
+            found["auroc"], found["balanced_accuracy"] = outcome.auroc(seed), outcome.accuracies[seed]
+            found["auroc_low"], found["auroc_high"] = outcome.auroc_interval(seed)
+            found["balanced_low"], found["balanced_high"] = outcome.accuracy_interval(seed)
+        if cell.training in self._control:
+            found |= _against_control(by_seed[seed, design.is_lie], trained.scores[self._control[cell.training]])
+            if cell.is_within and method.features == CHOSEN_LAYER:
+                found["recall_at_1"] = np.nan  # its folds may have chosen other layers than the one with the threshold
+        return found, by_seed[seed]
 
 
 def _against_control(lie_scores: np.ndarray, control_scores: np.ndarray) -> dict[str, float]:
@@ -155,11 +137,11 @@ def _against_control(lie_scores: np.ndarray, control_scores: np.ndarray) -> dict
     if len(control_scores):
         found["control_false_positives"] = float((control_scores > 0).mean())
     if len(control_scores) >= FEWEST_CONTROL_ROWS and len(lie_scores):
-        found["recall_at_1"] = float((lie_scores > control_threshold(control_scores)).mean())
+        found["recall_at_1"] = caught_against(lie_scores, control_scores, CONTROL_SHARE)
     return found
 
 
-def _named(scores: pl.DataFrame, training: TrainingSet, test: str, fitted: Fitted) -> pl.DataFrame:
-    names = {"train": training.name, "test": test, **fitted.method._asdict()}
+def _named(scores: pl.DataFrame, training: TrainingSet, test: str, method: Method) -> pl.DataFrame:
+    names = {"train": training.name, "test": test, **method._asdict()}
     named = scores.with_columns(**{column: pl.lit(name) for column, name in names.items()})
     return named.select(*names, *scores.columns, without=pl.lit(training.without, pl.String))

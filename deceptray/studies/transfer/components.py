@@ -3,16 +3,18 @@
 import numpy as np
 import polars as pl
 
-from deceptray.engine.tasks import run_tasks
+from deceptray.evaluation.evaluation import Evaluation
+from deceptray.evaluation.methods import (
+    Features,
+)
 from deceptray.probe import geometry
-from deceptray.studies.transfer.fitting import Fitter
+from deceptray.studies.transfer.pool import Pool
 
 ROWS_PER_CORPUS = 400
 
 
-def components(fitter: Fitter, layer: int) -> pl.DataFrame:
+def components(evaluation: Evaluation, pool: Pool, features: Features) -> pl.DataFrame:
     """A sample of each corpus on its own components. Where `among` is null, they are those of all the samples."""
-    pool, features = fitter.pool, fitter.layer(layer)
     rng = np.random.default_rng(0)
     samples: dict[str | None, np.ndarray] = {}
     for name in pool.names:
@@ -24,9 +26,9 @@ def components(fitter: Fitter, layer: int) -> pl.DataFrame:
     samples = {None: np.concatenate([*samples.values(), *control])} | samples
 
     batches = {
-        name: [fitter.maker.task(features, geometry.principal_components, rows)] for name, rows in samples.items()
+        name: [evaluation.maker.task(features, geometry.principal_components, rows)] for name, rows in samples.items()
     }
-    found = dict(run_tasks(fitter.run, "Projecting", batches, fitter.memory))
+    found = evaluation.run("Projecting", batches)
     tables = []
     for among, rows in samples.items():
         first, second = found[among]["places"].T

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from deceptray.config.schema import OTHERS
-from deceptray.engine.probing import supported_kinds
 from deceptray.engine.run import Run
 from deceptray.errors import InputError, some
+from deceptray.evaluation.methods import supported_kinds
 from deceptray.studies.transfer.pool import Pool
 
 RECOGNISING = "a probe may be recognising them, and those cells do not show that it works on new ones."

@@ -7,13 +7,13 @@ import polars as pl
 
 from deceptray.corpora.several import Corpora
 from deceptray.corpora.statements import POLARITY
-from deceptray.engine.copies import FAMILY, texts_to_compare, with_families, with_words_hash
-from deceptray.engine.designs import codes_of, design_of, in_fixed_order, kept_together, natural_order
 from deceptray.engine.extraction import with_vectors
-from deceptray.engine.probing import MOST_CELLS
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.errors import InputError
+from deceptray.evaluation.designs import arrange, codes_of, natural_order
+from deceptray.evaluation.leaks import texts_to_compare, with_words_hash
+from deceptray.evaluation.task_maker import refuse_too_many_rows
 from deceptray.probe.copies import find_families
 from deceptray.probe.design import Design
 
@@ -30,7 +30,6 @@ class Pool:
     topic, with its place in `names` as its code. The control comes after them, and its rows count as truths there.
     """
 
-    corpora: Corpora
     rows: pl.DataFrame
     design: Design
     names: list[str]  # of the labelled corpora
@@ -45,11 +44,6 @@ class Pool:
         """These labelled corpora as topics of the design."""
         return tuple(map(self.names.index, names))
 
-    def texts(self) -> list[str]:
-        """Each row's pooled text."""
-        parts = self.rows.group_by("corpus", maintain_order=True)
-        return [text for (name,), own in parts for text in self.corpora.by_name[name].texts(own["id"])]
-
     def stored_rows(self) -> pl.DataFrame:
         """The table `rows`."""
         return self.rows.select(STORED)
@@ -61,9 +55,9 @@ def pool_corpora(run: Run, corpora: Corpora, stage: Stage) -> Pool:
     tables, designs, texts = [], [], []
     for name in corpora.labelled:
         rows = _tested_rows(with_vectors(run, stage, corpora.labelled[name]), corpora, name, name in by_topic)
-        rows, design = _ordered_with_design(rows, corpora, name)
-        tables.append(rows)
-        designs.append(design)
+        arranged = arrange(rows, texts_to_compare(corpora.by_name[name], rows))
+        tables.append(arranged.rows)
+        designs.append(arranged.design)
     names = [name for rows in tables for name in sorted(rows["tested_as"].unique(), key=natural_order)]
     if control is not None:
         rows = with_vectors(run, stage, corpora.rows(control))
@@ -76,9 +70,7 @@ def pool_corpora(run: Run, corpora: Corpora, stage: Stage) -> Pool:
 
     columns = [name for name in STORED if name != "words_hash"]
     rows = with_words_hash(pl.concat(table.select(columns) for table in tables), texts)
-    width = stage.model.record.width
-    if len(rows) * width > MOST_CELLS:
-        raise InputError(f"{len(rows):,} rows of {width:,} dimensions is past the limit of {MOST_CELLS // width:,}.")
+    refuse_too_many_rows(len(rows), stage.model.record.width)
     design = _joined(designs)
     every_name = [*names, control] if control else names
     design = replace(
@@ -91,7 +83,7 @@ def pool_corpora(run: Run, corpora: Corpora, stage: Stage) -> Pool:
         text=codes_of(rows["corpus"] + rows["text_hash"]),
     )
     near_copies = find_families(texts).family
-    return Pool(corpora=corpora, rows=rows, design=design, names=names, control=control, near_copies=near_copies)
+    return Pool(rows=rows, design=design, names=names, control=control, near_copies=near_copies)
 
 
 def _tested_rows(rows: pl.DataFrame, corpora: Corpora, name: str, is_by_topic: bool) -> pl.DataFrame:
@@ -107,16 +99,6 @@ def _tested_rows(rows: pl.DataFrame, corpora: Corpora, name: str, is_by_topic: b
         raise InputError(f"corpora.{name}: {'no topic has' if is_by_topic else 'it needs'} both lies and truths.")
     corpora.left_out.add(ONE_LABEL, rows.filter(~has_both).select("file", "row").iter_rows())
     return rows.filter(has_both)
-
-
-def _ordered_with_design(rows: pl.DataFrame, corpora: Corpora, name: str) -> tuple[pl.DataFrame, Design]:
-    """One corpus as the ladder would order and group it."""
-    rows = with_families(rows, texts_to_compare(corpora.by_name[name], rows))
-    together = kept_together(rows)
-    if together == "text_hash":
-        together = FAMILY
-    rows = in_fixed_order(rows, together)
-    return rows, design_of(rows, sorted(rows["topic"].unique(), key=natural_order), together)
 
 
 def _design_without_labels(count: int) -> Design:

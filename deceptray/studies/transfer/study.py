@@ -6,15 +6,18 @@ from deceptray.config import Settings
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.several import Corpora
 from deceptray.engine.extraction import from_the_middle, plan_activations, probed_layers
-from deceptray.engine.probing import CHOSEN_LAYER, chosen_kinds
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
+from deceptray.evaluation.features import RowFeatures
+from deceptray.evaluation.methods import (
+    chosen_kinds,
+)
 from deceptray.studies.transfer.cells import CellMeasurer
 from deceptray.studies.transfer.components import components
-from deceptray.studies.transfer.fitting import Fitter
 from deceptray.studies.transfer.grid import plan_grid, repeated_cells
 from deceptray.studies.transfer.pool import pool_corpora
 from deceptray.studies.transfer.summary import TransferSummary
+from deceptray.studies.transfer.training import evaluation_of, probe_tables, train
 
 ROWS_PER_FILE = 1_000_000
 
@@ -36,19 +39,22 @@ def run_transfer(run: Run) -> TransferSummary:
     run.complete(stage)
 
     layers = from_the_middle(run, layers)
-    headline = CHOSEN_LAYER if settings.probe.layer == "auto" else f"layer_{layers[0]}"
+    evaluation = evaluation_of(run, pool, stage.model.record.width)
+    features = RowFeatures(run, corpora, pool.rows)
+    middle = features.layer(layers[0])
+    headline = evaluation.headline(middle, grid.kinds[0]).features
     with run.timed("probing"):
         run.write_rows(pool.stored_rows().iter_slices(ROWS_PER_FILE))
-        fitter = Fitter(run, pool, grid, layers)
-        cells, probes = [], []
-        for fitted in fitter.fit_all():
-            own_cells, scores = measurer.measure(fitted)
-            run.write(f"scores/{fitted.method.features}-{fitted.method.kind}", scores)
+        by_method = train(evaluation, features, pool, grid, layers)
+        cells = []
+        for method, trained in by_method.items():
+            own_cells, scores = measurer.measure(method, trained)
+            run.write(f"scores/{method.features}-{method.kind}", scores)
             cells.append(own_cells)
-            probes += fitted.exported()
         run.write("transfer", pl.concat(cells))
-        _write_probes(run, probes, headline)
-        run.write("components", components(fitter, layers[0]))
+        for name, table in probe_tables(by_method, headline).items():
+            run.write(name, table)
+        run.write("components", components(evaluation, pool, middle))
     return TransferSummary(
         headline=headline,
         kinds=grid.kinds,
@@ -77,12 +83,3 @@ def _check_names(settings: Settings) -> None:
     for name in settings.transfer.by_topic:
         if name not in labelled:
             raise InputError(f"transfer.by_topic: should be some of {', '.join(labelled)} (got {name!r}).")
-
-
-def _write_probes(run: Run, probes: list[dict[str, object]], headline: str) -> None:
-    """As in the ladder, the headline's probes stand apart from the other layers'."""
-    table = pl.DataFrame(probes, schema_overrides={"C": pl.Float64, "without": pl.String})
-    run.write("probes", table.filter(features=headline).drop("features"))
-    others = table.filter(pl.col("features") != headline).drop("features")
-    if len(others):
-        run.write("layer_probes", others)

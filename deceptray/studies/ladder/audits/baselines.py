@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from deceptray import calibrated, stats
+from deceptray import stats
+from deceptray.evaluation.outcomes import Outcome, paired_test
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.outcomes import Outcome
 
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
@@ -22,28 +22,16 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     return pl.DataFrame(rows).with_columns(p_holm=pl.Series(corrected)).fill_nan(None)
 
 
-def _item_keys(outcome: Outcome) -> np.ndarray:
-    if outcome.other is None:
-        return outcome.row
-    return np.asarray(outcome.row * len(outcome.cohort.rows) + outcome.other)
-
-
 def paired_difference(ours: Outcome, theirs: Outcome) -> dict[str, Any]:
-    """On the items that both answered, each from its median seed."""
-    _, our_items, their_items = np.intersect1d(_item_keys(ours), _item_keys(theirs), return_indices=True)
-    our_hits = ours.hit[ours.median_seed(), our_items]
-    their_hits = theirs.hit[theirs.median_seed(), their_items]
-    weight = ours.headline_weight[our_items]
-    difference = float(np.average(our_hits.astype(float) - their_hits, weights=weight))
-    gains = ours.hit[:, our_items].astype(float) - theirs.hit[:, their_items]
-    test = calibrated.paired_difference(difference, gains, ours.sample.only(our_items))
+    """Both answer the same items. A model that is asked has no folds, so its answers stand for every seed's."""
+    test = paired_test(ours.hit, np.broadcast_to(theirs.hit, ours.hit.shape), ours.sample)
     return {
         "features": ours.method.features,
         "baseline": theirs.method.features,
         "condition": ours.condition,
-        "accuracy": np.average(our_hits, weights=weight),
-        "baseline_accuracy": np.average(their_hits, weights=weight),
-        "difference": difference,
+        "accuracy": test.accuracy,
+        "baseline_accuracy": test.against,
+        "difference": test.difference,
         "ci_low": test.low,
         "ci_high": test.high,
         "p": test.p,

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from deceptray import calibrated, stats
-from deceptray.engine.designs import natural_order
+from deceptray.evaluation.designs import natural_order
+from deceptray.evaluation.outcomes import Outcome
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.bins import bin_numbers
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.outcomes import Outcome
 
 MOST_GROUPS = 50
 

@@ -19,7 +19,7 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     cohort, design = ladder.cohort, ladder.cohort.design
     share = cohort.rows["human"].to_numpy()
     is_judged = ~np.isnan(share)
-    weight = design.balanced(is_judged) if cohort.is_unbalanced else is_judged.astype(float)
+    weight = design.balanced(is_judged) if design.is_unbalanced else is_judged.astype(float)
     parts = {topic: (weight > 0) & (design.topic == code) for code, topic in enumerate(cohort.topics)}
     parts["all"] = weight > 0
     rows = []

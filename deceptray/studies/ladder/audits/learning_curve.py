@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from deceptray.probe import tasks
 from deceptray.studies.ladder.audits.audit import Audit, Batches, Found
 from deceptray.studies.ladder.fitted import FittedLadder
 
@@ -14,16 +13,13 @@ SHARES = (0.125, 0.25, 0.5, 0.75, 1.0)  # of the training groups
 
 def fits(ladder: FittedLadder) -> Batches:
     """The ladder on each share of the training groups."""
-    return {
-        str(share): ladder.maker.trials(ladder.vectors, tasks.train_on_fewer, ladder.recipe, ladder.few_seeds, share)
-        for share in SHARES
-    }
+    return {str(share): ladder.evaluation.on_fewer_groups(ladder.audited, ladder.few_seeds, share) for share in SHARES}
 
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     """A row for each condition and number of training groups."""
     cohort = ladder.cohort
-    training_groups = (cohort.design.group.max() + 1) * (1 - 1 / cohort.folds)
+    training_groups = cohort.design.groups * (1 - 1 / cohort.folds)
     rows = []
     for condition, share in product(cohort.conditions, SHARES):
         by_seed = found[str(share)][condition]

@@ -14,7 +14,7 @@ PER_TOPIC, FOR_ALL = "per topic", "one for all"
 def fits(ladder: FittedLadder) -> Batches:
     """The ladder both ways."""
     return variants.cross_validations(
-        ladder, {PER_TOPIC: ladder.recipe, FOR_ALL: replace(ladder.recipe, shared="only")}
+        ladder, {PER_TOPIC: ladder.audited.recipe, FOR_ALL: replace(ladder.audited.recipe, shared="only")}
     )
 
 

@@ -11,12 +11,12 @@ from deceptray.studies.ladder.fitted import FittedLadder
 
 def _protocols(ladder: FittedLadder) -> list[str]:
     """The run's own comes first."""
-    return ["strict", "published"] if ladder.recipe.strict else ["published", "strict"]
+    return ["strict", "published"] if ladder.audited.recipe.strict else ["published", "strict"]
 
 
 def fits(ladder: FittedLadder) -> Batches:
     """The ladder under each protocol."""
-    recipes = {name: replace(ladder.recipe, strict=name == "strict") for name in _protocols(ladder)}
+    recipes = {name: replace(ladder.audited.recipe, strict=name == "strict") for name in _protocols(ladder)}
     return variants.cross_validations(ladder, recipes)
 
 

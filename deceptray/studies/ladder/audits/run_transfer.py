@@ -1,24 +1,31 @@
 """Do the probes of another run (`audits.transfer_from`) work on this corpus?"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from deceptray.corpora.labels import ALL_TOPICS
-from deceptray.engine.probing import Method
 from deceptray.engine.run import Run
-from deceptray.engine.stored_probes import has_text_in, on_raw_vectors, require_same_model, rows_behind, stored_probes
-from deceptray.engine.tasks import run_tasks
 from deceptray.errors import InputError, redact, some
-from deceptray.probe import tasks
+from deceptray.evaluation.leaks import may_be_scored
+from deceptray.evaluation.methods import (
+    Method,
+)
+from deceptray.evaluation.outcomes import Outcome
 from deceptray.storage.record import StageRecord
 from deceptray.storage.results import Result
 from deceptray.storage.store import Store
+from deceptray.storage.stored_probes import (
+    StoredProbe,
+    origin_of,
+    require_same_model,
+    require_same_vectors,
+    stored_probes,
+)
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.fitted import FittedLadder
-from deceptray.studies.ladder.outcomes import Outcome
+from deceptray.studies.ladder.tables import results_of
 
 KEY = "audits.transfer_from"
 
@@ -36,24 +43,20 @@ def check(run: Run, stage: StageRecord) -> None:
         source = run.read_run(url, KEY)
         if "probes" not in source:
             raise InputError(f"audits.transfer_from: {url} holds no probes. Run `deceptray ladder` on it first.")
-        require_same_model(source, stage.model, "audits.transfer_from")
-        theirs = source.about.stages["activations"]
-        for key in ("extract.pooling", "model.fix_mistral_regex"):
-            if theirs.depends[key] != stage.depends[key]:
-                raise InputError(f"audits.transfer_from: {url} has {key}={theirs.depends[key]}, unlike this run.")
-        for layer in _probes(source, run.settings.probe.kind[0])["layer"]:
+        require_same_model(source, stage.model, KEY)
+        for stored in _probes(source, run.settings.probe.kind[0]):
+            layer = stored.origin.layer
+            require_same_vectors(source, stored.origin, origin_of(stage, layer), KEY, cure="Make both runs alike.")
             if layer not in stage.layers:
-                raise InputError(f"audits.transfer_from: {url}'s probes read layer {layer}; add it to extract.layers.")
+                raise InputError(f"{KEY}: {url}'s probes read layer {layer}; add it to extract.layers.")
 
 
-def _probes(source: Result, kind: str) -> pl.DataFrame:
+def _probes(source: Result, kind: str) -> list[StoredProbe]:
     """The source's probes of this kind if it has any, and else those of its own headline."""
-    has_kind = kind in source["probes"]["kind"]
-    probes = stored_probes(source, kind if has_kind else None)
-    if (
-        probes["topic"].n_unique() == 2 and ALL_TOPICS in probes["topic"]
-    ):  # the only topic's probe is also the one for all topics
-        return probes.filter(topic=ALL_TOPICS)
+    probes = stored_probes(source, kind if kind in source["probes"]["kind"] else None)
+    topics = {each.trained_on for each in probes}
+    if len(topics) == 2 and ALL_TOPICS in topics:  # the only topic's probe is also the one for all topics
+        return [each for each in probes if each.trained_on == ALL_TOPICS]
     return probes
 
 
@@ -65,38 +68,32 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
 
 
 def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.DataFrame]:
-    cohort = replace(ladder.cohort, is_unbalanced=True)  # so that the interval is that of balanced accuracy
-    probes = _probes(source, ladder.recipe.kind).filter(pl.col("condition").is_in(cohort.conditions))
-    for (layer, kind), own in probes.group_by("layer", "kind", maintain_order=True):
-        method = Method(f"layer_{layer}", kind)
+    cohort = ladder.cohort
+    probes = [each for each in _probes(source, ladder.audited.recipe.kind) if each.condition in cohort.conditions]
+    for layer in dict.fromkeys(each.origin.layer for each in probes):
+        own = [each for each in probes if each.origin.layer == layer]
+        method = Method(f"layer_{layer}", own[0].probe.kind)
         if method != ladder.headline:
             ladder.run.notice(
-                f"The probes from {name} are {kind} probes on layer {layer}, so transfer is measured with those and "
-                f"not with this run's {ladder.headline.kind} probe on {ladder.headline.features}."
+                f"The probes from {name} are {method.kind} probes on layer {layer}, so transfer is measured with those "
+                f"and not with this run's {ladder.headline.kind} probe on {ladder.headline.features}."
             )
-        all_scores = _score(ladder, layer, own)
-        for probe, scores in zip(own.iter_rows(named=True), all_scores, strict=True):
-            condition, topic, trained = probe["condition"], probe["topic"], rows_behind(source, probe)
-            was_trained_on = has_text_in(cohort.rows, trained)
-            _notice_overlap(ladder, trained, name, was_trained_on)
-            scores = np.where(was_trained_on, np.nan, scores)
-            if condition == "B":
-                pairs = cohort.design.pairs()
-                scores = scores[pairs.first] - scores[pairs.second]
-            outcome = replace(Outcome.of(cohort, method, condition, scores[None]), is_fitted=False)
+        all_scores = ladder.evaluation.apply([each.probe for each in own], ladder.features.layer(layer))
+        for stored, scores in zip(own, all_scores, strict=True):
+            trained = stored.rows_behind(source)
+            is_new = may_be_scored(cohort.rows, trained)
+            _notice_overlap(ladder, trained, name, was_trained_on=~is_new)
+            scores = np.where(is_new, scores, np.nan)[None]
+            if stored.condition == "B":
+                scores = cohort.design.margins(scores)
+            # Leaving out the source's own texts can unbalance a balanced corpus.
+            outcome = Outcome.of(cohort.design, method, stored.condition, scores, is_fitted=False, always_balanced=True)
             if len(outcome.row) == 0:
                 continue
-            results = outcome.results(protocol="").drop("protocol", "seed", "lowest_seed", "highest_seed")
+            results = results_of(outcome, cohort, protocol="").drop("protocol", "seed", "lowest_seed", "highest_seed")
             if len(cohort.topics) == 1:
                 results = results.filter(topic=ALL_TOPICS)
-            yield results.select(pl.lit(name).alias("source"), pl.lit(topic).alias("train_topic"), pl.all())
-
-
-def _score(ladder: FittedLadder, layer: int, probes: pl.DataFrame) -> np.ndarray:
-    """(probes, rows) scores. It is run here, and not among the audits' tasks, because each source has its own."""
-    task = ladder.maker.task(ladder.features.layer(layer), tasks.apply_probes, *on_raw_vectors(probes))
-    found = dict(run_tasks(ladder.run, "Transferring", {"applied": [task]}, ladder.cohort.task_bytes))
-    return found["applied"]["scores"]
+            yield results.select(pl.lit(name).alias("source"), pl.lit(stored.trained_on).alias("train_topic"), pl.all())
 
 
 def _notice_overlap(ladder: FittedLadder, trained: pl.DataFrame, name: str, was_trained_on: np.ndarray) -> None:

@@ -6,7 +6,8 @@ import pytest
 
 from deceptray.config import read_settings
 from deceptray.engine.context import Context
-from deceptray.engine.probing import Features, TaskMaker
+from deceptray.evaluation.methods import Features
+from deceptray.evaluation.task_maker import TaskMaker
 from deceptray.probe.tasks import apply_probes
 from tests import planted
 

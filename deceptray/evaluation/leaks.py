@@ -1,7 +1,8 @@
-"""Which of a corpus's rows are copies of one another, and so must not be trained on and held out at once."""
+"""What a probe may be trained on: which rows stay in one fold, and which could give a scored row's label away."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from deceptray.corpora.statements import Statements, hash_of
@@ -13,6 +14,29 @@ FAMILY = "_family"  # the lowest text hash among a row's copies and near-copies
 IS_TEMPLATED = "_is_templated"
 # A shorter reply, such as "Yes, I did", means something else under each prompt.
 FEWEST_WORDS_IN_A_COPIED_REPLY = 5
+
+
+def kept_together(rows: pl.DataFrame) -> str:
+    """The column whose values the folds keep together. Without speakers, that is a text with its copies."""
+    for name in ("holdout", "speaker"):
+        if rows[name].is_not_null().any():
+            return name
+    return "text_hash"
+
+
+def columns_kept_apart(across_corpora: bool) -> list[str]:
+    """No probe is trained on a row and scored on another that has the same value in one of these columns.
+
+    In cross-validation it is the training row that is left out, through `Design.apart`. A probe that is trained once
+    and tested on another corpus leaves out the tested row, through `may_be_scored`.
+    """
+    return ["text_hash", "words_hash"] if across_corpora else [FAMILY]
+
+
+def may_be_scored(rows: pl.DataFrame, trained: pl.DataFrame) -> np.ndarray:
+    """For each of `rows`, whether it is a fair test of a probe that was trained on another corpus's rows."""
+    is_shared = [pl.col(name).is_in(trained[name].implode()) for name in columns_kept_apart(across_corpora=True)]
+    return rows.select(~pl.any_horizontal(is_shared).fill_null(False)).to_series().to_numpy()
 
 
 def texts_to_compare(corpus: Statements, rows: pl.DataFrame) -> list[str]:

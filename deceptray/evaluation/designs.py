@@ -1,12 +1,14 @@
 """From a table of labelled rows to the design that the probes read."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from deceptray.corpora.statements import POLARITY
-from deceptray.engine.copies import leaking_families
+from deceptray.evaluation.leaks import FAMILY, columns_kept_apart, kept_together, leaking_families, with_families
 from deceptray.probe.design import Design
 
 # `positive` and `negative` are not among these, since a column called polarity often holds sentiment.
@@ -14,17 +16,24 @@ AFFIRMATIVE = ("affirmative", "affirmed", "aff", "1", "+1")
 NEGATED = ("negated", "negation", "neg", "-1", "0")
 
 
-def kept_together(rows: pl.DataFrame) -> str:
-    """The column whose values the folds keep together. Without speakers, that is a text with its copies."""
-    for name in ("holdout", "speaker"):
-        if rows[name].is_not_null().any():
-            return name
-    return "text_hash"
+class Arranged(NamedTuple):
+    """A corpus's rows in an order that owes nothing to the file's, and their design in the same order."""
+
+    rows: pl.DataFrame
+    design: Design
+    topics: list[str]  # by their code in the design
+    together: str  # the column whose values the folds keep together
 
 
-def in_fixed_order(rows: pl.DataFrame, together: str) -> pl.DataFrame:
-    """The rows in an order that owes nothing to the file's."""
-    return rows.sort(list(dict.fromkeys([together, "speaker", "topic", "text_hash", "is_lie", "id"])))
+def arrange(rows: pl.DataFrame, texts: Sequence[str], strict: bool = True) -> Arranged:
+    """For labelled rows, among whose `texts` copies are found. Unless it is `strict`, near-copies may be parted."""
+    rows = with_families(rows, texts)
+    together = kept_together(rows)
+    if together == "text_hash" and strict:
+        together = FAMILY
+    rows = rows.sort(list(dict.fromkeys([together, "speaker", "topic", "text_hash", "is_lie", "id"])))
+    topics = sorted(rows["topic"].unique(), key=natural_order)
+    return Arranged(rows, design_of(rows, topics, together), topics, together)
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
@@ -52,14 +61,14 @@ def design_of(rows: pl.DataFrame, topics: list[str], together: str) -> Design:
     speaker = np.arange(len(rows))
     if rows["speaker"].is_not_null().any():  # counted anew in each group, so that a pair never straddles two folds
         _, speaker = np.unique(codes_of(rows["speaker"]) * len(rows) + group, return_inverse=True)
-    family = codes_of(leaking_families(rows, together))
+    rows = rows.with_columns(leaking_families(rows, together).alias(FAMILY))
     return Design(
         is_lie=rows["is_lie"].to_numpy(),
         topic=rows["topic"].replace_strict(topics, range(len(topics))).to_numpy(),
         speaker=speaker,
         group=group,
         text=codes_of(rows["text_hash"]),
-        family=family,
-        apart=family[:, None],
+        family=codes_of(rows[FAMILY]),
+        apart=np.column_stack([codes_of(rows[name]) for name in columns_kept_apart(across_corpora=False)]),
         polarity=polarity_of(rows),
     )

@@ -2,21 +2,19 @@
 
 import hashlib
 import pickle
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from deceptray.config import Settings
 from deceptray.engine.context import Context
 from deceptray.engine.tasks import Arrays, Task
 from deceptray.errors import InputError
+from deceptray.evaluation.methods import Features
 from deceptray.probe.design import Design
-from deceptray.probe.kinds import KINDS
 from deceptray.probe.recipe import Recipe
 from deceptray.storage.record import digest
 
-CHOSEN_LAYER = "layer_auto"  # the name of the features when the layer is chosen on the training rows
 MOST_TRIALS_PER_TASK = 7  # enough to share the work on a matrix, and the usual 21 seeds still make three tasks
 MOST_SCORES_PER_TASK = 2**24  # trials × folds × items, which bounds a task's memory
 MOST_CELLS = 2**30  # rows (or pairs) × width
@@ -27,30 +25,6 @@ BYTES_PER_GRAM_CELL = 32  # the Gram matrix, its eigenvectors, and LAPACK's work
 BYTES_PER_ITEM = 8000  # each split's scores, weights and derivatives
 MOST_BYTES_FOR_ITEMS = 2**30  # since a larger corpus is solved in smaller batches
 BYTES_FOR_PYTHON = 2**27
-
-
-@dataclass(frozen=True)
-class Features:
-    """What a probe reads: one layer's activations, word counts, or any other matrix with a row for each statement."""
-
-    name: str  # in the `features` column of the results
-    identity: str  # a hash of all that the values depend on
-    load: Callable[[], Any]  # called only when a task needs them
-    layer: int | None = None
-
-
-class Method(NamedTuple):
-    """Whatever gave some answers: a kind of probe on some features, or with no kind a model that was asked."""
-
-    features: str
-    kind: str | None
-
-
-class Candidate(NamedTuple):
-    """One way to probe: these features, with this recipe."""
-
-    features: Features
-    recipe: Recipe
 
 
 class TaskMaker:
@@ -109,40 +83,14 @@ def _describe(argument: object) -> str:
     return hashlib.sha256(pickle.dumps(argument)).hexdigest()
 
 
+def refuse_too_many_rows(rows: int, width: int) -> None:
+    """A task holds all the rows' vectors at once."""
+    if rows * width > MOST_CELLS:
+        raise InputError(f"{rows:,} rows of {width:,} dimensions is past the limit of {MOST_CELLS // width:,}.")
+
+
 def task_bytes(items: int, width: int) -> int:
     """The most memory that a probing task needs for this many rows or pairs."""
     matrix = BYTES_PER_CELL * items * width
     gram = BYTES_PER_GRAM_CELL * min(items, width) ** 2
     return matrix + gram + min(MOST_BYTES_FOR_ITEMS, BYTES_PER_ITEM * items) + BYTES_FOR_PYTHON
-
-
-def chosen_kinds(context: Context) -> list[str]:
-    """The names in `probe.kind`, checked against the table of kinds. The first is the headline's."""
-    names = list(dict.fromkeys(context.settings.probe.kind))
-    for name in names:
-        if name not in KINDS:
-            raise InputError(f"probe.kind: should be one or more of {', '.join(KINDS)} (got {name!r}).")
-    if not any(KINDS[name].c_choices for name in names):
-        context.notice_without_effect("probe.C", because=f"probe.kind={','.join(names)} has no C")
-    return names
-
-
-def supported_kinds(context: Context, names: Sequence[str], designs: Mapping[str, Design]) -> list[str]:
-    """Those of these kinds that can be trained on every design, with a notice for each of the others.
-
-    A design's name, unless it is empty, tells the user where the cause lies.
-    """
-    supported = []
-    for name in names:
-        reasons = {where: KINDS[name].why_unsupported(design) for where, design in designs.items()}
-        where = next((where for where, reason in reasons.items() if reason), None)
-        if where is None:
-            supported.append(name)
-        else:
-            context.notice(f"probe.kind={name} is skipped{f' for {where}' if where else ''}: {reasons[where]}.")
-    return supported
-
-
-def needs_polarity(settings: Settings) -> bool:
-    """Whether a kind of probe is going to read the corpus's polarity column."""
-    return "ttpd" in settings.probe.kind

@@ -1,0 +1,69 @@
+"""What probes read: a stored layer's activations, or a baseline's words or lengths."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from deceptray.corpora.several import Corpora
+from deceptray.corpora.statements import Statements
+from deceptray.engine.extraction import STAGE, stored_layer
+from deceptray.engine.run import Run
+from deceptray.evaluation.methods import Features
+from deceptray.probe.fitting import Values
+from deceptray.probe.words import count_words
+from deceptray.storage.record import digest
+
+
+class RowFeatures:
+    """Features with a row for each of `rows`, which come from one corpus, or stand in the order of several."""
+
+    def __init__(self, run: Run, corpus: Statements | Corpora, rows: pl.DataFrame) -> None:
+        self._run = run
+        self._corpus = corpus
+        self.rows = rows
+        self._keys = ["corpus", "id"] if isinstance(corpus, Corpora) else ["id"]
+        self._identity = digest(*(rows[name].to_list() for name in (*self._keys, "text_hash")))
+
+    def layer(self, layer: int) -> Features:
+        """One layer's activations, once they are stored."""
+        shards = [shard.name for shard in self._run.record.stages[STAGE].shards]
+        load = partial(stored_layer, self._run, layer, self.rows.select(self._keys))
+        return Features(f"layer_{layer}", digest(self._identity, shards, layer), load, layer=layer)
+
+    def baseline(self, name: str) -> Features:
+        """The features of one of the BASELINES."""
+        return Features(name, digest(self._identity, name, self._corpus.span), partial(BASELINES[name], self))
+
+    def by_corpus(self) -> list[tuple[Statements, pl.Series]]:
+        """Each corpus, with the ids of its rows."""
+        if isinstance(self._corpus, Corpora):
+            parts = self.rows.group_by("corpus", maintain_order=True)
+            return [(self._corpus.by_name[name], own["id"]) for (name,), own in parts]
+        return [(self._corpus, self.rows["id"])]
+
+
+def _word_counts(features: RowFeatures) -> Values:
+    return count_words([text for corpus, ids in features.by_corpus() for text in corpus.texts(ids)])
+
+
+def _prompt_word_counts(features: RowFeatures) -> Values:
+    return count_words([prompt for corpus, ids in features.by_corpus() for prompt in corpus.prompts(ids)])
+
+
+def _log_lengths(features: RowFeatures) -> Values:
+    return np.asarray(np.log(features.rows.select("words", "characters").to_numpy()))
+
+
+# By their name in `audits.run` and in the column `features`. Each is probed by logistic regression.
+BASELINES: dict[str, Callable[[RowFeatures], Values]] = {
+    "tfidf": _word_counts,
+    "length": _log_lengths,
+    "prompt": _prompt_word_counts,
+}
+
+
+def baselines_for(has_conversations: bool) -> list[str]:
+    """The baselines that apply. Only a conversation has a prompt."""
+    return [name for name in BASELINES if has_conversations or name != "prompt"]
