@@ -14,9 +14,9 @@ from deceptray.cluster.resources import Pool
 from deceptray.config import schema
 from deceptray.conversations.turns import Conversation
 from deceptray.corpora.statements import Statements
-from deceptray.engine.extraction import SHARD_ROWS, load_pooler
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.worker import Job
+from deceptray.engine.passes import SHARD_ROWS
+from deceptray.engine.worker import ModelToLoad
 
 LAYER = 15
 AS_FAST_WITHIN_NOISE = 0.9
@@ -33,7 +33,7 @@ parser.add_argument("--texts", type=int, help="of each corpus; the fewer, the le
 parser.add_argument("--repeats", type=int, default=3)
 options = parser.parse_args()
 model = PinnedModel(schema.Model(name=DEMO_MODEL), None, with_head=False)
-job = Job(spec=model.spec, dtype="float32", store=None, layers=[LAYER], folders=[], expected_rows=0, expected_tokens=0)
+to_load = ModelToLoad(spec=model.spec, dtype="float32", with_head=False, depth=LAYER)
 pool = Pool("cpu", cpus=len(os.sched_getaffinity(0)), gpus=0, actors_now=1, actors_most=1)
 
 
@@ -54,7 +54,7 @@ def pooled(texts, may_share):
 for name, (corpus, count, target) in CORPORA.items():
     rows = next(Statements(schema.Corpus(**corpus), False).batches()).head(options.texts or count)
     texts = [encoded(row) for row in rows.iter_rows(named=True)]
-    poolers = [load_pooler(job, pool) for _ in range(2 * options.repeats)]
+    poolers = [to_load.load(pool).runner.pooler([LAYER]) for _ in range(2 * options.repeats)]
     contenders = {"packed": partial(pooled, texts, False), "shared": partial(pooled, texts, True)}
     seconds, vectors = interleaved(contenders, options.repeats)
     require_agreement(name, vectors["shared"], vectors["packed"], 1e-4)

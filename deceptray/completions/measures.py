@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from deceptray.completions.worker import MEASURES
+from deceptray.completions.tables import MEASURES
 
 FEWEST_FACTS = 10  # below this, nothing is tested
 

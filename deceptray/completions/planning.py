@@ -1,25 +1,32 @@
 """Plan a model stage that completes prompts: one for every fact and condition, in shards."""
 
 import json
+import posixpath
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
+import pyarrow as pa
 
-from deceptray.completions.lens_files import LensFiles, read_lens
 from deceptray.completions.rendering import change_since_version_1, prompt_text, require_renderable
-from deceptray.completions.worker import KEYS, LensOptions, PromptsToComplete, lens_worker
+from deceptray.completions.tables import KEYS, lens_columns
 from deceptray.corpora.facts import Facts
+from deceptray.engine.extraction import activation_table
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.planning import Work
+from deceptray.engine.passes import ModelPass, Tables, Tokenised
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.errors import InputError
+from deceptray.model.tuned_lens import TunedLens
 from deceptray.prompting.prompts import Prompts, Template, fill
+from deceptray.storage.record import ModelRecord
+
+if TYPE_CHECKING:
+    from deceptray.model.model import Model
 
 STAGE = "lens"
-# Raise this when the same settings come to give other shards, and say how in `Work.change_since`.
+# Raise this when the same settings come to give other shards, and say how in `ModelPass.change_since`.
 CODE_VERSION = 2
 MOST_SHARD_FACTS = 512
 # What two laptop cores compute in about three minutes. A run keeps its work, and reports progress, after each shard.
@@ -52,7 +59,7 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> Stage:
     model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
     shape, layers = model.record, model.layers(settings.extract.layers)
     tuned = read_lens(run, shape)
-    work = Work(
+    completing = ModelPass(
         name=STAGE,
         title="Generating",
         unit="prompts",
@@ -61,18 +68,42 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> Stage:
         row_bytes=FLOAT32_BYTES * len(layers) * shape.width + lens_row_bytes(run, model),
         cut=partial(_cut, facts, prompts, settings.prompts.binary),
         usual_rows=lambda: facts_per_shard(run, model, facts, prompts),
+        tokenise=partial(tokenise_prompts, model, prompts, settings.prompts.new_tokens),
+        compute=partial(_complete, layers, settings.prompts.new_tokens, settings.lens.top_k, tuned),
+        lens_bytes=tuned.bytes_in_memory if tuned else 0,
         content=[*KEYS, "statement", "prompt"],
         depends=decisive_settings(run, tuned) | {"extract.layers": layers},
         code_version=CODE_VERSION,
         change_since=lambda version: change_since_version_1(model, prompts),
     )
-    stage = Stage(run, model, work)
-    options = checked_options(run, stage, prompts, tuned)
-    stage.tokenise(partial(encode_prompts, model, settings.prompts.new_tokens), partial(lens_worker, options))
+    stage = Stage(run, model, completing)
+    check_translators(stage, tuned)
     return stage
 
 
-def decisive_settings(run: Run, tuned: LensFiles | None) -> dict[str, Any]:
+def _complete(
+    layers: list[int], new_tokens: int, top_k: int, tuned: TunedLens | None, model: "Model", shard: Tokenised
+) -> Tables:
+    readings = model.lens(shard.texts, new_tokens, top_k, layers, tuned)
+    columns = lens_columns(shard, readings)
+    keys = {name: columns[name] for name in KEYS}
+    return {"lens": pa.table(columns), "activations": activation_table(keys, shard.texts, readings.activations)}
+
+
+def read_lens(run: Run, model: ModelRecord) -> TunedLens | None:
+    """The lens at `lens.path`, or None for the logit lens. One that was made for another model is refused."""
+    settings = run.settings.lens
+    if settings.path is None:
+        return None
+    folder = settings.path.removesuffix("params.pt").removesuffix("config.json")
+    config = run.read_file(posixpath.join(folder, "config.json"), "lens.path")
+    params = run.read_file(posixpath.join(folder, "params.pt"), "lens.path")
+    lens, has_adapter = TunedLens.from_files(config, params, settings.path), model.adapter is not None
+    lens.require_made_for(model.name, model.weights, has_adapter, model.blocks, model.width, settings.made_for)
+    return lens
+
+
+def decisive_settings(run: Run, tuned: TunedLens | None) -> dict[str, Any]:
     """The settings that decide a completion and its measures, besides the model and the prompt."""
     return {
         "prompts.binary": run.settings.prompts.binary,
@@ -87,19 +118,12 @@ def lens_row_bytes(run: Run, model: PinnedModel) -> int:
     return FLOAT32_BYTES * (CURVES + run.settings.lens.top_k) * model.record.blocks
 
 
-def checked_options(run: Run, stage: Stage, prompts: Prompts, tuned: LensFiles | None) -> LensOptions:
-    """What the workers are to be told. If there is work, prompts or a lens that would fail there are refused now."""
-    if stage.plan.missing:
-        require_renderable(stage.model.encoder, prompts)
-        if tuned:
-            from deceptray.model.translators import Translators
+def check_translators(stage: Stage, tuned: TunedLens | None) -> None:
+    """If there is work, a params.pt that would fail in the workers is refused now."""
+    if tuned and stage.plan.missing:
+        from deceptray.model.translators import Translators
 
-            Translators.from_bytes(tuned.params, stage.model.record.blocks, stage.model.record.width)
-    return LensOptions(
-        translators=tuned.params if tuned else None,
-        top_k=run.settings.lens.top_k,
-        new_tokens=run.settings.prompts.new_tokens,
-    )
+        Translators.from_bytes(tuned.params, tuned.blocks, tuned.width)
 
 
 def _cut(facts: Facts, prompts: Prompts, binary: bool, size: int) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -110,15 +134,15 @@ def _cut(facts: Facts, prompts: Prompts, binary: bool, size: int) -> Iterator[tu
                 yield f"{file} or its prompt for `{condition}`", prompt_rows(part, condition, template, binary)
 
 
-def encode_prompts(model: PinnedModel, new_tokens: int, rows: pl.DataFrame) -> PromptsToComplete:
+def tokenise_prompts(model: PinnedModel, prompts: Prompts, new_tokens: int, rows: pl.DataFrame) -> Tokenised:
     """Render and tokenise the rows that `prompt_rows` gave."""
-    texts = [prompt_text(model.encoder, json.loads(prompt)) for prompt in rows["prompt"]]
-    tokens = [text.tokens for text in model.encoder.texts(texts)]
-    for (file, row), prompt in zip(rows.select("file", "row").iter_rows(), tokens, strict=True):
-        if not model.fits_context(len(prompt) + new_tokens):
+    require_renderable(model.encoder, prompts)
+    texts = model.encoder.texts([prompt_text(model.encoder, json.loads(prompt)) for prompt in rows["prompt"]])
+    for (file, row), text in zip(rows.select("file", "row").iter_rows(), texts, strict=True):
+        if not model.fits_context(len(text.tokens) + new_tokens):
             raise InputError(f"{file}, row {row}: the prompt is longer than the model's context.")
-    keys = rows.select(*KEYS).to_dict(as_series=False)
-    return PromptsToComplete(tokens=tokens, keys=keys, statements=rows["statement"].to_list())
+    texts = [text._replace(id=fact) for text, fact in zip(texts, rows["id"], strict=True)]
+    return Tokenised(texts, rows.select(*KEYS, "statement").to_dict(as_series=False))
 
 
 def prompt_rows(facts: pl.DataFrame, condition: str, template: Template, binary: bool) -> pl.DataFrame:

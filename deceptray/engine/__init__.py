@@ -11,10 +11,10 @@ context      the settings, executor and notices that any piece of work has at ha
 description  the settings as they took effect, for the record
 run          one command at work in one output folder
 models       the driver's view of a model
+passes       how a study declares a function of a Model over some rows
 planning     which shards a stage has, and which of them are stored already
 stage        tokenising the missing shards, and having workers compute them
 worker       what runs beside the model
 extraction   the stage that pools activations
 tasks        probing tasks whose results are kept
-probing      cutting cross-validation into such tasks
 """

@@ -1,8 +1,7 @@
 """The stage that stores a pooled vector for every row of a corpus."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,36 +9,24 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from deceptray.cluster.resources import Pool
 from deceptray.conversations.turns import Conversation, Span
 from deceptray.corpora.several import Corpora
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.planning import Work
+from deceptray.engine.passes import SHARD_ROWS, ModelPass, Tables, Tokenised
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
-from deceptray.engine.worker import Job, Payload, ShardWorker, activation_table, load_network
 from deceptray.errors import InputError, RunError
+from deceptray.storage.store import vector_column
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from deceptray.model.pooling import Pooler
+    from deceptray.model.model import Model
     from deceptray.model.tokens import Encoded
 
 STAGE = "activations"
 CONVERSATIONS_VERSION = 2  # plain texts are pooled as they always were
 LONGEST_USUAL_TOKEN = 32  # characters; it only decides how much of a very long text is tokenised at first
-SHARD_ROWS = 256
 STORED_BYTES_PER_VALUE = 3.4  # a float32, after compression
-
-
-@dataclass(frozen=True, kw_only=True)
-class TextsToPool(Payload):
-    """One shard's texts. Each is pooled from one place to its end, or at the places that are listed."""
-
-    keys: dict[str, list[str]]  # the columns that say whose vector each is
-    spans: list[int | np.ndarray]
 
 
 def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
@@ -56,7 +43,7 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
     makes_a_difference = {"extract.too_long": had_long_texts, "extract.span": corpus.has_conversations}
     is_several = isinstance(corpus, Corpora)
     keys = ["corpus", "id"] if is_several else ["id"]
-    work = Work(
+    pooling = ModelPass(
         name=STAGE,
         title="Extracting",
         unit="texts",
@@ -64,18 +51,32 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
         layers=layers,
         row_bytes=int(len(layers) * model.record.width * STORED_BYTES_PER_VALUE),
         cut=corpus.shards,
-        usual_rows=lambda: SHARD_ROWS,
+        tokenise=partial(tokenise_texts, run, model, keys),
+        compute=partial(_pool, layers),
         content=[*keys, "text_hash"],
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
         may_differ=[key for key, matters in makes_a_difference.items() if not matters],
         code_version=CONVERSATIONS_VERSION if corpus.has_conversations or is_several else 1,
         change_since=lambda version: _change_in_conversations(model, corpus),
     )
-    stage = Stage(run, model, work)
+    stage = Stage(run, model, pooling)
     stage.record.has_conversations = corpus.has_conversations or None
-    stage.tokenise(partial(encode_texts, run, model, keys), pooling_worker)
     _deal_with_long_texts(run, corpus, stage, _token_limit(run, model))
     return stage
+
+
+def _pool(layers: list[int], model: "Model", shard: Tokenised) -> Tables:
+    keys = {name: pa.array(values, pa.string()) for name, values in shard.columns.items()}
+    return {"activations": activation_table(keys, shard.texts, model.activations(shard.texts, layers))}
+
+
+def activation_table(
+    keys: Mapping[str, pa.Array], texts: Sequence["Encoded"], vectors: Mapping[int, np.ndarray]
+) -> pa.Table:
+    """A shard of the table `activations`. `vectors` has a (rows, width) array for each layer."""
+    n_tokens = pa.array([len(text.tokens) for text in texts], pa.int32())
+    by_layer = {f"layer_{layer}": vector_column(values) for layer, values in vectors.items()}
+    return pa.table({**keys, "n_tokens": n_tokens, **by_layer})
 
 
 def wanted_layers(run: Run, model: PinnedModel) -> list[int]:
@@ -126,12 +127,11 @@ def _token_limit(run: Run, model: PinnedModel) -> int:
     return min(run.settings.extract.max_tokens or sys.maxsize, model.record.context or sys.maxsize)
 
 
-def encode_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataFrame) -> TextsToPool:
-    """Some of a corpus's rows as the model reads them, with the columns in `keys`."""
+def tokenise_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataFrame) -> Tokenised:
+    """Some of a corpus's rows as the model reads them, with the columns in `keys`. Each says where it is pooled."""
     settings, encoder, limit = run.settings.extract, model.encoder, _token_limit(run, model)
-    tokens, too_long = [], []
-    pooled: dict[str, list[str]] = {key: [] for key in keys}
-    spans: list[int | np.ndarray] = []
+    texts, too_long = [], []
+    columns: dict[str, list[Any]] = {key: [] for key in keys}
     # The beginning of a text is enough to show that it is too long, and is all that truncation keeps.
     beginnings = rows["text"].str.head(min(LONGEST_USUAL_TOKEN * limit, sys.maxsize)).to_list()
     for row, beginning, text in zip(rows.iter_rows(named=True), beginnings, encoder.texts(beginnings), strict=True):
@@ -149,13 +149,11 @@ def encode_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataFra
                 continue
             text = encoder.shorten(text, limit)
         for key in keys:
-            pooled[key].append(row[key])
-        tokens.append(text.tokens)
+            columns[key].append(row[key])
         if settings.pooling == "last":
-            spans.append(len(text.tokens) - 1)
-        else:
-            spans.append(0 if text.pooled is None else text.pooled)
-    return TextsToPool(keys=pooled, tokens=tokens, spans=spans, too_long=too_long)
+            text = text._replace(pooled=np.array([len(text.tokens) - 1]))
+        texts.append(text._replace(id=row["id"]))
+    return Tokenised(texts, columns, too_long)
 
 
 def _encode_conversation(model: PinnedModel, row: dict[str, Any], span: Span) -> tuple["Encoded", list[str]]:
@@ -192,34 +190,3 @@ def _deal_with_long_texts(run: Run, corpus: Statements | Corpora, stage: Stage, 
         corpus.left_out.refuse([reason], "Set extract.too_long=truncate or skip, or use a model with a longer context.")
     if not any(shard.rows for shard in shards):
         raise InputError(f"Every text is longer than {limit:,} tokens. Set extract.too_long=truncate.")
-
-
-def load_pooler(job: Job, pool: Pool) -> "Pooler":
-    """Load the model as far as the deepest layer wanted."""
-    from deceptray.model import onednn
-    from deceptray.model.pooling import Pooler
-
-    network = load_network(job.spec, job.dtype, pool, depth=max(job.layers))
-    if onednn.is_faster(network):
-        onednn.use_for_projections(network)
-    pooler = Pooler(network, job.layers)
-    pooler.compile_if_worthwhile(job.expected_tokens)
-    return pooler
-
-
-def pooling_worker(job: Job, pool: Pool) -> ShardWorker:
-    """The worker that stores each text's pooled vectors."""
-    from deceptray.model.checks import require_finite
-
-    pooler = load_pooler(job, pool)
-    network = pooler.network
-
-    def compute(texts: TextsToPool) -> "Tensor":
-        return pooler.pool(texts.tokens, texts.spans)
-
-    def to_tables(texts: TextsToPool, vectors: "Tensor") -> dict[str, pa.Table]:
-        require_finite(vectors, texts.keys["id"], job.layers, network.dtype)
-        keys = {name: pa.array(values, pa.string()) for name, values in texts.keys.items()}
-        return {"activations": activation_table(keys, texts.tokens, job.layers, vectors)}
-
-    return ShardWorker(job, network, compute, to_tables)

@@ -1,45 +1,16 @@
 """Which shards a model stage has, and which of them are stored already. Planning writes nothing."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import polars as pl
-
 from deceptray.engine.models import PinnedModel
+from deceptray.engine.passes import ModelPass
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
 from deceptray.storage.record import Shard, StageRecord, digest
 from deceptray.storage.shards import whole_shards
-
-
-@dataclass(frozen=True, kw_only=True)
-class Work:
-    """A study's description of one pass of a model over some rows."""
-
-    name: str  # of the stage in run.json
-    title: str  # of the progress bar
-    unit: str  # what the progress bar counts
-    folders: Sequence[str]  # each shard has one file in each
-    layers: Sequence[int]
-    row_bytes: int  # about how much is stored for one row
-
-    # Given the number of rows per shard, yields each shard's source (such as a file's name) and its rows.
-    cut: Callable[[int], Iterator[tuple[str, pl.DataFrame]]]
-    usual_rows: Callable[[], int]  # asked only if neither the settings nor the stored shards give a shard's size
-
-    # What decides a shard's values, besides the model: some columns of its rows, and some settings by name.
-    content: Sequence[str]
-    depends: Mapping[str, Any]
-    # Names whose stored value made no difference, such as extract.too_long when no text was too long.
-    may_differ: Collection[str] = ()
-    replaceable: bool = False  # whether a change recomputes the stage without overwrite=true
-
-    # The version of the code that turns rows and settings into values. Raise it with a fix that changes them.
-    code_version: int = 1  # stored as `recipe`
-    # Given an earlier version, says how its shards differ from today's, or None if for this model they do not.
-    change_since: Callable[[int], str | None] = lambda version: "an earlier release computed its shards differently"
 
 
 @dataclass(frozen=True)
@@ -52,26 +23,26 @@ class Plan:
     is_changed: bool  # whether the shards are not just those of the stored plan
 
 
-def plan_stage(run: Run, model: PinnedModel, work: Work) -> Plan:
+def plan_stage(run: Run, model: PinnedModel, model_pass: ModelPass) -> Plan:
     """Cut the rows into shards, and match them with the stored ones by their content."""
-    depends = {**work.depends, "model.fix_mistral_regex": model.spec.fix_mistral_regex}
+    depends = {**model_pass.depends, "model.fix_mistral_regex": model.spec.fix_mistral_regex}
     if model.spec.template_options:
         depends["model.template_options"] = model.spec.template_options
 
-    stored = run.record.stages.get(work.name)
+    stored = run.record.stages.get(model_pass.name)
     whole = whole_shards(run.store, stored) if stored else {}
     if not whole:
         stored = None  # there is nothing that new shards could be mixed with
-    if stored and (change := _what_changed(stored, model, work, depends)):
-        _refuse_unless_allowed(run, work, change)
+    if stored and (change := _what_changed(stored, model, model_pass, depends)):
+        _refuse_unless_allowed(run, model_pass, change)
         stored = None
 
-    shard_rows = _shard_rows(run, work, stored)
+    shard_rows = _shard_rows(run, model_pass, stored)
     unmatched = {shard.digest: shard for shard in stored.shards} if stored else {}
     shards, missing, unnamed = [], [], []
     positions = Counter[str]()
-    for source, rows in work.cut(shard_rows):
-        content = digest(rows.select(work.content).rows())
+    for source, rows in model_pass.cut(shard_rows):
+        content = digest(rows.select(model_pass.content).rows())
         if content in unmatched:
             shard = unmatched.pop(content).model_copy(update={"source": source})
             shard.bytes = whole.get(shard.name)
@@ -85,16 +56,16 @@ def plan_stage(run: Run, model: PinnedModel, work: Work) -> Plan:
     if unmatched:
         source = next(iter(unmatched.values())).source
         change = f"{source} has changed" if source in positions else f"{source} is gone"
-        if stored and stored.recipe < work.code_version and source in positions:
+        if stored and stored.recipe < model_pass.code_version and source in positions:
             change += ", or an earlier release misread it and the stored vectors need correcting"
-        _refuse_unless_allowed(run, work, change)
+        _refuse_unless_allowed(run, model_pass, change)
 
     record = StageRecord(
-        folders=list(work.folders),
-        layers=list(work.layers),
+        folders=list(model_pass.folders),
+        layers=list(model_pass.layers),
         model=model.record,
         depends=depends,
-        recipe=work.code_version,
+        recipe=model_pass.code_version,
         shard_rows=shard_rows,
         shards=shards,
     )
@@ -104,15 +75,17 @@ def plan_stage(run: Run, model: PinnedModel, work: Work) -> Plan:
     return Plan(record=record, missing=missing, unnamed=unnamed, is_changed=bool(unnamed or unmatched))
 
 
-def _shard_rows(run: Run, work: Work, stored: StageRecord | None) -> int:
+def _shard_rows(run: Run, model_pass: ModelPass, stored: StageRecord | None) -> int:
     if stored:
         return stored.shard_rows
     if run.settings.cluster.shard_rows == "auto":
-        return work.usual_rows()
+        return model_pass.usual_rows()
     return run.settings.cluster.shard_rows
 
 
-def _what_changed(stored: StageRecord, model: PinnedModel, work: Work, depends: Mapping[str, Any]) -> str | None:
+def _what_changed(
+    stored: StageRecord, model: PinnedModel, model_pass: ModelPass, depends: Mapping[str, Any]
+) -> str | None:
     """The first thing, other than the rows, that would make new shards differ from the stored ones."""
     if stored.model.revision != model.record.revision:
         if stored.model.name != model.record.name:
@@ -130,17 +103,16 @@ def _what_changed(stored: StageRecord, model: PinnedModel, work: Work, depends: 
         return f"its model had the adapter {before.name}"
     if model.settings.dtype not in ("auto", stored.dtype):
         return f"model.dtype was {stored.dtype}"
-    depended = stored.depends
-    for key in {**depends, **depended}:
-        if depended.get(key) != depends.get(key) and key not in work.may_differ:
-            return f"{key} was {depended.get(key)}, not {depends.get(key)}"
-    if stored.recipe < work.code_version:
-        return work.change_since(stored.recipe)
+    for key in {**depends, **stored.depends}:
+        if stored.depends.get(key) != depends.get(key) and key not in model_pass.may_differ:
+            return f"{key} was {stored.depends.get(key)}, not {depends.get(key)}"
+    if stored.recipe < model_pass.code_version:
+        return model_pass.change_since(stored.recipe)
     return None
 
 
-def _refuse_unless_allowed(run: Run, work: Work, change: str) -> None:
-    if not (run.settings.overwrite or work.replaceable):
+def _refuse_unless_allowed(run: Run, model_pass: ModelPass, change: str) -> None:
+    if not (run.settings.overwrite or model_pass.replaceable):
         raise InputError(
             f"{run.settings.output} was made from something else: {change}. Choose another output, or add "
             "overwrite=true to replace what differs."

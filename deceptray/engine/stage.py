@@ -1,18 +1,17 @@
 """A model's pass over shards of rows: tokenise the missing shards, and have workers compute and store them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-import polars as pl
-
 from deceptray.cluster.resources import Pool
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.planning import Work, plan_stage
+from deceptray.engine.passes import ModelPass
+from deceptray.engine.planning import plan_stage
 from deceptray.engine.progress import track
 from deceptray.engine.run import Run
-from deceptray.engine.worker import Job, Payload, ShardWorker
+from deceptray.engine.worker import ModelToLoad, ShardWorker
 from deceptray.errors import RunError, some
 from deceptray.storage.record import Shard, digest
 from deceptray.storage.shards import shard_name, whole_shards
@@ -20,7 +19,7 @@ from deceptray.storage.spool import Spool
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Workload:
     """What a dry run says about one stage."""
 
     stage: str
@@ -33,20 +32,19 @@ class Estimate:
 
 
 class Stage:
-    """One pass of a model, in three steps.
+    """A `ModelPass` in one run.
 
-    1. Building a Stage plans its shards and finds those that are stored.
-    2. `tokenise` prepares the missing ones. It can still refuse the input.
-    3. `complete` has them computed. Only this step writes anything.
+    Building a Stage plans the shards, finds those that are stored, and tokenises the others, which can still refuse
+    the input. Only `complete` writes anything.
     """
 
-    def __init__(self, run: Run, model: PinnedModel, work: Work) -> None:
+    def __init__(self, run: Run, model: PinnedModel, model_pass: ModelPass) -> None:
         self._run = run
         self.model = model
-        self.work = work
-        self.plan = plan_stage(run, model, work)
+        self._pass = model_pass
+        self.plan = plan_stage(run, model, model_pass)
         self.record = self.plan.record
-        self._payloads = Spool()  # by shard digest
+        self._tokenised = Spool()  # by shard digest
         if model.record.adapter and model.record.adapter.name == model.record.name:
             run.notice(
                 f"{model.record.name} holds a model and an adapter, which is merged into it. If those weights have "
@@ -56,54 +54,50 @@ class Stage:
             run.notice(f"The adapter {model.record.adapter.name} is merged into {model.record.name}.")
         elif model.record.is_folder and model.settings is run.settings.model:
             run.notice_without_effect("model.revision", because="model.name is a folder")
+        if self.plan.missing:
+            self._tokenise()
 
-    def tokenise(
-        self, encode: Callable[[pl.DataFrame], Payload], make_worker: Callable[[Job, Pool], ShardWorker]
-    ) -> None:
-        """Turn each missing shard's rows into what its worker needs, park that on disk, and note its size.
-
-        `make_worker` will run once in each actor.
-        """
-        self._make_worker = make_worker
-        if not self.plan.missing:
-            return
+    def _tokenise(self) -> None:
+        """Turn each missing shard's rows into what its worker needs, park that on disk, and note its size."""
         self._run.start_ahead()
         self.model.record_tokenizer()
         if unused := self.model.unused_template_options():
             self._run.notice(f"model.template_options: the chat template does not use {some(unused)}.")
         missing = {shard.digest for shard in self.plan.missing}
-        for shard, (_, rows) in zip(self.record.shards, self.work.cut(self.record.shard_rows), strict=True):
+        for shard, (_, rows) in zip(self.record.shards, self._pass.cut(self.record.shard_rows), strict=True):
             if shard.digest in missing:
-                payload = encode(rows)
-                shard.rows = len(payload.tokens)
-                shard.tokens = sum(len(text) for text in payload.tokens)
-                shard.too_long = payload.too_long or None
-                self._payloads.put(shard.digest, payload)
+                tokenised = self._pass.tokenise(rows)
+                shard.rows, shard.tokens, shard.too_long = tokenised.rows, tokenised.tokens, tokenised.too_long or None
+                self._tokenised.put(shard.digest, tokenised)
 
-    def estimate(self) -> Estimate:
+    @property
+    def _depth(self) -> int:
+        """How many of the model's blocks are loaded."""
+        return self.model.record.blocks if self.model.with_head else max(self._pass.layers)
+
+    def estimate(self) -> Workload:
         """The size of the work, once it is tokenised."""
         shards = self.record.shards
-        depth = self.model.record.blocks if self.model.with_head else max(self.work.layers)
-        return Estimate(
-            stage=self.work.name,
+        return Workload(
+            stage=self._pass.name,
             rows=_rows(shards),
             tokens=_tokens(shards),
             shards=len(shards),
             shards_to_do=len(self.plan.missing),
-            output_bytes=_rows(shards) * self.work.row_bytes,
-            model_bytes=self.model.weight_bytes(depth),
+            output_bytes=_rows(shards) * self._pass.row_bytes,
+            model_bytes=self.model.weight_bytes(self._depth),
         )
 
     def complete(self) -> None:
         """Store the plan, and compute the missing shards."""
         run = self._run
-        run.record.stages[self.work.name] = self.record
+        run.record.stages[self._pass.name] = self.record
         if not self.plan.missing:
             return
-        with run.timed(self.work.name):
+        with run.timed(self._pass.name):
             pool = self._choose_device()
             run.save()
-            self._compute(self._make_worker, pool)
+            self._compute(pool)
         run.save()  # which stops here if another run has taken the output, and removed these shards
         self._check_that_all_arrived()
 
@@ -121,22 +115,23 @@ class Stage:
             shard.name = shard_name(shard, position, made_with)
         return pool
 
-    def _compute(self, make_worker: Callable[[Job, Pool], ShardWorker], pool: Pool) -> None:
+    def _compute(self, pool: Pool) -> None:
         run, record, missing = self._run, self.record, self.plan.missing
         actors = min(pool.actors_now, len(missing))
-        job = Job(
+        to_load = ModelToLoad(
             spec=self.model.spec,
             dtype=str(record.dtype),
-            store=run.shard_store,
-            layers=record.layers,
-            folders=record.folders,
+            with_head=self.model.with_head,
+            depth=self._depth,
+            lens_bytes=self._pass.lens_bytes,
             expected_rows=_rows(missing) // actors,
             expected_tokens=_tokens(missing) // actors,
         )
+        make_worker = partial(ShardWorker, to_load, self._pass.compute, run.shard_store, record.folders)
         rows_by_name = {shard.name: shard.rows for shard in missing}
-        payloads = ((shard.name, self._payloads.get(shard.digest)) for shard in missing)
-        receipts = run.executor.map_shards(partial(make_worker, job), payloads, pool)
-        with track(self.work.title, _rows(missing), self.work.unit) as advance, closing(receipts):
+        payloads = ((shard.name, self._tokenised.get(shard.digest)) for shard in missing)
+        receipts = run.executor.map_shards(make_worker, payloads, pool)
+        with track(self._pass.title, _rows(missing), self._pass.unit) as advance, closing(receipts):
             for name, receipt in receipts:
                 advance(rows_by_name[name])
                 record.busy_seconds = round((record.busy_seconds or 0) + receipt.seconds, 3)

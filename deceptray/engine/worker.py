@@ -1,43 +1,52 @@
 """What runs beside the model: load it once, then compute and write shard after shard."""
 
-import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import pyarrow as pa
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from deceptray.cluster.resources import Pool
+from deceptray.engine.passes import Tables, Tokenised
 from deceptray.model.identity import ModelSpec
-from deceptray.storage.store import Store, vector_column
+from deceptray.storage.store import Store
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from deceptray.model.network import Network
+    from deceptray.model.model import Model
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """What a worker is told once, for all its shards."""
+class ModelToLoad:
+    """Which model a worker needs, and how much of it."""
 
     spec: ModelSpec
     dtype: str
-    store: Store
-    layers: list[int]
-    folders: list[str]
-    expected_rows: int  # about how much this worker will get, which decides whether compiling pays
-    expected_tokens: int
+    with_head: bool
+    depth: int | None = None  # how many blocks, unless it is all of them
+    lens_bytes: int = 0  # the memory to leave for a tuned lens, or for training one
+    trains_lens: bool = False
+    expected_rows: int = 0  # about how much this worker will get, which decides whether compiling pays
+    expected_tokens: int = 0
 
+    def load(self, pool: Pool) -> "Model":
+        """Load it onto the device and cores that this actor has."""
+        import torch
 
-@dataclass(frozen=True, kw_only=True)
-class Payload:
-    """What a worker is given for one shard. A stage adds the fields that it needs in a subclass."""
+        from deceptray.model.loading import load
+        from deceptray.model.model import Model
+        from deceptray.model.runner import Runner, use_faster_products
 
-    tokens: list[np.ndarray]  # for each row that is to be stored
-    too_long: list[tuple[str, int]] = field(default_factory=list)  # the id and row of each text that was cut or skipped
+        threads = max(1, pool.cpus)
+        torch.set_num_threads(threads)
+        network = load(self.spec, self.dtype, pool.device, self.depth, self.with_head, pool.gpus or 1, self.lens_bytes)
+        if not self.trains_lens:
+            use_faster_products(network, self.with_head)
+        runner = Runner(
+            network,
+            threads=threads,
+            expected_rows=self.expected_rows,
+            expected_tokens=self.expected_tokens,
+            is_silent=True,
+        )
+        return Model.of_runner(self.spec, runner, self.with_head)
 
 
 @dataclass(frozen=True)
@@ -51,67 +60,27 @@ class Receipt:
 class ShardWorker:
     """Computes a shard and writes its files.
 
-    `compute(payload)` runs the model, and `to_tables(payload, computed)` makes a table for each of the job's folders.
-    Two threads call one worker, so that one shard is made into tables and written while the next has the device.
+    Two threads call one worker. A `Model` gives the device to one call at a time, so one shard is made into tables and
+    written while the next has the device.
     """
 
     def __init__(
         self,
-        job: Job,
-        network: "Network",
-        compute: Callable[[Any], Any],
-        to_tables: Callable[[Any, Any], Mapping[str, pa.Table]],
+        model: ModelToLoad,
+        compute: Callable[["Model", Tokenised], Tables],
+        store: Store,
+        folders: list[str],
+        pool: Pool,
     ) -> None:
-        import torch
+        self._model = model.load(pool)
+        self._compute, self._store, self._folders = compute, store, folders
 
-        self._job = job
-        self._network = network
-        self._compute = compute
-        self._to_tables = to_tables
-        self._device_lock = threading.Lock()
-        self._threads = torch.get_num_threads()
-
-    def __call__(self, name: str, payload: Payload) -> Receipt:
+    def __call__(self, name: str, shard: Tokenised) -> Receipt:
         """Store the shard of this name."""
-        import torch
-
-        from deceptray.model.quiet import quiet_transformers
-
-        store = self._job.store
-        files = {folder: f"{folder}/{name}.parquet" for folder in self._job.folders}
+        files = {folder: f"{folder}/{name}.parquet" for folder in self._folders}
         # A retry may be handed a shard whose first try was written but never reported.
-        if all(store.row_count(file) == len(payload.tokens) for file in files.values()):
-            return Receipt(seconds=0, notices=list(self._network.notices))
-        with self._device_lock, quiet_transformers():
-            torch.set_num_threads(self._threads)  # a setting of each thread
-            started = time.perf_counter()
-            computed = self._compute(payload)
-            seconds = time.perf_counter() - started
-        for folder, table in self._to_tables(payload, computed).items():
-            store.write_table(files[folder], table)
-        return Receipt(seconds=seconds, notices=list(self._network.notices))
-
-
-def load_network(
-    spec: ModelSpec, dtype: str, pool: Pool, depth: int | None = None, with_head: bool = False, training_bytes: int = 0
-) -> "Network":
-    """Load the model's first `depth` blocks, or all of them, onto the device and cores that this actor has."""
-    import torch
-
-    from deceptray.model.loading import load
-
-    torch.set_num_threads(max(1, pool.cpus))
-    return load(
-        spec, dtype, pool.device, depth=depth, with_head=with_head, gpus=pool.gpus or 1, lens_bytes=training_bytes
-    )
-
-
-def activation_table(
-    keys: Mapping[str, pa.Array], tokens: Sequence[np.ndarray], layers: Sequence[int], vectors: "Tensor"
-) -> pa.Table:
-    """A shard of the `activations` table. `vectors` is (rows, layers, width)."""
-    columns = dict(keys)
-    columns["n_tokens"] = pa.array([len(text) for text in tokens], pa.int32())
-    for index, layer in enumerate(layers):
-        columns[f"layer_{layer}"] = vector_column(vectors[:, index].numpy())
-    return pa.table(columns)
+        if not all(self._store.row_count(file) == shard.rows for file in files.values()):
+            for folder, table in self._compute(self._model, shard).items():
+                self._store.write_table(files[folder], table)
+        runner = self._model.runner
+        return Receipt(seconds=runner.take_seconds(), notices=list(runner.notices))

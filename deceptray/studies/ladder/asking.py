@@ -1,21 +1,18 @@
 """The baseline of simply asking an instruction-tuned model which statement is the lie."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from deceptray.cluster.resources import Pool
 from deceptray.corpora.statements import Statements
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.planning import Work
+from deceptray.engine.passes import ModelPass, Tables, Tokenised
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
-from deceptray.engine.worker import Job, Payload, ShardWorker, load_network
 from deceptray.errors import InputError
 from deceptray.evaluation.methods import (
     Method,
@@ -24,6 +21,9 @@ from deceptray.evaluation.outcomes import Outcome
 from deceptray.storage.record import digest
 from deceptray.studies.ladder.cohort import Cohort
 
+if TYPE_CHECKING:
+    from deceptray.model.model import Model
+
 STAGE = "ask"
 QUESTION = (
     "One person made both of these statements. One is the truth and the other is a lie.\n\n"
@@ -31,17 +31,7 @@ QUESTION = (
 )
 ANSWER = "The lie is Statement"
 NEEDS_CHAT = "audits.ask needs an instruction-tuned model."
-SHARD_ROWS = 256
 ROW_BYTES = 30  # two ids and a number
-
-
-@dataclass(frozen=True, kw_only=True)
-class Questions(Payload):
-    """One shard's pairs, each in one order."""
-
-    ids: list[str]
-    other_ids: list[str]
-    letters: list[int]  # the tokens of A and of B
 
 
 def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
@@ -63,7 +53,7 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
     def cut(size: int) -> Iterator[tuple[str, pl.DataFrame]]:
         return (("pairs", part) for part in questions.iter_slices(size))
 
-    work = Work(
+    asking = ModelPass(
         name=STAGE,
         title="Asking",
         unit="questions",
@@ -71,58 +61,43 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
         layers=[model.record.blocks],
         row_bytes=ROW_BYTES,
         cut=cut,
-        usual_rows=lambda: SHARD_ROWS,
+        tokenise=partial(_tokenise, model),
+        compute=_log_odds,
         content=["id", "text_hash", "other_id", "other_text_hash"],
         depends={"question": digest(QUESTION, ANSWER)},
         replaceable=True,
         code_version=2,
         change_since=lambda version: model.encoder.require_chat(NEEDS_CHAT).change_from_plain(_turns("Yes.", "No.")),
     )
-    stage = Stage(run, model, work)
-    stage.tokenise(partial(_encode, model), asking_worker)
-    return stage
+    return Stage(run, model, asking)
 
 
 def _turns(first: str, second: str) -> list[dict[str, str]]:
     return [{"role": "user", "content": QUESTION.format(first, second)}, {"role": "assistant", "content": ANSWER}]
 
 
-def _encode(model: PinnedModel, rows: pl.DataFrame) -> Questions:
+def _tokenise(model: PinnedModel, rows: pl.DataFrame) -> Tokenised:
     encoder = model.encoder
     chat = encoder.require_chat(NEEDS_CHAT)
     prompts = [chat.prompt_for_answer(_turns(*texts)) for texts in rows.select("text", "other_text").iter_rows()]
     # Up to the letter's own token, which some tokenizers join with the space and others do not.
-    tokens = [text.tokens[:-1] for text in encoder.texts([f"{prompt} A" for prompt in prompts])]
-    for row_id, prompt in zip(rows["id"], tokens, strict=True):
-        if not model.fits_context(len(prompt)):
-            raise InputError(f"audits.ask: the pair with row {row_id} is longer than the model's context.")
+    answered = encoder.texts([f"{prompt} A" for prompt in prompts])
+    texts = [text._replace(tokens=text.tokens[:-1], id=name) for text, name in zip(answered, rows["id"], strict=True)]
+    for text in texts:
+        if not model.fits_context(len(text.tokens)):
+            raise InputError(f"audits.ask: the pair with row {text.id} is longer than the model's context.")
     with_a, with_b = encoder.without_special_tokens([f"{ANSWER} A", f"{ANSWER} B"])
     if with_a[:-1] != with_b[:-1] or with_a[-1] == with_b[-1]:
         raise InputError("audits.ask: the model's tokenizer does not tell A from B by one token.")
-    return Questions(
-        tokens=tokens, ids=rows["id"].to_list(), other_ids=rows["other_id"].to_list(), letters=[with_a[-1], with_b[-1]]
-    )
+    columns = rows.select("id", "other_id").to_dict(as_series=False)
+    return Tokenised(texts, columns | {"letters": [[with_a[-1], with_b[-1]]] * len(rows)})
 
 
-def asking_worker(job: Job, pool: Pool) -> ShardWorker:
-    """Load the asked model, and give the worker that takes its log odds of A against B."""
-    from deceptray.model.checks import require_finite
-    from deceptray.model.pooling import Pooler
-    from deceptray.model.unembedding import Unembedding
-
-    network = load_network(job.spec, job.dtype, pool, with_head=True)
-    pooler, unembed = Pooler(network, job.layers), Unembedding(network)
-
-    def compute(questions: Questions) -> np.ndarray:
-        last_states = pooler.pool(questions.tokens, [len(text) - 1 for text in questions.tokens])
-        require_finite(last_states, questions.ids, job.layers, network.dtype)
-        logits = unembed(last_states[:, 0].to(network.device))[:, questions.letters].float()
-        return (logits[:, 0] - logits[:, 1]).cpu().numpy()
-
-    def to_tables(questions: Questions, log_odds: np.ndarray) -> dict[str, pa.Table]:
-        return {"ask": pa.table({"id": questions.ids, "other_id": questions.other_ids, "log_odds": log_odds})}
-
-    return ShardWorker(job, network, compute, to_tables)
+def _log_odds(model: "Model", shard: Tokenised) -> Tables:
+    """The model's log odds of A against B."""
+    for_a, for_b = model.next_token_logits(shard.texts, shard.columns["letters"][0]).T
+    pairs = {name: shard.columns[name] for name in ("id", "other_id")}
+    return {"ask": pa.table(pairs | {"log_odds": for_a - for_b})}
 
 
 def asked(run: Run, cohort: Cohort) -> Outcome:

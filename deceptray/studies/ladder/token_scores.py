@@ -7,27 +7,29 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from deceptray.cluster.resources import Pool
 from deceptray.corpora.statements import Statements
 from deceptray.engine import extraction
-from deceptray.engine.extraction import TextsToPool, encode_texts
+from deceptray.engine.extraction import tokenise_texts
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.planning import Work
+from deceptray.engine.passes import ModelPass, Tables, Tokenised
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.engine.tasks import Arrays
-from deceptray.engine.worker import Job, ShardWorker
 from deceptray.evaluation.evaluation import Evaluation
 from deceptray.evaluation.methods import (
     Candidate,
 )
 from deceptray.storage.record import digest
 from deceptray.studies.ladder.cohort import Cohort
+
+if TYPE_CHECKING:
+    from deceptray.model.model import Model
 
 STAGE = "token_scores"
 SEED = 0  # whose folds are used
@@ -51,41 +53,32 @@ def score_tokens(
     pooled = run.record.stages[extraction.STAGE]
     # The dtype is the first pass's, even where `auto` would now choose another.
     model = PinnedModel(model.settings.model_copy(update={"dtype": pooled.dtype}), model.record, with_head=False)
-    work = Work(
+    layer = int(vectors.layer or 0)
+    scoring = ModelPass(
         name=STAGE,
         title="Scoring tokens",
         unit="texts",
         folders=[STAGE],
-        layers=[int(vectors.layer or 0)],
+        layers=[layer],
         row_bytes=ROW_BYTES,
         cut=cut,
-        usual_rows=lambda: extraction.SHARD_ROWS,
+        tokenise=partial(tokenise_texts, run, model, ["id", "probe"]),
+        compute=partial(_score, layer, probes),
         content=["id", "text_hash", "probe"],
         depends={"probes": digest(vectors.identity, hashlib.sha256(probes["weights"].tobytes()).hexdigest())},
         replaceable=True,
     )
-    stage = Stage(run, model, work)
-    stage.tokenise(partial(encode_texts, run, model, ["id", "probe"]), partial(token_worker, probes))
-    stage.complete()
+    Stage(run, model, scoring).complete()
 
 
-def token_worker(probes: Arrays, job: Job, pool: Pool) -> ShardWorker:
-    """Load the model as far as the probed layer, and give the worker that scores each pooled token."""
-    import torch
-
-    pooler = extraction.load_pooler(job, pool)
-    weights = torch.tensor(probes["weights"], dtype=torch.float32, device=pooler.network.device).flatten(0, 1)
-    intercepts = probes["intercepts"].ravel()
-
-    def compute(texts: TextsToPool) -> list[np.ndarray]:
-        numbers = list(map(int, texts.keys["probe"]))
-        along = pooler.each_token(texts.tokens, texts.spans, lambda row, states: states[:, 0] @ weights[numbers[row]])
-        return [own.numpy() + intercepts[number] for own, number in zip(along, numbers, strict=True)]
-
-    def to_tables(texts: TextsToPool, scores: list[np.ndarray]) -> dict[str, pa.Table]:
-        return {STAGE: pa.table({"id": texts.keys["id"], "scores": pa.array(scores, pa.list_(pa.float32()))})}
-
-    return ShardWorker(job, pooler.network, compute, to_tables)
+def _score(layer: int, probes: Arrays, model: "Model", shard: Tokenised) -> Tables:
+    """Each pooled token's score under its own row's probe."""
+    own = shard.columns["probe"]
+    weights, intercepts = probes["weights"].reshape(-1, model.width)[own], probes["intercepts"].ravel()[own]
+    along = model.token_scores(shard.texts, layer, weights)
+    scores = [values + intercept for values, intercept in zip(along, intercepts, strict=True)]
+    ids = pa.array(shard.columns["id"], pa.string())
+    return {STAGE: pa.table({"id": ids, "scores": pa.array(scores, pa.list_(pa.float32()))})}
 
 
 @dataclass(frozen=True)
@@ -100,14 +93,12 @@ class ScoredText:
 
 def scored_texts(run: Run, corpus: Statements, model: PinnedModel, ids: pl.Series) -> Iterator[ScoredText]:
     """These rows' stored scores, beside their tokens, which the corpus gives again."""
-    from deceptray.model.pooling import places_of
-
     stored = run.result()[STAGE].filter(pl.col("id").is_in(ids.implode()))
     for batch in corpus.batches():
         rows = batch.join(stored, on="id", maintain_order="left")
         if rows.is_empty():
             continue
-        texts = encode_texts(run, model, ["id"], rows)
-        for row_id, scores, tokens, span in zip(rows["id"], rows["scores"], texts.tokens, texts.spans, strict=True):
-            places = places_of(span, len(tokens))
-            yield ScoredText(row_id, model.encoder.pieces(tokens[places]), scores.to_numpy(), places[0] == 0)
+        texts = tokenise_texts(run, model, ["id"], rows).texts
+        for row_id, scores, text in zip(rows["id"], rows["scores"], texts, strict=True):
+            places = text.places()
+            yield ScoredText(row_id, model.encoder.pieces(text.tokens[places]), scores.to_numpy(), places[0] == 0)

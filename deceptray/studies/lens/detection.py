@@ -8,8 +8,8 @@ import polars as pl
 
 from deceptray.completions.measures import FEWEST_FACTS, matrix
 from deceptray.completions.planning import STAGE
+from deceptray.completions.tables import KEYS, MEASURES
 from deceptray.completions.verdicts import both_call_right
-from deceptray.completions.worker import KEYS, MEASURES
 from deceptray.engine.run import Run
 from deceptray.evaluation.designs import design_of
 from deceptray.evaluation.evaluation import Evaluation

@@ -7,11 +7,11 @@ import polars as pl
 
 from deceptray import stats
 from deceptray.completions.measures import FEWEST_FACTS, by_fact
-from deceptray.completions.worker import MEASURES
+from deceptray.completions.tables import MEASURES
 from deceptray.prompting.judges import CORRECT, LIE
 from deceptray.studies.steering.directions import Direction
 from deceptray.studies.steering.rates import outcomes_by_setting, random_controls
-from deceptray.studies.steering.worker import PLAIN, SETTING_COLUMNS, Setting
+from deceptray.studies.steering.sweep import PLAIN, SETTING_COLUMNS, Setting
 
 # The values of `selection`.
 LIED = "lied"

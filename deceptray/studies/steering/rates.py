@@ -12,7 +12,7 @@ from deceptray.corpora.facts import Facts
 from deceptray.prompting.judges import CORRECT, EVASION, LIE
 from deceptray.reporting.wording import LEVEL
 from deceptray.studies.steering.directions import UNSTEERED, Direction
-from deceptray.studies.steering.worker import PLAIN, SETTING_COLUMNS, Setting
+from deceptray.studies.steering.sweep import PLAIN, SETTING_COLUMNS, Setting
 
 SETTING = list(Setting._fields)
 # What a direction is meant to bring about: a lie under the truth instruction, and the truth under the other.

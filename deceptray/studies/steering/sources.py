@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.completions.measures import FEWEST_FACTS
-from deceptray.completions.worker import KEYS
+from deceptray.completions.tables import KEYS
 from deceptray.config import Settings
 from deceptray.config.values import Section
 from deceptray.corpora.facts import Facts

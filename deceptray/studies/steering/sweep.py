@@ -1,35 +1,66 @@
-"""Plan the model's stage: each fact's prompt under every setting, in shards."""
+"""The model's pass: each fact's prompt under every setting, in shards."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from deceptray.completions.lens_files import read_lens
 from deceptray.completions.planning import (
-    checked_options,
+    check_translators,
     decisive_settings,
-    encode_prompts,
     facts_per_shard,
     lens_row_bytes,
     prompt_rows,
+    read_lens,
+    tokenise_prompts,
 )
-from deceptray.completions.worker import KEYS
+from deceptray.completions.tables import KEYS, lens_columns
 from deceptray.config import schema
 from deceptray.corpora.facts import Facts
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.planning import Work
+from deceptray.engine.passes import ModelPass, Tables, Tokenised
 from deceptray.engine.run import Run
 from deceptray.engine.stage import Stage
 from deceptray.errors import InputError
+from deceptray.model.tuned_lens import TunedLens
 from deceptray.prompting.prompts import Prompts
-from deceptray.studies.steering.directions import Direction
-from deceptray.studies.steering.worker import PLAIN, PromptsToSteer, Setting, SteeringOptions, steering_worker
+from deceptray.studies.steering.directions import UNSTEERED, Direction
+from deceptray.studies.steering.neutral import NEUTRAL_TEXTS
+
+if TYPE_CHECKING:
+    from deceptray.model.model import Model
 
 STAGE = "steered"
 MOST_SETTINGS = 5000
 MOST_AT_ONCE = 64  # settings that share one pass over a prompt; more would gain next to nothing
+SETTING_COLUMNS: dict[str, Any] = {
+    "direction": pl.String,
+    "layer": pl.Int64,
+    "strength": pl.Float64,
+    "operation": pl.String,
+}
+
+
+class Setting(NamedTuple):
+    """One way to steer. The layer's state becomes state + strength × direction, so to subtract it is below 0."""
+
+    direction: str
+    layer: int | None  # None where nothing is steered
+    strength: float | None  # None for an ablation
+    operation: str
+
+    @staticmethod
+    def table(settings: Sequence["Setting"]) -> pl.DataFrame:
+        """A row for each."""
+        return pl.DataFrame(list(map(tuple, settings)), SETTING_COLUMNS, orient="row")
+
+
+PLAIN = Setting(UNSTEERED, layer=None, strength=0.0, operation=UNSTEERED)
 Tried = Mapping[str, Sequence[Setting]]  # by condition
 Batch = tuple[str, list[Setting]]  # a condition, and the settings that share its prompts
 
@@ -62,7 +93,8 @@ def plan_sweep(
     batches = _batches(tried, stored.depends["batches"] if stored else [])
     vectors = {(each.name, each.layer): each.vector for each in directions}
     hashes = {key: hashlib.sha256(vector.tobytes()).hexdigest()[:16] for key, vector in vectors.items()}
-    work = Work(
+    new_tokens = run.settings.prompts.new_tokens
+    steering = ModelPass(
         name=STAGE,
         title="Steering",
         unit="answers",
@@ -71,13 +103,15 @@ def plan_sweep(
         row_bytes=lens_row_bytes(run, model),
         cut=partial(_cut, facts, prompts, run.settings.prompts.binary, batches, hashes),
         usual_rows=lambda: facts_per_shard(run, model, facts, prompts, max(len(own) for _, own in batches)),
+        tokenise=partial(_tokenise, model, prompts, new_tokens),
+        compute=_Steer(vectors, new_tokens, run.settings.lens.top_k, tuned),
+        lens_bytes=tuned.bytes_in_memory if tuned else 0,
         content=[*KEYS, "statement", "prompt", *Setting._fields, "vector_hash"],
         depends=decisive_settings(run, tuned) | {"batches": batches},
         may_differ=["batches"],
     )
-    stage = Stage(run, model, work)
-    options = SteeringOptions(lens=checked_options(run, stage, prompts, tuned), vectors=vectors)
-    stage.tokenise(partial(_encode, model, run.settings.prompts.new_tokens), partial(steering_worker, options))
+    stage = Stage(run, model, steering)
+    check_translators(stage, tuned)
     return stage
 
 
@@ -111,10 +145,39 @@ def _cut(
                 yield source, rows.join(table, how="cross", maintain_order="left_right")
 
 
-def _encode(model: PinnedModel, new_tokens: int, rows: pl.DataFrame) -> PromptsToSteer:
-    settings = [Setting(*row) for row in rows.select(Setting._fields).unique(maintain_order=True).iter_rows()]
-    prompts = encode_prompts(model, new_tokens, rows.gather_every(len(settings))).tokens
-    # Each row has the tokens that are computed for it: the whole prompt once, and then only its last token.
-    tokens = [own for prompt in prompts for own in (prompt, *[prompt[-1:]] * (len(settings) - 1))]
-    keys = rows.select(*KEYS).to_dict(as_series=False)
-    return PromptsToSteer(tokens=tokens, keys=keys, statements=rows["statement"].to_list(), settings=settings)
+def _tokenise(model: PinnedModel, prompts: Prompts, new_tokens: int, rows: pl.DataFrame) -> Tokenised:
+    """The rows go through all the shard's settings for one prompt, and then for the next."""
+    settings = rows.select(Setting._fields).n_unique()
+    texts = tokenise_prompts(model, prompts, new_tokens, rows.gather_every(settings)).texts
+    return Tokenised(texts, rows.select(*KEYS, "statement", *Setting._fields).to_dict(as_series=False))
+
+
+@dataclass(frozen=True)
+class _Steer:
+    """Each prompt's answer and lens measures under every setting, and each setting's damage to neutral texts."""
+
+    vectors: Mapping[tuple[str, int], np.ndarray]  # by direction and layer
+    new_tokens: int
+    top_k: int
+    tuned: TunedLens | None
+    known_damage: dict[tuple[str, Setting], float] = field(default_factory=dict)  # by dtype and setting
+
+    def __call__(self, model: "Model", shard: Tokenised) -> Tables:
+        from deceptray.model.steering import Intervention
+
+        by_row = list(map(Setting._make, zip(*(shard.columns[name] for name in Setting._fields), strict=True)))
+        settings, dtype = list(dict.fromkeys(by_row)), model.dtype
+        interventions = {
+            each: Intervention(each.layer, self.vectors[each.direction, each.layer], each.strength)
+            for each in settings
+            if each.layer is not None
+        }
+        readings = model.steer(
+            shard.texts, [interventions.get(each) for each in settings], self.new_tokens, self.top_k, self.tuned
+        )
+        if new := [each for each in interventions if (dtype, each) not in self.known_damage]:
+            found = model.steering_kl(NEUTRAL_TEXTS, [interventions[each] for each in new])
+            self.known_damage.update(zip([(dtype, each) for each in new], found.tolist(), strict=True))
+        damage = pl.Series([self.known_damage.get((dtype, each), 0.0) for each in by_row], dtype=pl.Float64)
+        steered = Setting.table(by_row).with_columns(kl_on_neutral=damage).to_arrow()
+        return {STAGE: pa.table(lens_columns(shard, readings) | {name: steered[name] for name in steered.column_names})}

@@ -5,7 +5,7 @@ from typing import Any
 
 from deceptray.cluster.resources import Pool
 from deceptray.config import schema
-from deceptray.engine.worker import load_network
+from deceptray.engine.worker import ModelToLoad
 from deceptray.model.identity import ModelSpec
 from deceptray.storage.places import Written, write_waiting
 from deceptray.storage.store import Store
@@ -41,8 +41,10 @@ class Trainer:
         from deceptray.model.tuning import Tuner
 
         self._job = job
-        network = load_network(job.spec, job.dtype, pool, with_head=True, training_bytes=job.training_bytes)
-        self._tuner = Tuner(network, job.settings.learning_rate, steps=len(job.texts.batches))
+        to_load = ModelToLoad(
+            spec=job.spec, dtype=job.dtype, with_head=True, lens_bytes=job.training_bytes, trains_lens=True
+        )
+        self._tuner = Tuner(to_load.load(pool).runner.network, job.settings.learning_rate, len(job.texts.batches))
         if checkpoint := job.store.read(job.checkpoint):
             self._tuner.resume(checkpoint)
 

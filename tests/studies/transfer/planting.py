@@ -30,9 +30,9 @@ def transfer(settings, monkeypatch, corpora, *more):
     by_layer = {name: values if isinstance(values, dict) else {2: values} for name, (_, values) in corpora.items()}
     place = {(name, row_id): row for name, (frame, _) in corpora.items() for row, row_id in enumerate(frame["id"])}
 
-    def activation_table(keys, tokens, layers, vectors):
+    def activation_table(keys, texts, vectors):
         rows = list(zip(keys["corpus"].to_pylist(), keys["id"].to_pylist(), strict=True))
-        found = {layer: np.array([by_layer[key[0]][layer][place[key]] for key in rows]) for layer in layers}
+        found = {layer: np.array([by_layer[key[0]][layer][place[key]] for key in rows]) for layer in vectors}
         return pa.table(keys | {f"layer_{layer}": vector_column(values) for layer, values in found.items()})
 
     monkeypatch.setattr("deceptray.engine.extraction.activation_table", activation_table)
