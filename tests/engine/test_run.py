@@ -2,19 +2,23 @@
 
 import contextlib
 import json
+from pathlib import Path
 
 import fsspec
 import numpy as np
 import polars as pl
 import pytest
+import yaml
 
 import deceptray
 from deceptray.config import read_settings
 from deceptray.corpora.statements import Statements
 from deceptray.engine.run import carry_out
 from deceptray.engine.study import Study
+from deceptray.reporting.provenance import settings_yaml
 from tests import planted, released
 from tests.engine.corpus import FRAME
+from tests.test_released_numbers import assert_same_table
 from tests.watching import interrupt_after
 
 FACTS = pl.DataFrame({"statement": ["Snow is", "Grass is"], "answer": ["white", "green"]})
@@ -79,6 +83,20 @@ def test_a_run_that_reads_its_own_directions_never_loses_them(steering, watch):
 
     assert set(deceptray.steer(steering, again).directions["layer"]) == {1}
     assert [kept.read_bytes() for kept in (steering["output"] / "inputs").iterdir()] == [read]
+
+
+@pytest.mark.parametrize(
+    "name", ["ladder", "compare", "nested_transfer", "tuned", "binary_lens", "steer", "probe_steer"]
+)
+def test_each_studys_stored_settings_give_its_run_again(today, settings, tmp_path, name):
+    first = today(name)
+    shown = settings_yaml(first.about) if first.about.stages else yaml.safe_dump(first.record["settings"])
+    (tmp_path / "run.yaml").write_text(shown)
+    with contextlib.chdir(Path(first.output).parent):
+        again = getattr(deceptray, released.RUNS[name][0])(tmp_path / "run.yaml", output=tmp_path / "again")
+    assert set(again) == set(first)
+    for table in first:
+        assert_same_table(again[table], first[table], table)
 
 
 def test_steerings_settings_leave_the_layers_to_the_source_if_the_user_did(steering, tmp_path):

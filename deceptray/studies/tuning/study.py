@@ -90,7 +90,7 @@ def _what_it_depends_on(
     return depends | {
         "model.name": model.record.weights,
         "model.dtype": stored.dtype if stored and settings.model.dtype == "auto" else settings.model.dtype,
-        "model.fix_mistral_regex": settings.model.fix_mistral_regex,
+        "model.fix_mistral_regex": model.spec.fix_mistral_regex,
         "corpus": digest([digest(batch["text_hash"].to_list()) for batch in corpus.batches()]),
     }
 

@@ -1,5 +1,6 @@
-"""What version 1.0 stored opens whole, and resumes without a shard being computed again."""
+"""What each release stored opens whole, and resumes without a shard being computed again."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from deceptray import InputError
 from deceptray.model.identity import find_weights
 from tests import released
 from tests.reports import STORED
+from tests.test_released_numbers import assert_same_table
 
 RELEASE = "0e9f4bf"
 
@@ -150,6 +152,31 @@ def test_rows_that_the_user_has_edited_in_such_a_run_are_theirs(resumable):
     pl.read_parquet(file).with_columns(note=pl.lit("mine")).write_parquet(file)
     with pytest.raises(deceptray.InputError, match=r"000000\.parquet has been changed"):
         deceptray.ladder(*sources, "audits.run=none", "probe.seeds=1")
+
+
+@pytest.mark.parametrize("name", released.RUNS)
+def test_a_run_of_release_1_1_opens_whole_and_resumes_without_the_model(settings, watch, tmp_path, name):
+    released.copy([name, *released.READS.get(name, [])], tmp_path)
+    stored = deceptray.load(released.RELEASED / name)
+    files = (released.RELEASED / name).rglob("*.parquet")
+    assert sum(map(len, stored.values())) == sum(pq.read_metadata(file).num_rows for file in files)
+    with contextlib.chdir(tmp_path):
+        resumed = released.run(name)
+    # The tokens' scores follow from a probe that is fitted anew, and whose last bits differ between processors.
+    computed = {f"token_scores/{shard}.parquet" for shard in watch.shards}
+    assert computed <= resumed.about.shard_files() and watch.loads == len(computed)
+    for table in stored:
+        assert_same_table(resumed[table], stored[table], table)
+
+
+@pytest.mark.parametrize("name", ["ladder", "compare", "nested_transfer", "lens", "steer"])
+def test_a_run_of_release_1_1_redraws_its_report(tmp_path, name):
+    released.copy([name], tmp_path)
+    record = (tmp_path / name / "run.json").read_bytes()
+    deceptray.report(tmp_path / name)
+    tables = [pl.read_csv(file) for file in (tmp_path / name / "tables").glob("*.csv")]
+    assert tables and all(map(len, tables)) and (tmp_path / name / "report.html").exists()
+    assert (tmp_path / name / "run.json").read_bytes() == record
 
 
 RELEASED_PROGRAM = """
