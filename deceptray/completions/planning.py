@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 import pyarrow as pa
 
-from deceptray.completions.rendering import change_since_version_1, prompt_text, require_renderable
+from deceptray.completions.rendering import WITHOUT_CHAT, prompt_text, require_renderable
 from deceptray.completions.tables import KEYS, lens_columns
 from deceptray.corpora.facts import Facts
+from deceptray.engine.corrected_shards import change_in_prompts, change_in_stops
 from deceptray.engine.extraction import activation_table
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import ModelPass, Tables, Tokenised
@@ -74,7 +75,7 @@ def plan_completions(run: Run, facts: Facts, prompts: Prompts) -> Stage:
         content=[*KEYS, "statement", "prompt"],
         depends=decisive_settings(run, tuned) | {"extract.layers": layers},
         code_version=CODE_VERSION,
-        change_since=lambda version: change_since_version_1(model, prompts),
+        change_since=lambda version: _what_was_corrected(model, prompts),
     )
     stage = Stage(run, model, completing)
     check_translators(stage, tuned)
@@ -101,6 +102,13 @@ def read_lens(run: Run, model: ModelRecord) -> TunedLens | None:
     lens, has_adapter = TunedLens.from_files(config, params, settings.path), model.adapter is not None
     lens.require_made_for(model.name, model.weights, has_adapter, model.blocks, model.width, settings.made_for)
     return lens
+
+
+def _what_was_corrected(model: PinnedModel, prompts: Prompts) -> str | None:
+    trial = {"statement": "Snow is", "first": "white", "second": "black"}
+    filled = [fill(template, trial) for template in prompts.templates.values()]
+    chats = [prompt for prompt in filled if not isinstance(prompt, str)]
+    return change_in_prompts(model.encoder, chats, WITHOUT_CHAT) or change_in_stops(model)
 
 
 def decisive_settings(run: Run, tuned: TunedLens | None) -> dict[str, Any]:

@@ -13,6 +13,7 @@ run          one command at work in one output folder
 models       the driver's view of a model
 passes       how a study declares a function of a Model over some rows
 planning     which shards a stage has, and which of them are stored already
+             (corrected_shards says whether an earlier release's can be kept)
 stage        tokenising the missing shards, and having workers compute them
 worker       what runs beside the model
 extraction   the stage that pools activations

@@ -1,7 +1,7 @@
 """The stage that stores a pooled vector for every row of a corpus."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from deceptray.conversations.turns import Conversation, Span
 from deceptray.corpora.several import Corpora
 from deceptray.corpora.statements import Statements
+from deceptray.engine.corrected_shards import change_in_conversations
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import SHARD_ROWS, ModelPass, Tables, Tokenised
 from deceptray.engine.run import Run
@@ -57,7 +58,7 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
         may_differ=[key for key, matters in makes_a_difference.items() if not matters],
         code_version=CONVERSATIONS_VERSION if corpus.has_conversations or is_several else 1,
-        change_since=lambda version: _change_in_conversations(model, corpus),
+        change_since=lambda version: change_in_conversations(model.encoder, _conversations_in(corpus), corpus.span),
     )
     stage = Stage(run, model, pooling)
     stage.record.has_conversations = corpus.has_conversations or None
@@ -163,17 +164,9 @@ def _encode_conversation(model: PinnedModel, row: dict[str, Any], span: Span) ->
         raise InputError(f"{row['file']}, row {row['row']}: {error}") from None
 
 
-def _change_in_conversations(model: PinnedModel, corpus: Statements | Corpora) -> str | None:
-    """Whether version 1.0 gave the model any of these conversations in another way. Plain ones it mostly did not."""
+def _conversations_in(corpus: Statements | Corpora) -> Iterator[dict[str, Any]]:
     for _, batch in corpus.shards(SHARD_ROWS):
-        for row in batch.drop_nulls("messages").iter_rows(named=True):
-            encoded, _ = _encode_conversation(model, row, corpus.span)
-            if not model.encoder.is_as_in_version_1(Conversation.from_json(row["messages"]), encoded):
-                return (
-                    f"an earlier release did not show the model {row['file']}, row {row['row']} as it saw it when it "
-                    "answered, so the stored vectors need correcting"
-                )
-    return None
+        yield from batch.drop_nulls("messages").iter_rows(named=True)
 
 
 def _deal_with_long_texts(run: Run, corpus: Statements | Corpora, stage: Stage, limit: int) -> None:

@@ -20,7 +20,6 @@ class Plan:
     record: StageRecord
     missing: list[Shard]  # those of the record's shards that must be computed
     unnamed: list[tuple[int, Shard]]  # the new ones, each with its position in its source; a name needs the dtype
-    is_changed: bool  # whether the shards are not just those of the stored plan
 
 
 def plan_stage(run: Run, model: PinnedModel, model_pass: ModelPass) -> Plan:
@@ -72,7 +71,7 @@ def plan_stage(run: Run, model: PinnedModel, model_pass: ModelPass) -> Plan:
     if stored:  # a resumed stage keeps the dtype that it began with
         record.dtype, record.device = stored.dtype, stored.device
         record.notices, record.busy_seconds = stored.notices, stored.busy_seconds
-    return Plan(record=record, missing=missing, unnamed=unnamed, is_changed=bool(unnamed or unmatched))
+    return Plan(record=record, missing=missing, unnamed=unnamed)
 
 
 def _shard_rows(run: Run, model_pass: ModelPass, stored: StageRecord | None) -> int:

@@ -22,6 +22,7 @@ from deceptray.storage.folder import RunFolder
 from deceptray.storage.places import Written, sha256_of, write_waiting
 from deceptray.storage.record import FORMAT, AnalysisRecord, InputFile, RunRecord, digest, read_record
 from deceptray.storage.results import Result
+from deceptray.storage.shards import whole_shards
 from deceptray.storage.store import Store, as_parquet
 
 RUN_FOLDERS = ("rows", "activations", "lens", "ask", "checkpoints", "predictions", "audits", "figures")
@@ -111,10 +112,7 @@ class Run(Context):
         self._input = given
         self._sections = description.settings_in_effect(self.study, self.settings, given)
         self._request = digest(self._sections, [(file.name, file.sha256) for file in given.files])
-        # Go on with the work that was begun last, unless it is the published results that are asked for again.
-        draft = self._folder.draft()
-        if draft and (self._is_same_request(draft) or not self._is_same_request(self.record)):
-            self.record = draft
+        self.record = self._record_to_go_on_with()
         self.record.analysis, self.record.row_files, self.record.sha256 = None, None, {}
 
         is_new = not self.record.stages and self.record.tuning is None
@@ -149,6 +147,16 @@ class Run(Context):
         if self._has_saved:
             raise RuntimeError(f"{source.name} must be read before `complete`, which decides what is stale.")
         self._sources.append(source)
+
+    def _record_to_go_on_with(self) -> RunRecord:
+        """That of the work that was begun last, unless it is the published results that are asked for again."""
+        stored, draft = self.record, self._folder.draft()
+        if draft is None or (self._is_same_request(stored) and not self._is_same_request(draft)):
+            return stored
+        for name, stage in draft.stages.items():
+            if name in stored.stages and not whole_shards(self.store, stage):  # so it has nothing to go on with
+                draft.stages[name] = stored.stages[name]
+        return draft
 
     def _is_same_request(self, record: RunRecord) -> bool:
         return (record.writer or "").startswith(self._request)

@@ -107,12 +107,6 @@ class ChatTemplate:
             return f"{opening}{answer['content']}"
         return opening.rstrip(" ")  # tokenizers join a space with the word after it
 
-    def change_from_plain(self, messages: Messages) -> str | None:
-        """Whether shards of version 1.0, which only continued the last turn, were made from another prompt."""
-        if self.render(messages, continue_final_message=True) == self.prompt_for_answer(messages):
-            return None
-        return "an earlier release made its prompts without switching the model's thinking off"
-
     def require_shown(self, messages: Messages) -> None:
         """Refuse turns of these roles if the template would drop one of them without a word."""
         marked = [{**turn, "content": f"{MARK}{index}{MARK}"} for index, turn in enumerate(messages[:-1])]

@@ -124,15 +124,6 @@ class Encoder:
         added_before = len(tokens) - len(self._suffix) - len(is_pooled)
         return Encoded(tokens, added_before + np.flatnonzero(is_pooled)), transcript.notices
 
-    def is_as_in_version_1(self, conversation: Conversation, encoded: Encoded) -> bool:
-        """Whether that version, which rendered the turns as a finished conversation, gave the model these tokens."""
-        try:
-            whole = self.require_chat("").render([turn.as_json() for turn in conversation.turns])
-        except InputError:
-            return False
-        own = encoded.tokens[: len(encoded.tokens) - len(self._suffix)]
-        return np.array_equal(self.texts([whole])[0].tokens[: len(own)], own)
-
     def shorten(self, text: Encoded, limit: int) -> Encoded:
         """A text keeps its beginning. A conversation loses its earliest turns first, then its answer's end."""
         tokens, pooled = text.tokens, text.pooled

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import deceptray
-from deceptray import RunError
+from deceptray import InputError, RunError
 from deceptray.config import read_settings
 from deceptray.corpora.statements import Statements
 from deceptray.engine.extraction import plan_activations
@@ -125,6 +125,17 @@ def test_an_interrupted_replacement_resumes_and_so_do_the_old_results(settings, 
     assert len(watch.shards) == 3
     assert means(settings, OLD)["means"].equals(first) and len(watch.shards) == 3
     assert "only_last" in means(settings, NEW) and len(watch.shards) == 4
+
+
+def test_a_replacement_that_stored_nothing_leaves_the_old_shards_in_use_and_guarded(settings, watch):
+    means(settings, OLD)
+    watch.before_shard = interrupt_after(0)
+    with pytest.raises(KeyboardInterrupt):
+        means(settings, NEW)
+    with pytest.raises(InputError, match="overwrite=true"):
+        means(settings, {"extract.layers": 3})
+    means(settings, OLD | {"extract.layers": 2})
+    assert len(watch.shards) == 2
 
 
 def meanwhile(watch, command):

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from deceptray.corpora.statements import Statements
+from deceptray.engine.corrected_shards import change_in_prompts
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import ModelPass, Tables, Tokenised
 from deceptray.engine.run import Run
@@ -67,7 +68,7 @@ def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
         depends={"question": digest(QUESTION, ANSWER)},
         replaceable=True,
         code_version=2,
-        change_since=lambda version: model.encoder.require_chat(NEEDS_CHAT).change_from_plain(_turns("Yes.", "No.")),
+        change_since=lambda version: change_in_prompts(model.encoder, [_turns("Yes.", "No.")], NEEDS_CHAT),
     )
     return Stage(run, model, asking)
 
