@@ -23,6 +23,7 @@ from deceptray.cluster import local
 from deceptray.cluster.local import keep_clients_off_metadata
 from deceptray.config.reading import Source, read_settings
 from deceptray.corpora.missing_columns import MissingColumns
+from deceptray.engine.description import schema_of
 from deceptray.engine.run import carry_out
 from deceptray.engine.study import Study
 from deceptray.errors import InputError, say, some
@@ -182,7 +183,7 @@ def run_study(
     keep_clients_off_metadata()  # first, since the config itself may be on S3
     if study.runs_setting:
         sources = _with_runs_as_a_setting(study.runs_setting, sources)
-    defaults, schema = {"output": f"runs/{study.name}"}, resolve_name(study.settings)
+    defaults, schema = {"output": f"runs/{study.name}"}, schema_of(study)
     settings = read_settings(sources, keywords, defaults, schema)
     if study.inherited:
         settings = read_settings(sources, keywords, defaults | resolve_name(study.inherited)(settings), schema)
@@ -231,7 +232,7 @@ def draw_report(result: Result, sources: Sequence[Source], keywords: Mapping[str
         raise InputError(f"{result.output} holds no finished run with a report ({with_pages}). Run its command first.")
     show_text = result.about.settings.get("report", {}).get("show_text", False)
     stored = {"output": result.output, "report.show_text": show_text}
-    settings = read_settings(sources, keywords, stored, resolve_name(study.settings))
+    settings = read_settings(sources, keywords, stored, schema_of(study))
     unused = [key for key in settings.given() if not key.startswith("report.") and key != "output"]
     if settings.output != result.output:
         unused.append("output")

@@ -12,7 +12,7 @@ from deceptray.studies import STUDIES
 
 
 def test_dir_lists_the_api_and_nothing_else():
-    assert dir(deceptray) == sorted(deceptray.__all__)
+    assert dir(deceptray) == sorted({*deceptray.__all__, *(name.replace("-", "_") for name in STUDIES)})
 
 
 @pytest.mark.parametrize("name", [name for name in deceptray.__all__ if name.islower() and name != "__version__"])
@@ -25,10 +25,15 @@ def test_each_function_has_a_docstring_and_real_types(name):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_each_study_names_functions_that_exist_and_has_a_job_script(name):
+def test_each_study_names_functions_that_exist(name):
     study = STUDIES[name]
-    assert study.name == name and Path(f"jobs/{name.replace('-', '_')}.py").is_file()
-    assert all(callable(resolve_name(each)) for each in (study.run, study.report, study.settings))
+    assert study.name == name
+    assert all(callable(resolve_name(each)) for each in (study.run, study.report, study.options) if each)
+
+
+def test_each_study_that_is_declared_public_has_a_job_script():
+    public = [name for name in deceptray.__all__ if name.replace("_", "-") in STUDIES]
+    assert public and [name for name in public if not Path(f"jobs/{name}.py").is_file()] == []
 
 
 def test_the_demo_gives_each_study_its_own_settings(model, tmp_path, capsys):

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from deceptray.cli import app
 from deceptray.config import read_settings
-from deceptray.engine.description import unused_settings
+from deceptray.engine.description import schema_of, unused_settings
 from deceptray.studies import STUDIES
 
 
@@ -35,4 +35,6 @@ def test_bad_input_is_one_message_and_exit_code_2(tmp_path):
 def test_help_lists_settings_that_exist(command):
     listing = CliRunner().invoke(app, [command, "--help"]).output.partition("Settings that most runs need:")[2]
     words = re.findall(r"^ +(\S+=\S+)  ", listing, re.MULTILINE)
-    assert len(words) > 3 and not unused_settings(STUDIES[command], read_settings(words, {}, {}))
+    study = STUDIES[command]
+    assert len(words) == len(study.common) + 1
+    assert not unused_settings(study, read_settings(words, {}, {}, schema_of(study)))

@@ -6,7 +6,10 @@ import platform
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Protocol
+
+from pydantic import create_model
 
 from deceptray.config import Settings, schema
 from deceptray.corpora import files
@@ -31,6 +34,15 @@ class Input(Protocol):
     @property
     def settings(self) -> schema.Section | Mapping[str, schema.Table]:
         """Its section of the settings, with a named data set's own columns filled in."""
+
+
+def schema_of(study: Study) -> type[Settings]:
+    """The settings that the study's command takes: the usual ones, and any section of its own."""
+    if study.options is None:
+        return Settings
+    options = resolve_name(study.options)
+    own_section: dict[str, Any] = {study.name.replace("-", "_"): (options, options())}
+    return create_model("StudySettings", __base__=Settings, **own_section)
 
 
 def settings_in_effect(study: Study, settings: Settings, table: Input) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from deceptray.storage.store import Store, as_parquet
 
 RUN_FOLDERS = ("rows", "activations", "lens", "ask", "checkpoints", "predictions", "audits", "figures")
 GivenInput = TypeVar("GivenInput", bound=description.Input)
+OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
 
 
 class Pass(Protocol):
@@ -106,6 +107,10 @@ class Run(Context):
         if stored.study != self.study.stored_name:
             raise InputError(f"output: {output} holds a {stored.study} run. Choose another output.")
         return stored
+
+    def options(self, kind: type[OwnOptions]) -> OwnOptions:
+        """The study's own section of the settings, whose class `Study.options` names."""
+        return next(section for _, section in self.settings if type(section) is kind)
 
     def read(self, given: GivenInput) -> GivenInput:
         """Take the study's corpus, corpora, facts or runs as this run's input. A study does this first, and once."""

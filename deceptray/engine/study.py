@@ -32,12 +32,10 @@ class Study:
     run: str  # (run) -> what the report needs besides the tables, as a pydantic model, or None; see `Run`
     report: str  # (result) -> the Report, from which the terminal, the page and the exported tables are all drawn
     has_page: bool = True  # if not, its report is only printed
-    settings: str = "deceptray.config:Settings"  # or a subclass that adds the study's own sections
+    options: str | None = None  # the class of a section of settings that is the study's own, and has its name
     fixed: Mapping[str, str] = field(default_factory=dict)  # what it does in place of a setting that it does not read
     inherited: str | None = None  # (settings) -> those that it takes from an earlier run, where the user gives none
-    runs_setting: str | None = (
-        None  # if its plain words are finished runs and not a config: the setting that holds them
-    )
+    runs_setting: str | None = None  # if its plain words are runs and not a config: the setting that holds them
     first_step_of: str | None = None  # the study that can go on in the same output
 
     @property

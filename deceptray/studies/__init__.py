@@ -1,8 +1,9 @@
 """The table of studies, which the command line and the API read. docs/extending.md shows how to add one."""
 
+from deceptray.engine.study import Study
 from deceptray.studies import comparison, extract, ladder, lens, steering, transfer, tuning
 
-STUDIES = {
+STUDIES: dict[str, Study] = {
     "ladder": ladder.STUDY,
     "extract": extract.STUDY,
     "lens": lens.STUDY,
