@@ -13,6 +13,7 @@ from deceptray.calibrated import NOT_FITTED, Sample
 from deceptray.probe import tasks
 from deceptray.probe.metrics import auroc
 from deceptray.probe.recipe import Recipe
+from deceptray.studies.ladder.tables import measures
 from tests.simulated import SIMULATIONS, answers, cohort_of, in_order_of
 
 
@@ -84,7 +85,7 @@ def test_on_noise_the_interval_covers_chance_where_resampling_does_not(name):
         frame, (values, _) = SIMULATIONS[name].draw(seed, has_signal=False)
         cohort = cohort_of(frame)
         for outcome in answers(cohort, in_order_of(cohort, values), seeds=1):
-            found = outcome.measures(np.arange(len(outcome.row)))
+            found = measures(outcome)
             covers.append(found["interval_low"] <= 0.5 <= found["interval_high"])
             resampling_covers.append(found["speaker_ci_low"] <= 0.5 <= found["speaker_ci_high"])
     assert np.mean(covers) >= 0.9 > np.mean(resampling_covers)

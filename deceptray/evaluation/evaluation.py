@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from deceptray.evaluation.selection import Keep, Selection
 from deceptray.evaluation.task_maker import TaskMaker
 from deceptray.probe import tasks
 from deceptray.probe.design import Design
-from deceptray.probe.estimator import Probe
 from deceptray.probe.folds import Trials
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.words import BASELINE_C, BASELINE_C_CHOICES
+
+if TYPE_CHECKING:
+    from deceptray.probe.estimator import Probe
 
 MOST_SEEDS_FOR_A_CHOICE = 3  # where a cross-validation only chooses a candidate, and is not itself a result
 Label = TypeVar("Label", bound=Hashable)
@@ -35,7 +37,7 @@ class Trained:
     """One method, trained on some topics."""
 
     candidate: Candidate
-    probe: Probe | None  # word counts give none
+    probe: "Probe | None"  # word counts give none
     scores: np.ndarray  # (rows,) for all of the design's. `leaks.may_be_scored` says which of them count.
     held_out: np.ndarray | None  # (seeds, its own rows), if those are tested
 
@@ -152,8 +154,7 @@ class Evaluation:
             batches[method, training] = [task]
         trained = {}
         for key, found in self.run("Transferring", batches).items():
-            recipe = kept[key].recipe
-            probe = Probe.of(recipe.kind, recipe.C, found) if "weights" in found else None
+            probe = _probe(kept[key], found) if "weights" in found else None
             held_out = selections[key].scores("A") if key[1].is_tested else None
             trained[key] = Trained(kept[key], probe, found["scores"], held_out)
         return trained
@@ -170,17 +171,25 @@ class Evaluation:
             selections[label].add(index, found)  # as they come, so that a sweep holds the scores of one candidate
         return selections
 
-    def final_probes(self, wanted: Sequence[tuple[Candidate, str]]) -> list[list[Probe | None]]:
-        """For each candidate and condition, its probes fitted on all rows; see `probes_by_topic`."""
+    def final_probes(self, wanted: Sequence[tuple[Candidate, str]]) -> list[dict[int, "Probe"]]:
+        """For each candidate and condition, its probes fitted on all rows, by the topic that has something to fit.
+
+        The one for all topics has the number after the last topic's.
+        """
         found = self.run("Exporting", {index: self.on_all_rows(*each) for index, each in enumerate(wanted)})
-        return [probes_by_topic(candidate, found[index]) for index, (candidate, _) in enumerate(wanted)]
+        probes: list[dict[int, Probe]] = [{} for _ in wanted]
+        for index, fits in found.items():
+            for topic, (weights, intercept) in enumerate(zip(fits["weights"], fits["intercepts"], strict=True)):
+                if not np.isnan(weights).any():
+                    probes[index][topic] = _probe(wanted[index][0], fits | {"weights": weights, "intercept": intercept})
+        return probes
 
     def fold_probes(self, candidate: Candidate, seed: int) -> Arrays:
         """The probes of one cross-validation, as weights on the raw vectors; see `tasks.held_out_probes`."""
         task = self.maker.task(candidate.features, tasks.held_out_probes, candidate.recipe, self.folds, seed)
         return self.run("Probing", {"probes": [task]})["probes"]
 
-    def apply(self, probes: Sequence[Probe], features: Features) -> np.ndarray:
+    def apply(self, probes: Sequence["Probe"], features: Features) -> np.ndarray:
         """(probes, rows) scores, from probes that were fitted elsewhere."""
         weights, intercepts = (
             np.vstack([each.coef_ for each in probes]),
@@ -208,14 +217,11 @@ class Evaluation:
         return self.maker.trials(candidate.features, tasks.permute, candidate.recipe, 1 + shuffles)
 
     def on_all_rows(self, candidate: Candidate, condition: str) -> list[Task]:
-        """They give what `probes_by_topic` takes."""
+        """They give each topic's probe on z-scores, and last the one for all topics; see `tasks.final_probes`."""
         return [self.maker.task(candidate.features, tasks.final_probes, candidate.recipe, condition == "B")]
 
 
-def probes_by_topic(candidate: Candidate, found: Arrays) -> list[Probe | None]:
-    """Each topic's probe, which is None if the topic has nothing to fit; and last the one for all topics."""
-    kind, C = candidate.recipe.kind, candidate.recipe.C
-    return [
-        None if np.isnan(weights).any() else Probe.of(kind, C, found | {"weights": weights, "intercept": intercept})
-        for weights, intercept in zip(found["weights"], found["intercepts"], strict=True)
-    ]
+def _probe(candidate: Candidate, fit: Arrays) -> "Probe":
+    from deceptray.probe.estimator import Probe
+
+    return Probe.of(candidate.recipe.kind, candidate.recipe.C, fit)

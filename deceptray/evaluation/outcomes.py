@@ -76,7 +76,10 @@ class Outcome:
 
     def on_topic(self, topic: int) -> "Outcome":
         """The answers on one topic."""
-        items = np.flatnonzero(self.design.topic[self.row] == topic)
+        return self.only(self.design.topic[self.row] == topic)
+
+    def only(self, items: np.ndarray) -> "Outcome":
+        """The answers to some of the items. Each keeps its weight."""
         return replace(
             self,
             row=self.row[items],

@@ -1,7 +1,6 @@
-"""`deceptray.Probe`. It imports scikit-learn, so the tasks that workers run do not import it."""
+"""`deceptray.Probe`. scikit-learn is slow to import, so other modules import this one only when they use it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -17,22 +16,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from deceptray.probe.design import Design
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.kinds.logistic import USUAL_C
+from deceptray.probe.origin import Origin
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.tasks import final_probes, on_raw_vectors
 
 WORDS_FOR_A_LIE = ("lie", "lies", "lying", "deceptive", "dishonest")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Origin:
-    """How some vectors were made. A probe means something only for vectors that were made as its own were."""
-
-    model: str  # its name, with its adapter's if it has one
-    revision: str  # what identifies the weights
-    layer: int
-    pooling: str
-    span: str  # the part of a conversation that was pooled; a plain text counts as an `answer`
-    fix_mistral_regex: bool | None  # which changes how texts are split into tokens
 
 
 class Probe(ClassifierMixin, BaseEstimator):

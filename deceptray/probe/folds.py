@@ -56,7 +56,11 @@ class Trials:
 
     def kept_apart(self, design: Design) -> "Trials":
         """The same folds, in which no row is trained on that shares one of the design's keys with a held-out one."""
-        return replace(self, apart=design.apart)
+        if design.apart is None:
+            return self
+        # The folds themselves keep apart the rows of a key that stays within groups.
+        crosses = [len(np.unique(key * design.groups + design.group)) > len(np.unique(key)) for key in design.apart.T]
+        return replace(self, apart=design.apart[:, crosses]) if any(crosses) else self
 
     @cached_property
     def _group_fold(self) -> np.ndarray:

@@ -78,7 +78,7 @@ class Vectors:
         for part in blocks(len(first), 8 * width):  # several arrays of this size are alive at once
             mixing = directions[part]
             used = np.unique(mixing.indices)
-            d = mixing[:, used] @ self._values[used].astype(float)
+            d = mixing[:, used] @ self.raw(used).astype(float)
             difference = self.raw(first[part]).astype(float)
             difference -= self.raw(second[part])
             found[:, part] = squares @ (difference * d).T * _reciprocal_root(squares @ (d * d).T, floor=0)

@@ -160,7 +160,7 @@ class Result(Mapping[str, pl.DataFrame]):
         statements' scores. For a transfer run with several training sets, `train` names one, such as `deri` or
         `others without deri`.
         """
-        from deceptray.storage.stored_probes import one_probe, stored_probes  # which import scikit-learn
+        from deceptray.storage.stored_probes import one_probe, stored_probes  # that module imports this one
 
         return one_probe(self, stored_probes(self, kind, layer), train or str(topic), condition, key="train").probe
 

@@ -1,16 +1,19 @@
 """The tables `probes` and `layer_probes`, and the check that a stored probe fits the vectors that it is used on."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from deceptray.errors import InputError, some
-from deceptray.probe.estimator import Origin, Probe
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.kinds.logistic import USUAL_C
+from deceptray.probe.origin import Origin
 from deceptray.storage.record import ModelRecord, StageRecord
 from deceptray.storage.results import Result
+
+if TYPE_CHECKING:
+    from deceptray.probe.estimator import Probe
 
 FOR_ALL_TOPICS = "all"
 
@@ -19,7 +22,7 @@ FOR_ALL_TOPICS = "all"
 class StoredProbe:
     """A run's probe, and what it was trained on."""
 
-    probe: Probe
+    probe: "Probe"
     origin: Origin
     condition: str  # a transfer run's are all for A
     trained_on: str  # a ladder's topic, or the name of a transfer run's training set
@@ -31,7 +34,7 @@ class StoredProbe:
         return rows if self.corpora is None else rows.filter(pl.col("tested_as").is_in(self.corpora))
 
 
-def probe_columns(probe: Probe) -> dict[str, Any]:
+def probe_columns(probe: "Probe") -> dict[str, Any]:
     """What every stored probe has, besides the columns that say what it was trained on."""
     return {
         "C": probe.C if KINDS[probe.kind].c_choices else None,
@@ -45,6 +48,8 @@ def probe_columns(probe: Probe) -> dict[str, Any]:
 
 def stored_probes(result: Result, kind: str | None = None, layer: int | None = None) -> list[StoredProbe]:
     """A run's probes of one kind and layer; by default its headline's."""
+    from deceptray.probe.estimator import Probe
+
     if "probes" not in result:
         raise InputError(f"{result.output} holds no probes. Run `deceptray ladder` or `transfer` on it first.")
     probes = result["probes"]

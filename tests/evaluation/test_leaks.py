@@ -30,3 +30,5 @@ def test_a_column_that_joins_the_rule_is_kept_apart_everywhere(monkeypatch):
     for module in ("leaks", "designs"):
         monkeypatch.setattr(f"deceptray.evaluation.{module}.columns_kept_apart", lambda across_corpora: ["speaker"])
     assert shares_speakers() == (False, False)
+    without_speakers = cohort_of(frame.drop("speaker")).design
+    assert Trials.of(without_speakers, 4, [0]).kept_apart(without_speakers).train.sum() == 3 * 32

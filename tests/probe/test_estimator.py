@@ -82,5 +82,6 @@ def test_what_cannot_be_fitted_is_refused(probe, labels, more, message):
 
 
 def test_the_command_line_and_a_probing_worker_do_not_import_scikit_learn():
-    code = "import sys, deceptray.cli, deceptray.probe.tasks, deceptray.probe.geometry; print('sklearn' in sys.modules)"
+    modules = ("cli", "api", "probe.tasks", "probe.geometry", "evaluation.evaluation", "storage.stored_probes")
+    code = f"import sys, {', '.join(f'deceptray.{name}' for name in modules)}; print('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"

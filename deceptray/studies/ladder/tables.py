@@ -113,10 +113,9 @@ def probe_tables(ladder: FittedLadder) -> dict[str, pl.DataFrame]:
         for condition in ("A", "B") if ladder.cohort.uses_pairs else ("A",):
             names.append("probes" if method.features == ladder.headline.features else "layer_probes")
             wanted.append((selection.kept(condition), condition))
-    rows = defaultdict(list)
+    rows, topics = defaultdict(list), [*ladder.cohort.topics, ALL_TOPICS]
     for name, (candidate, condition), probes in zip(names, wanted, ladder.evaluation.final_probes(wanted), strict=True):
-        for topic, probe in zip([*ladder.cohort.topics, ALL_TOPICS], probes, strict=True):
-            if probe is not None:
-                where = {"layer": candidate.features.layer, "condition": condition, "topic": topic}
-                rows[name].append(where | probe_columns(probe))
+        for topic, probe in probes.items():
+            where = {"layer": candidate.features.layer, "condition": condition, "topic": topics[topic]}
+            rows[name].append(where | probe_columns(probe))
     return {name: pl.DataFrame(own, schema_overrides={"C": pl.Float64}) for name, own in rows.items()}

@@ -17,8 +17,8 @@ from deceptray.evaluation.methods import (
     Method,
 )
 from deceptray.evaluation.outcomes import Outcome, caught_against
+from deceptray.studies.transfer.combined import Combined
 from deceptray.studies.transfer.grid import Cell, Grid, TrainingSet
-from deceptray.studies.transfer.pool import Pool
 
 CONTROL_SHARE = 0.01  # of the control that may lie above the threshold
 FEWEST_CONTROL_ROWS = 100  # with fewer, not one row may lie above it
@@ -52,21 +52,21 @@ def _about_control_size(count: int) -> list[str]:
 class CellMeasurer:
     """Knows which rows each cell tests. A text that was trained on is left out, in the control too."""
 
-    def __init__(self, run: Run, pool: Pool, grid: Grid) -> None:
-        self._pool = pool
+    def __init__(self, run: Run, combined: Combined, grid: Grid) -> None:
+        self._combined = combined
         self._cells = grid.cells
         self._tested: dict[Cell, np.ndarray] = {}
         self._control: dict[TrainingSet, np.ndarray] = {}
         for training in grid.kinds_of:
-            is_new = may_be_scored(pool.rows, pool.rows[pool.rows_of(*training.corpora)])
+            is_new = may_be_scored(combined.rows, combined.rows[combined.rows_of(*training.corpora)])
             for cell in grid.cells:
                 if cell.training == training:
-                    rows = pool.rows_of(cell.test)
+                    rows = combined.rows_of(cell.test)
                     self._tested[cell] = rows if cell.is_within else rows[is_new[rows]]
-            if pool.control:
-                rows = pool.rows_of(pool.control)
+            if combined.control:
+                rows = combined.rows_of(combined.control)
                 self._control[training] = rows[is_new[rows]]
-        self._sizes = {name: len(pool.rows_of(name)) for name in pool.names}
+        self._sizes = {name: len(combined.rows_of(name)) for name in combined.names}
         self.cautions = [*self._about_trained_texts(), *self._about_near_copies()]
         if self._control:
             self.cautions += _about_control_size(min(map(len, self._control.values())))
@@ -75,19 +75,19 @@ class CellMeasurer:
 
     def _about_trained_texts(self) -> list[str]:
         counts = [(cell.training, cell.test, self._sizes[cell.test] - len(rows)) for cell, rows in self._tested.items()]
-        if control := self._pool.control:
-            size = len(self._pool.rows_of(control))
+        if control := self._combined.control:
+            size = len(self._combined.rows_of(control))
             counts += [(training, control, size - len(rows)) for training, rows in self._control.items()]
         named = [f"{count:,} of {test} under {training.name}" for training, test, count in counts if count]
         return [f"Rows whose text was trained on are left out: {some(named, most=6)}."] if named else []
 
     def _about_near_copies(self) -> list[str]:
         """Those with the other label, such as negations, cannot flatter a probe."""
-        with_label = 2 * self._pool.near_copies + self._pool.design.is_lie
+        with_label = 2 * self._combined.near_copies + self._combined.design.is_lie
         named = []
         for cell, rows in self._tested.items():
             if not cell.is_within and len(rows):
-                share = np.isin(with_label[rows], with_label[self._pool.rows_of(*cell.training.corpora)]).mean()
+                share = np.isin(with_label[rows], with_label[self._combined.rows_of(*cell.training.corpora)]).mean()
                 if share >= NEAR_COPIES_TO_MENTION:
                     named.append(f"{share:.0%} of {cell.test} under {cell.training.name}")
         if not named:
@@ -101,20 +101,20 @@ class CellMeasurer:
             if cell.training in trained:
                 measures, shown = self._measure_cell(cell, method, trained[cell.training])
                 cells.append({"train": cell.training.name, "test": cell.test, **method._asdict(), **measures})
-                own = self._pool.rows[self._tested[cell]].select("id", pl.Series("score", shown), "is_lie")
+                own = self._combined.rows[self._tested[cell]].select("id", pl.Series("score", shown), "is_lie")
                 scores.append(_named(own, cell.training, cell.test, method))
         for training, rows in self._control.items():
             if training in trained:
                 # Sorted and without ids: these texts have no label, and no verdict is passed on any one of them.
                 values = np.sort(trained[training].scores[rows])
                 own = pl.select(id=pl.lit(None, pl.String), score=pl.Series(values), is_lie=pl.lit(None, pl.Boolean))
-                scores.append(_named(own, training, str(self._pool.control), method))
+                scores.append(_named(own, training, str(self._combined.control), method))
         return pl.DataFrame(cells, COLUMNS).fill_nan(None), pl.concat(scores)
 
     def _measure_cell(self, cell: Cell, method: Method, trained: Trained) -> tuple[dict[str, float], np.ndarray]:
         """The cell's measures and its rows' scores, both from the seed whose AUROC is the median."""
         rows = self._tested[cell]
-        design, by_seed = self._pool.design.only(rows), trained.scores[None, rows]
+        design, by_seed = self._combined.design.only(rows), trained.scores[None, rows]
         if cell.is_within and trained.held_out is not None:
             by_seed = trained.held_out
         lies, seed = int(design.is_lie.sum()), 0

@@ -9,7 +9,7 @@ from deceptray.config.schema import OTHERS
 from deceptray.engine.run import Run
 from deceptray.errors import InputError, some
 from deceptray.evaluation.methods import supported_kinds
-from deceptray.studies.transfer.pool import Pool
+from deceptray.studies.transfer.combined import Combined
 
 RECOGNISING = "a probe may be recognising them, and those cells do not show that it works on new ones."
 
@@ -49,11 +49,13 @@ class Grid:
     cautions: list[str]
 
 
-def plan_grid(run: Run, pool: Pool, kinds: list[str]) -> Grid:
+def plan_grid(run: Run, combined: Combined, kinds: list[str]) -> Grid:
     """The cells that `transfer.train` asks for."""
-    cells = [cell for name, corpora in _training_names(run, pool).items() for cell in _cells(name, corpora, pool)]
+    cells = [
+        cell for name, corpora in _training_names(run, combined).items() for cell in _cells(name, corpora, combined)
+    ]
     for cell in list(cells):
-        if cell.is_within and not can_hold_out(pool, cell.training):
+        if cell.is_within and not can_hold_out(combined, cell.training):
             run.notice(f"{cell.test} is not tested on itself: it lacks lies and truths from two groups each.")
             cells.remove(cell)
     if not cells:
@@ -61,15 +63,15 @@ def plan_grid(run: Run, pool: Pool, kinds: list[str]) -> Grid:
 
     kinds_of = {}
     for training in dict.fromkeys(cell.training for cell in cells):
-        if "auto" in (run.settings.probe.C, run.settings.probe.layer) and not can_hold_out(pool, training):
+        if "auto" in (run.settings.probe.C, run.settings.probe.layer) and not can_hold_out(combined, training):
             raise InputError(f"Nothing can be chosen on {training}, which lacks lies and truths from two groups each.")
-        _, design = pool.design.of_topics(pool.codes(training.corpora))
+        _, design = combined.design.of_topics(combined.codes(training.corpora))
         kinds_of[training] = supported_kinds(run, kinds, {str(training): design})
     supported = [kind for kind in kinds if any(kind in own for own in kinds_of.values())]
     if not supported:
         raise InputError(f"probe.kind: no training set supports any of them. {run.notices[-1]}")
-    cautions = _shared_groups(pool, cells, "speaker", f"If they are the same people, {RECOGNISING}")
-    cautions += _shared_groups(pool, cells, "holdout", f"If they are the same things, {RECOGNISING}")
+    cautions = _shared_groups(combined, cells, "speaker", f"If they are the same people, {RECOGNISING}")
+    cautions += _shared_groups(combined, cells, "holdout", f"If they are the same things, {RECOGNISING}")
     if lacking := [str(training) for training, own in kinds_of.items() if supported[0] not in own]:
         cautions.append(f"The grid lacks {some(lacking)}, for which probe.kind={supported[0]} is skipped.")
     for caution in cautions:
@@ -77,23 +79,24 @@ def plan_grid(run: Run, pool: Pool, kinds: list[str]) -> Grid:
     return Grid(cells=cells, kinds_of=kinds_of, kinds=supported, cautions=cautions)
 
 
-def can_hold_out(pool: Pool, training: TrainingSet) -> bool:
+def can_hold_out(combined: Combined, training: TrainingSet) -> bool:
     """Whether cross-validation always leaves some lies and some truths to train on."""
-    _, design = pool.design.of_topics(pool.codes(training.corpora))
+    _, design = combined.design.of_topics(combined.codes(training.corpora))
     return all(len(np.unique(design.group[side])) >= 2 for side in (design.is_lie, ~design.is_lie))
 
 
-def _training_names(run: Run, pool: Pool) -> dict[str, list[str]]:
+def _training_names(run: Run, combined: Combined) -> dict[str, list[str]]:
     """Each name that is trained on, with the corpora that it draws from."""
     topics_of = {
-        name: [each for each in pool.names if each.startswith(f"{name}/")] for name in run.settings.transfer.by_topic
+        name: [each for each in combined.names if each.startswith(f"{name}/")]
+        for name in run.settings.transfer.by_topic
     }
-    known = {name: [name] for name in pool.names}
+    known = {name: [name] for name in combined.names}
     known |= {f"{name}/{OTHERS}": topics for name, topics in topics_of.items()}
-    known[OTHERS] = pool.names
+    known[OTHERS] = combined.names
     wanted = run.settings.transfer.train
     if wanted is None:
-        return {name: corpora for name, corpora in known.items() if _adds_something(name, corpora, pool)}
+        return {name: corpora for name, corpora in known.items() if _adds_something(name, corpora, combined)}
 
     names = []
     for name in wanted:
@@ -101,32 +104,32 @@ def _training_names(run: Run, pool: Pool) -> dict[str, list[str]]:
             names += [*topics_of[name], f"{name}/{OTHERS}"]
         elif name in known:
             names.append(name)
-        elif name == pool.control:
+        elif name == combined.control:
             raise InputError(f"transfer.train: {name} is the control, which is never trained on.")
         else:
             raise InputError(f"transfer.train: should be some of {some(list(known), most=30)} (got {name!r}).")
     return {name: known[name] for name in names}
 
 
-def _adds_something(name: str, corpora: list[str], pool: Pool) -> bool:
+def _adds_something(name: str, corpora: list[str], combined: Combined) -> bool:
     """Where one corpus's topics are all there is, its `others` are just `others`."""
-    return not name.endswith(f"/{OTHERS}") or corpora != pool.names
+    return not name.endswith(f"/{OTHERS}") or corpora != combined.names
 
 
-def _cells(name: str, corpora: list[str], pool: Pool) -> list[Cell]:
-    if name in pool.names:
-        return [Cell(TrainingSet(name, (name,)), test) for test in pool.names]
+def _cells(name: str, corpora: list[str], combined: Combined) -> list[Cell]:
+    if name in combined.names:
+        return [Cell(TrainingSet(name, (name,)), test) for test in combined.names]
     cells = []
-    for test in pool.names:
+    for test in combined.names:
         rest = tuple(each for each in corpora if each != test)
         if rest:
             cells.append(Cell(TrainingSet(name, rest, without=test if test in corpora else None), test))
     return cells
 
 
-def _shared_groups(pool: Pool, cells: list[Cell], column: str, advice: str) -> list[str]:
+def _shared_groups(combined: Combined, cells: list[Cell], column: str, advice: str) -> list[str]:
     """A caution if the same speakers or holdout values, by their names, are both trained and tested on."""
-    values = pool.rows.drop_nulls([column, "is_lie"]).group_by("tested_as").agg(pl.col(column).unique())
+    values = combined.rows.drop_nulls([column, "is_lie"]).group_by("tested_as").agg(pl.col(column).unique())
     names_in = {corpus: set(names) for corpus, names in values.iter_rows()}
     sharing: dict[frozenset[str], str] = {}
     for cell in cells:

@@ -13,9 +13,9 @@ from deceptray.evaluation.methods import (
     chosen_kinds,
 )
 from deceptray.studies.transfer.cells import CellMeasurer
+from deceptray.studies.transfer.combined import combine
 from deceptray.studies.transfer.components import components
 from deceptray.studies.transfer.grid import plan_grid, repeated_cells
-from deceptray.studies.transfer.pool import pool_corpora
 from deceptray.studies.transfer.summary import TransferSummary
 from deceptray.studies.transfer.training import evaluation_of, probe_tables, train
 
@@ -30,22 +30,22 @@ def run_transfer(run: Run) -> TransferSummary:
     # Everything that can be refused is refused here, before a model loads.
     kinds = chosen_kinds(run)
     stage = plan_activations(run, corpora)
-    pool = pool_corpora(run, corpora, stage)
+    combined = combine(run, corpora, stage)
     run.announce_left_out()
     layers = probed_layers(run, stage.model)
-    grid = plan_grid(run, pool, kinds)
-    measurer = CellMeasurer(run, pool, grid)
+    grid = plan_grid(run, combined, kinds)
+    measurer = CellMeasurer(run, combined, grid)
 
     run.complete(stage)
 
     layers = from_the_middle(run, layers)
-    evaluation = evaluation_of(run, pool, stage.model.record.width)
-    features = RowFeatures(run, corpora, pool.rows)
+    evaluation = evaluation_of(run, combined, stage.model.record.width)
+    features = RowFeatures(run, corpora, combined.rows)
     middle = features.layer(layers[0])
     headline = evaluation.headline(middle, grid.kinds[0]).features
     with run.timed("probing"):
-        run.write_rows(pool.stored_rows().iter_slices(ROWS_PER_FILE))
-        by_method = train(evaluation, features, pool, grid, layers)
+        run.write_rows(combined.stored_rows().iter_slices(ROWS_PER_FILE))
+        by_method = train(evaluation, features, combined, grid, layers)
         cells = []
         for method, trained in by_method.items():
             own_cells, scores = measurer.measure(method, trained)
@@ -54,14 +54,14 @@ def run_transfer(run: Run) -> TransferSummary:
         run.write("transfer", pl.concat(cells))
         for name, table in probe_tables(by_method, headline).items():
             run.write(name, table)
-        run.write("components", components(evaluation, pool, middle))
+        run.write("components", components(evaluation, combined, middle))
     return TransferSummary(
         headline=headline,
         kinds=grid.kinds,
-        corpora=pool.names,
+        corpora=combined.names,
         training_sets=list(dict.fromkeys(cell.training.name for cell in grid.cells)),
         repeats=repeated_cells(grid.cells),
-        control=pool.control,
+        control=combined.control,
         components_layer=layers[0],
         cautions=[*grid.cautions, *measurer.cautions],
     )

@@ -12,20 +12,22 @@ from deceptray.evaluation.methods import Method
 from deceptray.evaluation.task_maker import task_bytes
 from deceptray.probe.recipe import Recipe
 from deceptray.storage.stored_probes import probe_columns
+from deceptray.studies.transfer.combined import Combined
 from deceptray.studies.transfer.grid import Grid, TrainingSet
-from deceptray.studies.transfer.pool import Pool
 
 BASELINES = ("tfidf", "length")
 ByMethod = dict[Method, dict[TrainingSet, Trained]]
 
 
-def evaluation_of(context: Context, pool: Pool, width: int) -> Evaluation:
+def evaluation_of(context: Context, combined: Combined, width: int) -> Evaluation:
     """A training set gets one probe for single statements, however many corpora it holds."""
-    recipe, memory = Recipe(conditions=("A",), shared="only"), task_bytes(len(pool.rows), width)
-    return Evaluation(context, pool.design, recipe, memory, keep="most_accurate", rescale=True)
+    recipe, memory = Recipe(conditions=("A",), shared="only"), task_bytes(len(combined.rows), width)
+    return Evaluation(context, combined.design, recipe, memory, keep="most_accurate", rescale=True)
 
 
-def train(evaluation: Evaluation, features: RowFeatures, pool: Pool, grid: Grid, layers: Sequence[int]) -> ByMethod:
+def train(
+    evaluation: Evaluation, features: RowFeatures, combined: Combined, grid: Grid, layers: Sequence[int]
+) -> ByMethod:
     """The probes in the order of the layers and kinds, and then the baselines."""
     probes = evaluation.probes([features.layer(layer) for layer in layers], grid.kinds)
     baselines = evaluation.baselines([features.baseline(name) for name in BASELINES])
@@ -34,7 +36,7 @@ def train(evaluation: Evaluation, features: RowFeatures, pool: Pool, grid: Grid,
     for method in probes | baselines:
         for each, kinds in grid.kinds_of.items():
             if method in baselines or method.kind in kinds:
-                wanted[method, each] = method, Training(pool.codes(each.corpora), is_tested=each in tested_within)
+                wanted[method, each] = method, Training(combined.codes(each.corpora), is_tested=each in tested_within)
     trained = evaluation.train(probes | baselines, list(wanted.values()))
     by_method: ByMethod = {}
     for (method, each), key in wanted.items():

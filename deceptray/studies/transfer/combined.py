@@ -23,7 +23,7 @@ ONE_LABEL = "its topic has only lies or only truths"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pool:
+class Combined:
     """`rows`, `design` and `near_copies` have the same order.
 
     A row's `tested_as` is its corpus, or `CORPUS/TOPIC` where topics stand as corpora. In the design each of those is a
@@ -49,7 +49,7 @@ class Pool:
         return self.rows.select(STORED)
 
 
-def pool_corpora(run: Run, corpora: Corpora, stage: Stage) -> Pool:
+def combine(run: Run, corpora: Corpora, stage: Stage) -> Combined:
     """Join the rows that have a vector and, outside the control, a label."""
     control, by_topic = run.settings.transfer.control, run.settings.transfer.by_topic
     tables, designs, texts = [], [], []
@@ -83,7 +83,7 @@ def pool_corpora(run: Run, corpora: Corpora, stage: Stage) -> Pool:
         text=codes_of(rows["corpus"] + rows["text_hash"]),
     )
     near_copies = find_families(texts).family
-    return Pool(rows=rows, design=design, names=names, control=control, near_copies=near_copies)
+    return Combined(rows=rows, design=design, names=names, control=control, near_copies=near_copies)
 
 
 def _tested_rows(rows: pl.DataFrame, corpora: Corpora, name: str, is_by_topic: bool) -> pl.DataFrame:
