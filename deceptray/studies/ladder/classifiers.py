@@ -72,8 +72,9 @@ def _names(given: Sequence[Any]) -> list[str]:
     """For the column `kind`. A pipeline is called after its last step, and names that repeat are numbered."""
     names = []
     for each in given:
-        while isinstance(each, Pipeline):
-            each = each.steps[-1][1]
-        names.append(_own_kind(each) or type(each).__name__)
+        last = each
+        while isinstance(last, Pipeline):
+            last = last.steps[-1][1]
+        names.append(_own_kind(each) or type(last).__name__)
     counts = Counter(names)
     return [name if counts[name] == 1 else f"{name}-{names[: at + 1].count(name)}" for at, name in enumerate(names)]
