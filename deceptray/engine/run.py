@@ -156,7 +156,9 @@ class Run(Context):
     def _record_to_go_on_with(self) -> RunRecord:
         """That of the work that was begun last, unless it is the published results that are asked for again."""
         stored, draft = self.record, self._folder.draft()
-        if draft is None or (self._is_same_request(stored) and not self._is_same_request(draft)):
+        if draft is None or draft.study != stored.study:
+            return stored
+        if self._is_same_request(stored) and not self._is_same_request(draft):
             return stored
         for name, stage in draft.stages.items():
             if name in stored.stages and not whole_shards(self.store, stage):  # so it has nothing to go on with
@@ -169,7 +171,9 @@ class Run(Context):
     @property
     def _writer(self) -> str:
         """Two runs that have this in common store the same results."""
-        return f"{self._request}-{digest([source.sha256 for source in self._sources])}"
+        studied = self.record.tuning or next(iter(self.record.stages.values()), None)
+        weights = studied.model.weights if studied else None
+        return f"{self._request}-{digest(weights, [source.sha256 for source in self._sources])}"
 
     def announce_left_out(self) -> None:
         """Say what reading has noticed, and which rows were left out. Call it once no further row will be."""

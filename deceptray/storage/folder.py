@@ -11,6 +11,7 @@ The run that began last owns the folder. No lock is held, since one would outliv
 import posixpath
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from deceptray.errors import RunError, say
 from deceptray.storage.own_files import OwnFiles
@@ -22,6 +23,7 @@ from deceptray.storage.store import Store
 REPORT_FILE = "report.html"
 REPORT_FOLDERS = ("figures/", "tables/")
 KEPT_INPUTS = "inputs"
+PARALLEL_MOVES = 8
 _CHECKPOINT = re.compile(r"checkpoints/[0-9a-f]{16}\.(npz|pt)")
 _WAITING_FILE = re.compile(rf"{re.escape(UNFINISHED)}/[0-9a-f]{{32}}")
 
@@ -117,9 +119,7 @@ class RunFolder:
         planned, drafted = record.shard_files(), draft.shard_files() if draft else set()
         self.store.remove([place for place, name in names.items() if name not in planned and name not in drafted])
         self._move_tables_in(record, waiting)
-        for place, name in names.items():
-            if name in planned and place != name:
-                self.store.move(place, name)
+        self._move({name: place for place, name in names.items() if name in planned and place != name})
         if record.has_results and draft is None:
             self.store.remove([*waiting, *checkpoints])
         for folder in (*folders, UNFINISHED, "checkpoints"):
@@ -135,8 +135,12 @@ class RunFolder:
         tables = [name for name in self.own_files.present() if not _is_of_report(name)]
         self.own_files.remove([name for name in tables if not self._holds(name, record)])
         self.own_files.admit({name: record.sha256[name] for name in places})
-        for name, place in places.items():
-            self.store.move(place, name)
+        self._move(places)
+
+    def _move(self, places: Mapping[str, str]) -> None:
+        """Bring each name's file from its place. In object storage each move is a copy, so several run at once."""
+        with ThreadPoolExecutor(PARALLEL_MOVES) as threads:
+            list(threads.map(self.store.move, places.values(), places))
 
     def _holds(self, name: str, record: RunRecord) -> bool:
         return name in record.sha256 and sha256_of(self.store.read(name) or b"") == record.sha256[name]
@@ -151,7 +155,11 @@ class RunFolder:
     def _keep_inputs(self, record: RunRecord) -> None:
         """Copy aside any earlier result that this run has read, and is about to replace."""
         read = {file.sha256 for file in (*record.inputs, *record.sources)}
-        for name in self.own_files.once_holding(read):
+        input_names = {posixpath.basename(file.name) for file in record.inputs}
+        earlier = self.published()
+        dropped = earlier.shard_files() - record.shard_files() if earlier else set()
+        shards = [name for name in dropped if posixpath.basename(name) in input_names]
+        for name in (*self.own_files.once_holding(read), *shards):
             data = self.store.read(name) or b""
             sha256 = sha256_of(data)
             if sha256 in read and sha256 != record.sha256.get(name):

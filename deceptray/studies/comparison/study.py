@@ -30,7 +30,6 @@ def run_comparison(run: Run) -> ComparisonSummary:
     reference, *others = given.runs
     shared = {other.name: shared_rows(run, other, reference) for other in others}
     run.end_if_dry(pl.DataFrame([{"stage": name, "rows": len(rows)} for name, rows in shared.items()]))
-    run.complete()
 
     is_unbalanced = any(each.is_unbalanced for each in given.runs)
     rows = []
@@ -43,6 +42,7 @@ def run_comparison(run: Run) -> ComparisonSummary:
     if not rows:
         raise InputError("The runs have no pair in common. Check that they have the same speakers and topics.")
     table = pl.DataFrame(rows).with_columns(p_holm=pl.Series(stats.holm([row["p"] for row in rows])))
+    run.complete()  # only now, so that a refusal above leaves the output as it was
     run.write("comparison", table.fill_nan(None))
     descriptions = {each.name: each.description for each in given.runs}
     return ComparisonSummary(
