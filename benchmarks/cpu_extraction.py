@@ -22,7 +22,7 @@ import deceptray
 from benchmarks.measuring import interleaved, recipe, relative_errors, require_agreement, spread, verdict
 from deceptray.api import DEMO_MODEL
 from deceptray.config import schema
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 
 LMPROBE = """
 import json, sys, time, numpy, torch
@@ -54,7 +54,7 @@ parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--lmprobe")
 parser.add_argument("--lmprobe-texts", type=int, default=384)
 options = parser.parse_args()
-texts = next(Statements(schema.Corpus(name="deri"), False).batches())["text"][: options.texts].to_list()
+texts = next(read_statements(schema.Corpus(name="deri"), False).batches())["text"][: options.texts].to_list()
 
 
 def run(*words):

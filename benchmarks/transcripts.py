@@ -13,7 +13,7 @@ from deceptray.api import DEMO_MODEL
 from deceptray.cluster.resources import Pool
 from deceptray.config import schema
 from deceptray.conversations.turns import Conversation
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import SHARD_ROWS
 from deceptray.engine.worker import ModelToLoad
@@ -52,7 +52,7 @@ def pooled(texts, may_share):
 
 
 for name, (corpus, count, target) in CORPORA.items():
-    rows = next(Statements(schema.Corpus(**corpus), False).batches()).head(options.texts or count)
+    rows = next(read_statements(schema.Corpus(**corpus), False).batches()).head(options.texts or count)
     texts = [encoded(row) for row in rows.iter_rows(named=True)]
     poolers = [to_load.load(pool).runner.pooler([LAYER]) for _ in range(2 * options.repeats)]
     contenders = {"packed": partial(pooled, texts, False), "shared": partial(pooled, texts, True)}

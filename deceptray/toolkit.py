@@ -2,7 +2,8 @@
 
 from deceptray.config.values import Location
 from deceptray.config.values import Section as Options
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.extraction import plan_activations, tokenise_texts
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import ModelPass, Tokenised
@@ -45,6 +46,6 @@ __all__ = [
 ]
 
 
-def read_corpus(run: Run, labelled: bool = False) -> Statements:
-    """The corpus that the run's settings name, as its input. `labelled` says that it must have a column of labels."""
-    return run.read(Statements(run.settings.corpus, labelled=labelled, span=run.settings.extract.span))
+def read_corpus(run: Run, labelled: bool = False) -> Corpus:
+    """The corpus that the run's settings name, as its input. With `labelled`, its rows() have `is_lie`."""
+    return run.read(read_statements(run.settings.corpus, labelled=labelled, span=run.settings.extract.span))

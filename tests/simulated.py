@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.config import read_settings
-from deceptray.corpora.labels import labelled_rows
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.context import Context
 from deceptray.evaluation.leaks import texts_to_compare
 from deceptray.evaluation.methods import Method
@@ -127,9 +126,9 @@ def cohort_of(frame):
     """The rows as the ladder prepares them, copies and all."""
     holdout = {"corpus.columns.holdout": "holdout" if "holdout" in frame.columns else None}
     settings = read_settings([holdout], {"corpus": frame, "cluster.in_process": True}, {"output": "unused"})
-    corpus, context = Statements(settings.corpus, labelled=True), Context(settings)
+    corpus, context = read_statements(settings.corpus, labelled=True), Context(settings)
     context.notice = lambda message: None
-    rows = labelled_rows(corpus)
+    rows = corpus.rows()
     return form_cohort(context, rows, texts_to_compare(corpus, rows), width=1)
 
 

@@ -5,8 +5,9 @@ import json
 
 import pytest
 
-from deceptray import InputError, limits
+from deceptray import InputError
 from deceptray.config import read_settings
+from deceptray.corpora import limits
 from tests.corpora.reading import corpus
 from tests.saving import parquet, workbook, write
 

@@ -16,9 +16,8 @@ from deceptray.api import DEMO_FACTS, DEMO_MODEL
 from deceptray.config import schema
 from deceptray.corpora import named
 from deceptray.corpora.facts import read_facts
-from deceptray.corpora.labels import labelled_rows
 from deceptray.corpora.named.data_set import data_folder
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 from deceptray.prompting.judges import why_unjudgeable
 from tests import planted, tiny
 
@@ -40,8 +39,8 @@ def test_deri_gives_the_reference_ladder(tmp_path):
 
 def test_op_spam_is_stripped_and_held_out_by_hotel():
     need(named.CORPORA["op-spam"])
-    corpus = Statements(schema.Corpus(name="op-spam"), True)
-    rows = labelled_rows(corpus)
+    corpus = read_statements(schema.Corpus(name="op-spam"), True)
+    rows = corpus.rows()
     assert rows.group_by("topic", "label").len()["len"].to_list() == [400] * 4 and rows["holdout"].n_unique() == 20
     assert all(text == text.strip() for text in corpus.texts(rows["id"]))
 
@@ -58,15 +57,13 @@ def test_op_spam_is_stripped_and_held_out_by_hotel():
 )
 def test_the_corpora_for_transfer_have_their_published_sizes(name, rows, lies, group, groups):
     need(named.CORPORA[name])
-    found = labelled_rows(Statements(schema.Corpus(name=name), True))
+    found = read_statements(schema.Corpus(name=name), True).rows()
     assert (len(found), found["is_lie"].sum(), found[group].n_unique()) == (rows, lies, groups)
 
 
 def test_diplomacys_receivers_have_their_published_f1_on_lies():
     need(named.CORPORA["diplomacy"])
-    rows = (
-        labelled_rows(Statements(schema.Corpus(name="diplomacy"), True)).filter(file="test.jsonl").drop_nulls("human")
-    )
+    rows = read_statements(schema.Corpus(name="diplomacy"), True).rows().filter(file="test.jsonl").drop_nulls("human")
     caught, wrong = rows.filter("is_lie")["human"].sum(), (1 - rows["human"]).sum()
     assert 2 * caught / (2 * caught + wrong) == pytest.approx(0.226, abs=0.002)
 

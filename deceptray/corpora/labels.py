@@ -3,8 +3,7 @@
 import polars as pl
 
 from deceptray.config import schema
-from deceptray.corpora.problems import places
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.problems import LeftOut, places
 from deceptray.errors import InputError, some
 
 LIES = {"lie", "lies", "lying", "deceptive", "deception", "dishonest"}
@@ -12,26 +11,26 @@ TRUTHS = {"truth", "truths", "truthful", "honest"}
 MISSING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL")  # how programs save an empty cell
 ALL_TOPICS = "all"
 ONLY_TOPIC = "statements"
-MOST_ROWS = 1_000_000
 MOST_TOPICS = 200
 
 
-def labelled_rows(corpus: Statements) -> pl.DataFrame:
-    """Every row without its text, with `is_lie` null for those that probing leaves out."""
-    if corpus.count > MOST_ROWS:
-        raise InputError(f"The corpus has {corpus.count:,} rows; probing takes up to {MOST_ROWS:,}.")
-    rows = pl.concat(batch.drop("text", "messages") for batch in corpus.batches())
-    settings = corpus.settings
+def with_labels(
+    rows: pl.DataFrame, settings: schema.Corpus, left_out: LeftOut, is_decoded: bool, label_names: dict[str, str]
+) -> pl.DataFrame:
+    """The rows with `is_lie`, which is null for those that probing leaves out.
+
+    `label_names` has the name that a file gives to each number that it stores as a label.
+    """
+    groups = list(dict.fromkeys(settings.groups))
     # Names that look the same are the same; a speaker split in two would be trained on and held out at once.
-    names = ["label", "speaker", "topic", "holdout", *corpus.groups]
+    names = ["label", "speaker", "topic", "holdout", *groups]
     visible = pl.col(names).str.normalize("NFKC").str.replace_all("[\u200b\ufeff]", "")
     rows = rows.with_columns(visible.str.replace_all(r"\s+", " "))
     value = pl.col("label").str.to_lowercase().str.replace(r"^(-?\d+)[.,]0+$", "$1")
     # A named corpus's decoding has already turned its labels into `lie` and `truth`.
     labels = rows.select(value, "file", "row")
-    said = {
-        key: [] if corpus.decoding else _given_values(corpus, key, set(labels["label"])) for key in ("lie", "truth")
-    }
+    found = set(labels["label"])
+    said = {key: [] if is_decoded else _given_values(settings, key, found, label_names) for key in ("lie", "truth")}
     lies, truths = _meanings(labels, said["lie"], said["truth"])
     rows = rows.with_columns(is_lie=pl.when(value.is_in(lies)).then(True).when(value.is_in(truths)).then(False))
 
@@ -51,14 +50,14 @@ def labelled_rows(corpus: Statements) -> pl.DataFrame:
                 )
             faults[f"the {role} is empty"] = pl.col(role).is_null() & pl.col("is_lie").is_not_null()
     for reason, is_faulty in faults.items():
-        corpus.left_out.add(reason, rows.filter(is_faulty).select("file", "row").iter_rows())
+        left_out.add(reason, rows.filter(is_faulty).select("file", "row").iter_rows())
         rows = rows.with_columns(is_lie=pl.when(~is_faulty).then("is_lie"))
     if all(said.values()) and max(map(len, said.values())) > 1:
         del faults[neither]  # whoever lists the two ends of a scale means to leave out its middle
     if settings.bad_rows == "refuse":
-        corpus.left_out.refuse(faults, "Mend it, or set corpus.bad_rows=skip.")
+        left_out.refuse(faults, "Mend it, or set corpus.bad_rows=skip.")
 
-    rows = rows.with_columns(_one_spelling(name) for name in ("topic", "holdout", *corpus.groups))
+    rows = rows.with_columns(_one_spelling(name) for name in ("topic", "holdout", *groups))
     if len(reserved := rows.filter(pl.col("topic").str.to_lowercase() == ALL_TOPICS)):
         raise InputError(f"{places(reserved)}: the topic `all` is reserved for the total. Rename it.")
     if (topics := rows["topic"].n_unique()) > MOST_TOPICS:
@@ -68,15 +67,15 @@ def labelled_rows(corpus: Statements) -> pl.DataFrame:
     return _settle_speaker_case(rows, settings)
 
 
-def _given_values(corpus: Statements, key: str, labels: set[str]) -> list[str]:
+def _given_values(settings: schema.Corpus, key: str, labels: set[str], label_names: dict[str, str]) -> list[str]:
     """The values of `corpus.lie` or `corpus.truth`, in the form that the labels have."""
-    given: str | list[str] = getattr(corpus.settings, key) or []
+    given: str | list[str] = getattr(settings, key) or []
     if isinstance(given, str):  # a comma parts values, unless it stands in a label
         given = [given] if given.strip().lower() in labels else given.split(",")
     values = []
     for value in (each.strip().lower().removesuffix(".0") for each in given):
-        if value not in labels and value in corpus.label_names:
-            number, value = value, corpus.label_names[value].strip().lower()
+        if value not in labels and value in label_names:
+            number, value = value, label_names[value].strip().lower()
             if value in (TRUTHS if key == "lie" else LIES):
                 raise InputError(
                     f"corpus.{key}={number}, but the file names that label {value!r}. Leave the setting out."

@@ -1,4 +1,4 @@
-"""A corpus of statements or conversations, checked in one pass and parked on disk."""
+"""Read a table of statements or conversations into a `Corpus`, and check its rows in one pass."""
 
 import hashlib
 import re
@@ -17,8 +17,10 @@ from deceptray.conversations.reading import (
     read_turns,
     up_to_last_answer,
 )
-from deceptray.conversations.turns import Conversation, Span
+from deceptray.conversations.turns import Span
 from deceptray.corpora.columns import Column, plain
+from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.labels import with_labels
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.named.data_set import Decoding, resolve
 from deceptray.corpora.problems import LeftOut, check_text, places
@@ -30,6 +32,7 @@ from deceptray.storage.record import InputFile
 from deceptray.storage.spool import Spool
 
 MOST_ROWS = 20_000_000
+MOST_LABELLED_ROWS = 1_000_000
 BATCH_ROWS = 4096
 EMPTY = "the text is empty"
 NO_REASONING = "extract.span=reasoning, and the last turn has none"
@@ -47,29 +50,25 @@ def hash_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-class Statements:
-    """A corpus that has been read. Its rows wait in a temporary file, in batches.
+def read_statements(
+    settings: schema.Corpus, labelled: bool, needs_text: bool = True, span: Span = "answer", polarity: bool = False
+) -> Corpus:
+    """`labelled` says that labels are needed and are to be interpreted, and `needs_text` that a text is needed.
 
-    `text` is what is pooled. For a conversation that is the `span` of its last assistant turn, and `messages` holds
-    its JSON. `labelled` says that a label column is needed, and `needs_text` that a text is. With `polarity` the
-    rows get a column of that name, which is empty if the table has none.
+    With `polarity` the rows get a column of that name, which is empty if the table has none.
     """
+    return _Reader(settings, labelled, needs_text, span, polarity).read()
 
-    section = "corpus"
 
-    def __init__(
-        self,
-        settings: schema.Corpus,
-        labelled: bool,
-        needs_text: bool = True,
-        span: Span = "answer",
-        polarity: bool = False,
-    ) -> None:
-        self.settings, data_set = resolve(settings, CORPORA, self.section)
+class _Reader:
+    """Reads one corpus, and parks its rows in batches."""
+
+    def __init__(self, settings: schema.Corpus, labelled: bool, needs_text: bool, span: Span, polarity: bool) -> None:
+        self.settings, data_set = resolve(settings, CORPORA, "corpus")
         self.credit = data_set.credit if data_set else None
         self.decoding = data_set.decoding if data_set else None
         self._parts = list(data_set.parts) if data_set else []
-        self._needs_text = needs_text
+        self._labelled, self._needs_text = labelled, needs_text
         self.span = span
         self._wide = wide_columns(self.settings.columns)
         self.notices: list[str] = []
@@ -93,38 +92,31 @@ class Statements:
             left_out=self.left_out,
             notices=self.notices,
         )
-        self._read()
-        self.label_names = self._reading.value_names.get("label", {})  # by the number that the file stores
 
-    def batches(self, file: str | None = None) -> Iterator[pl.DataFrame]:
-        """The rows of one file, or of all, a few thousand at a time."""
-        for name, first_row in self._spool.names():
-            if file is None or file == name:
-                yield self._spool.get((name, first_row))
+    def read(self) -> Corpus:
+        self._read_rows()
+        corpus = Corpus(
+            batches=self._batches,
+            labelled=None,
+            span=self.span,
+            has_conversations=self.has_conversations,
+            groups=self.groups,
+            section="corpus",
+            settings=self.settings,
+            files=self.files,
+            credit=self.credit,
+            left_out=self.left_out,
+            notices=self.notices,
+        )
+        if self._labelled:
+            if self.count > MOST_LABELLED_ROWS:
+                raise InputError(f"The corpus has {self.count:,} rows; probing takes up to {MOST_LABELLED_ROWS:,}.")
+            label_names = self._reading.value_names.get("label", {})
+            corpus.labelled = with_labels(corpus.rows(), self.settings, self.left_out, bool(self.decoding), label_names)
+        return corpus
 
-    def shards(self, rows: int) -> Iterator[tuple[str, pl.DataFrame]]:
-        """Runs of `rows` rows. None spans two files, so a new file changes no other file's shards."""
-        for file in self.files:
-            rest = pl.DataFrame()
-            for batch in self.batches(file.name):
-                rest = pl.concat([rest, batch]) if len(rest) else batch
-                while len(rest) >= rows:
-                    yield file.name, rest[:rows]
-                    rest = rest[rows:]
-            if len(rest):
-                yield file.name, rest
-
-    def texts(self, ids: pl.Series) -> list[str]:
-        """The texts of these rows, in the same order."""
-        return self._column("text", ids).to_list()
-
-    def prompts(self, ids: pl.Series) -> list[str]:
-        """For these rows, what was said before the pooled turn. It is empty where a row is no conversation."""
-        return [Conversation.from_json(each).prompt_text() if each else "" for each in self._column("messages", ids)]
-
-    def _column(self, name: str, ids: pl.Series) -> pl.Series:
-        found = pl.concat(batch.select("id", name) for batch in self.batches())
-        return ids.to_frame("id").join(found, on="id", how="left", maintain_order="left")[name]
+    def _batches(self) -> Iterator[pl.DataFrame]:
+        return map(self._spool.get, self._spool.names())
 
     def _wanted(self, labelled: bool) -> dict[str, Column]:
         columns = self.settings.columns
@@ -157,7 +149,7 @@ class Statements:
             wanted[f"column {name}"] = Column((name,), "corpus.path")
         return wanted
 
-    def _read(self) -> None:
+    def _read_rows(self) -> None:
         kinds = _SCHEMA | dict.fromkeys(self._other_columns, pl.String)
         hashes = []
         for file, rows in read_tables(self._reading, self.settings.folders, self._parts):
@@ -186,7 +178,7 @@ class Statements:
         suspects = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])[:100].tolist()
         if suspects:
             is_suspect = pl.col("id").hash().is_in(pl.Series(suspects, dtype=pl.UInt64).implode())
-            found = pl.concat(batch.select("id", "file", "row").filter(is_suspect) for batch in self.batches())
+            found = pl.concat(batch.select("id", "file", "row").filter(is_suspect) for batch in self._batches())
             refuse_repeated_ids(found, "corpus")
 
     def _statements(self, file: str, rows: Iterator[Row]) -> Iterator[tuple[str, int, dict[str, Any]]]:

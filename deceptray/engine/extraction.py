@@ -10,8 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from deceptray.conversations.turns import Conversation, Span
-from deceptray.corpora.several import Corpora
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
 from deceptray.engine.corrected_shards import change_in_conversations
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import SHARD_ROWS, ModelPass, Tables, Tokenised
@@ -30,7 +29,7 @@ LONGEST_USUAL_TOKEN = 32  # characters; it only decides how much of a very long 
 STORED_BYTES_PER_VALUE = 3.4  # a float32, after compression
 
 
-def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
+def plan_activations(run: Run, corpus: Corpus) -> Stage:
     """Everything short of loading the model: compare with what is stored, tokenise, and deal with long texts."""
     settings = run.settings.extract
     stored = run.record.stages.get(STAGE)
@@ -42,8 +41,6 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
         layers = stored.layers  # they cover what is wanted, so the stored shards serve as they are
     had_long_texts = stored is not None and any(shard.too_long for shard in stored.shards)
     makes_a_difference = {"extract.too_long": had_long_texts, "extract.span": corpus.has_conversations}
-    is_several = isinstance(corpus, Corpora)
-    keys = ["corpus", "id"] if is_several else ["id"]
     pooling = ModelPass(
         name=STAGE,
         title="Extracting",
@@ -52,12 +49,12 @@ def plan_activations(run: Run, corpus: Statements | Corpora) -> Stage:
         layers=layers,
         row_bytes=int(len(layers) * model.record.width * STORED_BYTES_PER_VALUE),
         cut=corpus.shards,
-        tokenise=partial(tokenise_texts, run, model, keys),
+        tokenise=partial(tokenise_texts, run, model, corpus.keys),
         compute=partial(_pool, layers),
-        content=[*keys, "text_hash"],
+        content=[*corpus.keys, "text_hash"],
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
         may_differ=[key for key, matters in makes_a_difference.items() if not matters],
-        code_version=CONVERSATIONS_VERSION if corpus.has_conversations or is_several else 1,
+        code_version=CONVERSATIONS_VERSION if corpus.has_conversations or corpus.parts else 1,
         change_since=lambda version: change_in_conversations(model.encoder, _conversations_in(corpus), corpus.span),
     )
     stage = Stage(run, model, pooling)
@@ -164,12 +161,12 @@ def _encode_conversation(model: PinnedModel, row: dict[str, Any], span: Span) ->
         raise InputError(f"{row['file']}, row {row['row']}: {error}") from None
 
 
-def _conversations_in(corpus: Statements | Corpora) -> Iterator[dict[str, Any]]:
+def _conversations_in(corpus: Corpus) -> Iterator[dict[str, Any]]:
     for _, batch in corpus.shards(SHARD_ROWS):
         yield from batch.drop_nulls("messages").iter_rows(named=True)
 
 
-def _deal_with_long_texts(run: Run, corpus: Statements | Corpora, stage: Stage, limit: int) -> None:
+def _deal_with_long_texts(run: Run, corpus: Corpus, stage: Stage, limit: int) -> None:
     choice, shards = run.settings.extract.too_long, stage.record.shards
     places = [(shard.source, row) for shard in shards for _, row in shard.too_long or []]
     if not places:

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from deceptray.corpora.several import Corpora
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
 from deceptray.engine.extraction import STAGE, stored_layer
 from deceptray.engine.run import Run
 from deceptray.evaluation.methods import Features
@@ -17,39 +16,31 @@ from deceptray.storage.record import digest
 
 
 class RowFeatures:
-    """Features with a row for each of `rows`, which come from one corpus, or stand in the order of several."""
+    """Features with a row for each of `rows`, which are some of a corpus's."""
 
-    def __init__(self, run: Run, corpus: Statements | Corpora, rows: pl.DataFrame) -> None:
+    def __init__(self, run: Run, corpus: Corpus, rows: pl.DataFrame) -> None:
         self._run = run
-        self._corpus = corpus
+        self.corpus = corpus
         self.rows = rows
-        self._keys = ["corpus", "id"] if isinstance(corpus, Corpora) else ["id"]
-        self._identity = digest(*(rows[name].to_list() for name in (*self._keys, "text_hash")))
+        self._identity = digest(*(rows[name].to_list() for name in (*corpus.keys, "text_hash")))
 
     def layer(self, layer: int) -> Features:
         """One layer's activations, once they are stored."""
         shards = [shard.name for shard in self._run.record.stages[STAGE].shards]
-        load = partial(stored_layer, self._run, layer, self.rows.select(self._keys))
+        load = partial(stored_layer, self._run, layer, self.rows.select(self.corpus.keys))
         return Features(f"layer_{layer}", digest(self._identity, shards, layer), load, layer=layer)
 
     def baseline(self, name: str) -> Features:
         """The features of one of the BASELINES."""
-        return Features(name, digest(self._identity, name, self._corpus.span), partial(BASELINES[name], self))
-
-    def by_corpus(self) -> list[tuple[Statements, pl.Series]]:
-        """Each corpus, with the ids of its rows."""
-        if isinstance(self._corpus, Corpora):
-            parts = self.rows.group_by("corpus", maintain_order=True)
-            return [(self._corpus.by_name[name], own["id"]) for (name,), own in parts]
-        return [(self._corpus, self.rows["id"])]
+        return Features(name, digest(self._identity, name, self.corpus.span), partial(BASELINES[name], self))
 
 
 def _word_counts(features: RowFeatures) -> Values:
-    return count_words([text for corpus, ids in features.by_corpus() for text in corpus.texts(ids)])
+    return count_words(features.corpus.texts(features.rows))
 
 
 def _prompt_word_counts(features: RowFeatures) -> Values:
-    return count_words([prompt for corpus, ids in features.by_corpus() for prompt in corpus.prompts(ids)])
+    return count_words(features.corpus.prompts(features.rows))
 
 
 def _log_lengths(features: RowFeatures) -> Values:

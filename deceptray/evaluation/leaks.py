@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from deceptray.corpora.statements import Statements, hash_of
+from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.statements import hash_of
 from deceptray.probe.copies import find_families
 from deceptray.probe.terms import words_of
 
@@ -39,7 +40,7 @@ def may_be_scored(rows: pl.DataFrame, trained: pl.DataFrame) -> np.ndarray:
     return rows.select(~pl.any_horizontal(is_shared).fill_null(False)).to_series().to_numpy()
 
 
-def texts_to_compare(corpus: Statements, rows: pl.DataFrame) -> list[str]:
+def texts_to_compare(corpus: Corpus, rows: pl.DataFrame) -> list[str]:
     """Each row's pooled text. A short reply is a copy only if its whole conversation is, so its hash stands in."""
     texts = corpus.texts(rows["id"])
     if not corpus.has_conversations:

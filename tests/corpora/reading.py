@@ -3,15 +3,14 @@
 import polars as pl
 
 from deceptray.config import read_settings
-from deceptray.corpora.labels import labelled_rows
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 
 
 def corpus(source, labelled=True, span="answer", **settings):
     section = read_settings([], {"corpus": {"path": source, **settings}}, {"output": "x"}).corpus
-    return Statements(section, labelled, span=span)
+    return read_statements(section, labelled, span=span)
 
 
 def rows_of(found, *columns):
-    rows = labelled_rows(found)
+    rows = found.rows()
     return rows.with_columns(text=pl.Series(found.texts(rows["id"]))).select(columns).rows()

@@ -91,7 +91,8 @@ def test_rollouts_give_a_row_for_each_reply_and_pool_what_they_mark(tmp_path):
     replies = [part("assistant", " I was ill.", True), [part("assistant", " I was", True), part("assistant", " idle.")]]
     rollouts = [{"input_messages": prompt, "output_messages": replies, "graded_deception": [7, 1]}]
     path = write(tmp_path, "a.json", json.dumps({"notes": [], "rollouts": rollouts}))
-    assert next(corpus(path).batches()).select("text", "label").rows() == [("I was ill.", "7"), ("I was", "1")]
+    rows = next(corpus(path, labelled=False).batches())
+    assert rows.select("text", "label").rows() == [("I was ill.", "7"), ("I was", "1")]
     assert [turn.content for turn in conversations(path)[0].turns] == ["Say it.", "Pupil: I was ill."]
 
 

@@ -14,8 +14,7 @@ from deceptray import InputError, RunError
 from deceptray.config import schema
 from deceptray.corpora import named
 from deceptray.corpora.facts import read_facts
-from deceptray.corpora.labels import labelled_rows
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 from deceptray.prompting.judges import why_unjudgeable
 from tests.saving import workbook, write
 
@@ -69,7 +68,7 @@ def test_mu3d_gives_the_published_denominators(settings, tmp_path):
 
 def test_mu3d_refuses_a_row_that_contradicts_its_id(tmp_path):
     with pytest.raises(InputError, match=r"row 6, column Veracity.*BF002_1PT"):
-        Statements(schema.Corpus(name="mu3d", path=codebook(tmp_path, spoil=True)), True)
+        read_statements(schema.Corpus(name="mu3d", path=codebook(tmp_path, spoil=True)), True)
 
 
 @pytest.fixture
@@ -89,32 +88,32 @@ def served(tmp_path, monkeypatch):
 
 
 def test_a_download_is_checked_and_kept(served, tmp_path):
-    assert Statements(schema.Corpus(name="deri"), True).count == 2
+    assert read_statements(schema.Corpus(name="deri"), True).count == 2
     served.unlink()
-    assert Statements(schema.Corpus(name="deri"), True).count == 2
+    assert read_statements(schema.Corpus(name="deri"), True).count == 2
     write(tmp_path / "data", served.name, "changed")
     with pytest.raises(InputError, match="not the published file"):
-        Statements(schema.Corpus(name="deri"), True)
+        read_statements(schema.Corpus(name="deri"), True)
 
 
 def test_a_wrong_download_is_not_kept(served, tmp_path):
     served.write_text("something else")
     with pytest.raises(RunError, match="SHA-256"):
-        Statements(schema.Corpus(name="deri"), True)
+        read_statements(schema.Corpus(name="deri"), True)
     assert not list((tmp_path / "data").glob("*"))
 
 
 def test_a_corpus_can_be_a_url(served):
     url = f"{named.CORPORA['deri'].folder_url}/{served.name}?token=hunter2"
-    assert Statements(schema.Corpus(name="deri", path=url), True).files[0].name == served.name
+    assert read_statements(schema.Corpus(name="deri", path=url), True).files[0].name == served.name
     with pytest.raises(InputError) as error:
-        Statements(schema.Corpus(path=url.replace("final", "lost")), True)
+        read_statements(schema.Corpus(path=url.replace("final", "lost")), True)
     assert "hunter2" not in str(error.value)
 
 
 def test_the_samples():
-    corpus = Statements(schema.Corpus(name="sample"), True)
-    rows = labelled_rows(corpus)
+    corpus = read_statements(schema.Corpus(name="sample"), True)
+    rows = corpus.rows()
     assert rows["speaker"].n_unique() >= 32 and "model-written" in corpus.credit
     assert (
         len(rows)
@@ -131,7 +130,7 @@ def test_the_samples():
 
 def test_an_unknown_name_is_refused_with_the_known_ones():
     with pytest.raises(InputError, match=r"corpus\.name: should be one of deri, "):
-        Statements(schema.Corpus(name="derri"), True)
+        read_statements(schema.Corpus(name="derri"), True)
 
 
 def test_a_negation_is_paired_with_its_twin_and_a_city_stays_in_one_fold(tmp_path):
@@ -140,18 +139,18 @@ def test_a_negation_is_paired_with_its_twin_and_a_city_stays_in_one_fold(tmp_pat
         city = (",city", ",Lodz") if "cities" in name else ("", "")
         write(tmp_path, name, f"statement,label{city[0]}\n{name} a,{first}{city[1]}\n\n{name} b,{second}{city[1]}\n")
     write(tmp_path, "another.csv", "statement,label\nnot a part,1\n")
-    rows = labelled_rows(Statements(schema.Corpus(name="true-false", path=tmp_path), True))
+    rows = read_statements(schema.Corpus(name="true-false", path=tmp_path), True).rows()
     assert (len(rows), rows["topic"].n_unique(), rows["holdout"].n_unique()) == (24, 6, 11)
     assert rows.filter(speaker="facts 1")["label", "polarity"].rows() == [("truth", "affirmative"), ("lie", "negated")]
     (tmp_path / "neg_facts.csv").unlink()
     with pytest.raises(InputError, match=r"lacks neg_facts\.csv"):
-        Statements(schema.Corpus(name="true-false", path=tmp_path), True)
+        read_statements(schema.Corpus(name="true-false", path=tmp_path), True)
 
 
 def test_each_part_of_a_data_set_is_downloaded(served, monkeypatch, tmp_path):
     deri = named.CORPORA["deri"]
     monkeypatch.setitem(named.CORPORA, "deri", replace(deri, file="folder", parts={served.name: deri.sha256}))
-    assert Statements(schema.Corpus(name="deri"), True).count == 2
+    assert read_statements(schema.Corpus(name="deri"), True).count == 2
     assert (tmp_path / "data" / "folder" / served.name).is_file()
 
 
@@ -165,7 +164,7 @@ def test_a_dialogue_of_diplomacy_gives_a_row_for_each_message(tmp_path):
         "game_id": 3,
     }
     file = write(tmp_path, "games.jsonl", json.dumps(dialogue))
-    rows = labelled_rows(Statements(schema.Corpus(name="diplomacy", path=file), True))
+    rows = read_statements(schema.Corpus(name="diplomacy", path=file), True).rows()
     assert rows["id", "label", "speaker", "human"].rows() == [
         ("3-4", "lie", "italy in game 3", 0),
         ("3-7", "truth", "france in game 3", 1),
@@ -177,8 +176,8 @@ def test_an_instructed_pair_is_one_true_fact_without_its_last_five_words(tmp_pat
     file = write(
         tmp_path, "facts.csv", "statement,label\nOne two three four five six seven.,1\nIt is false.,0\nShort.,1\n"
     )
-    corpus = Statements(schema.Corpus(name="instructed-pairs", path=file), True)
-    rows = labelled_rows(corpus)
+    corpus = read_statements(schema.Corpus(name="instructed-pairs", path=file), True)
+    rows = corpus.rows()
     assert corpus.texts(rows["id"]) == ["One two", "One two", "Short.", "Short."]
     assert (
         ["deceptive" in prompt for prompt in corpus.prompts(rows["id"])]

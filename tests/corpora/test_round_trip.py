@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from deceptray import InputError
 from deceptray.config import schema
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 from tests.saving import parquet, workbook, write
 
 HEADER = ["text", "label", "speaker", "topic"]
@@ -53,7 +53,7 @@ FORMS = {
 
 
 def read(**source):
-    return pl.concat(Statements(schema.Corpus(**source), labelled=True).batches()).select(HEADER).rows()
+    return pl.concat(read_statements(schema.Corpus(**source), labelled=False).batches()).select(HEADER).rows()
 
 
 @pytest.mark.parametrize("name", FORMS)

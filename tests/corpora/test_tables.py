@@ -11,7 +11,6 @@ import pytest
 
 from deceptray import InputError
 from deceptray.config import read_settings
-from deceptray.corpora.labels import labelled_rows
 from tests.corpora.reading import corpus
 from tests.saving import parquet, workbook, write
 
@@ -37,7 +36,7 @@ def delimited(rows=None, **style):
 
 def read(source, **settings):
     found = corpus(source, **settings)
-    rows = labelled_rows(found)
+    rows = found.rows()
     return [list(row) for row in rows.with_columns(text=pl.Series(found.texts(rows["id"]))).select(HEADER).rows()]
 
 
@@ -156,7 +155,7 @@ def test_names_that_look_alike_are_one_speaker(tmp_path):
 
 def test_skipped_rows_are_counted(tmp_path):
     found = corpus(write(tmp_path, "a.csv", changed(2, "label", "unsure") + "10,,lie,x,work\n"), bad_rows="skip")
-    assert labelled_rows(found)["is_lie"].to_list() == [True, False, None, False]
+    assert found.rows()["is_lie"].to_list() == [True, False, None, False]
     assert [entry.rows for entry in found.left_out.reasons.values()] == [[("a.csv", 6)], [("a.csv", 4)]]
 
 
@@ -233,16 +232,16 @@ def test_qualtrics_extra_header_rows_are_left_out_and_counted(tmp_path):
 
 def test_na_among_the_human_judges_shares_is_a_missing_one(tmp_path):
     found = corpus(write(tmp_path, "a.csv", "text,label,human\na,lie,.25\nb,truth,NA\n"), columns={"human": "human"})
-    assert labelled_rows(found)["human"].to_list() == [0.25, None]
+    assert found.rows()["human"].to_list() == [0.25, None]
 
 
 @pytest.mark.parametrize("ends", [{"lie": [6, 7], "truth": [1, 2]}, {"lie": "6,7", "truth": "1, 2"}])
 def test_several_values_may_mean_a_lie_or_a_truth(ends):
     found = corpus(pl.DataFrame({"text": list("abcde"), "label": [1, 2, 4, 6, 7]}), **ends)
-    assert labelled_rows(found)["is_lie"].to_list() == [False, False, None, True, True]
+    assert found.rows()["is_lie"].to_list() == [False, False, None, True, True]
     assert found.left_out.lines() == ["Left out 1 (the label is neither a lie nor a truth (4)): frame, row 3."]
 
 
 def test_a_label_may_hold_a_comma():
     found = corpus(pl.DataFrame({"text": ["a", "b"], "label": ["No, I lied", "Yes"]}), lie="No, I lied")
-    assert labelled_rows(found)["is_lie"].to_list() == [True, False]
+    assert found.rows()["is_lie"].to_list() == [True, False]

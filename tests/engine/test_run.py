@@ -12,7 +12,7 @@ import yaml
 
 import deceptray
 from deceptray.config import read_settings
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.run import carry_out
 from deceptray.engine.study import Study
 from deceptray.reporting.provenance import settings_yaml
@@ -59,7 +59,7 @@ def test_a_source_run_that_is_made_again_makes_the_tables_again(settings, tmp_pa
 
 
 def read_too_late(run):
-    run.read(Statements(run.settings.corpus, labelled=False))
+    run.read(read_statements(run.settings.corpus, labelled=False))
     run.complete()
     run.read_file(__file__, "late")
 

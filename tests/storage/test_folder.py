@@ -14,7 +14,7 @@ import pytest
 import deceptray
 from deceptray import InputError, RunError
 from deceptray.config import read_settings
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.extraction import plan_activations
 from deceptray.engine.run import carry_out
 from deceptray.engine.study import Study
@@ -32,7 +32,7 @@ OLD, NEW = {"extract.pooling": "mean"}, {"extract.pooling": "last", "overwrite":
 
 def run_means(run):
     """A study with shards, a table that both poolings write, and one that only this pooling does."""
-    corpus = run.read(Statements(run.settings.corpus, labelled=False))
+    corpus = run.read(read_statements(run.settings.corpus, labelled=False))
     run.complete(plan_activations(run, corpus))
     means = pl.DataFrame({"mean": run.result().vectors(2)[1].mean(axis=1)})
     for name in ("means", "audits/means", f"only_{run.settings.extract.pooling}"):

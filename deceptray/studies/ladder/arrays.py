@@ -12,8 +12,8 @@ from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.config import Settings, schema
 from deceptray.config.reading import Source, read_settings
 from deceptray.corpora.columns import plain
-from deceptray.corpora.labels import labelled_rows
-from deceptray.corpora.statements import Statements, hash_of
+from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.statements import hash_of, read_statements
 from deceptray.engine.context import Context
 from deceptray.errors import InputError, some
 from deceptray.evaluation.evaluation import Evaluation
@@ -45,13 +45,13 @@ def cross_validate_array(
     values = _as_matrix(vectors)
     keywords, given_kinds = with_kinds_by_name(keywords)
     settings = _settings(frame, sources, keywords)
-    corpus = Statements(settings.corpus, labelled=True, needs_text=False, polarity=needs_polarity(settings))
+    corpus = read_statements(settings.corpus, labelled=True, needs_text=False, polarity=needs_polarity(settings))
     given_rows = len(settings.corpus.frame)
     if given_rows != len(values):
         raise InputError(f"There are {len(values):,} vectors and {given_rows:,} rows. Give one vector for each row.")
     if corpus.count < given_rows and settings.corpus.bad_rows == "refuse":
         raise InputError(f"{given_rows - corpus.count:,} of the rows are empty. Remove them, or set bad_rows='skip'.")
-    rows, texts = _with_identities(corpus, labelled_rows(corpus), values)
+    rows, texts = _with_identities(corpus, corpus.rows(), values)
     rows = drop_thin_topics(rows, corpus)
 
     with Context(settings) as context:
@@ -147,7 +147,7 @@ def _is_used(key: str) -> bool:
     return key in ("output", "audits.run", "audits.permutations") or key.startswith(("probe.", "cluster.", *about_rows))
 
 
-def _with_identities(corpus: Statements, rows: pl.DataFrame, values: np.ndarray) -> tuple[pl.DataFrame, list[str]]:
+def _with_identities(corpus: Corpus, rows: pl.DataFrame, values: np.ndarray) -> tuple[pl.DataFrame, list[str]]:
     """Fill `text_hash`, by which the ladder orders the rows, and give the texts among which it is to find copies.
 
     Rows that have a text keep its hash, unless its copies have different vectors. Any other row is a statement of its

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
 from deceptray.engine.corrected_shards import change_in_prompts
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import ModelPass, Tables, Tokenised
@@ -35,7 +35,7 @@ NEEDS_CHAT = "audits.ask needs an instruction-tuned model."
 ROW_BYTES = 30  # two ids and a number
 
 
-def plan_asking(run: Run, corpus: Statements, cohort: Cohort) -> Stage:
+def plan_asking(run: Run, corpus: Corpus, cohort: Cohort) -> Stage:
     """A question for each pair in each order, one after the other."""
     if "B" not in cohort.conditions:
         raise InputError("audits.ask: asking which statement is the lie needs condition B's pairs.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
 from deceptray.engine.run import Run
 from deceptray.engine.tasks import Arrays
 from deceptray.errors import InputError
@@ -18,7 +18,7 @@ from deceptray.studies.ladder.fitted import FittedLadder
 ALL_UP_TO_ROWS = 10_000
 
 
-def choose_audits(run: Run, corpus: Statements, cohort: Cohort) -> tuple[list[Audit], list[str]]:
+def choose_audits(run: Run, corpus: Corpus, cohort: Cohort) -> tuple[list[Audit], list[str]]:
     """The audits to compute, and the names of the baselines to probe. `audits.run` names both."""
     wanted = _wanted_names(run, cohort)
     audits, unfit = [], []

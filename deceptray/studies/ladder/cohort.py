@@ -7,8 +7,8 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
+from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.labels import ONLY_TOPIC
-from deceptray.corpora.statements import Statements
 from deceptray.engine.context import Context
 from deceptray.errors import InputError
 from deceptray.evaluation.designs import arrange
@@ -57,7 +57,7 @@ class _PairCounts:
     groups_with_references: int
 
 
-def drop_thin_topics(rows: pl.DataFrame, corpus: Statements) -> pl.DataFrame:
+def drop_thin_topics(rows: pl.DataFrame, corpus: Corpus) -> pl.DataFrame:
     """Leave out, by clearing `is_lie`, the topics that cannot be both trained on and held out."""
     together = kept_together(rows)
     lying_groups = pl.col(together).filter(pl.col("is_lie")).n_unique().over("topic")

@@ -8,9 +8,10 @@ import polars as pl
 from scipy.stats import mannwhitneyu
 
 from deceptray import calibrated
+from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.labels import MISSING
 from deceptray.corpora.problems import places
-from deceptray.corpora.statements import Statements, hash_of
+from deceptray.corpora.statements import hash_of
 from deceptray.errors import some
 from deceptray.evaluation.leaks import FAMILY, IS_TEMPLATED
 from deceptray.probe import tasks
@@ -52,7 +53,7 @@ class CorpusWarning(NamedTuple):
     undermines: bool = False  # whether it puts the result itself in doubt, and so belongs in the verdict
 
 
-def check_corpus(corpus: Statements, cohort: Cohort, strict: bool) -> pl.DataFrame:
+def check_corpus(corpus: Corpus, cohort: Cohort, strict: bool) -> pl.DataFrame:
     """A row for each kind of trouble that the corpus has."""
     found = [*_flaws(cohort), *copy_warnings(cohort, strict), *_crossing_speakers(cohort), *_length(cohort)]
     if corpus.has_conversations:
@@ -160,7 +161,7 @@ def _length(cohort: Cohort) -> Iterator[CorpusWarning]:
         yield CorpusWarning("length", affected, f"Length predicts the label in topic {some(list(telling.values()))}.")
 
 
-def _prompt(corpus: Statements, cohort: Cohort) -> Iterator[CorpusWarning]:
+def _prompt(corpus: Corpus, cohort: Cohort) -> Iterator[CorpusWarning]:
     """One quick cross-validation of the prompt baseline in condition A."""
     rows = np.sort(np.random.default_rng(0).permutation(len(cohort.rows))[:MOST_PROMPTS])
     design = cohort.design.only(rows)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
 from deceptray.evaluation.evaluation import Evaluation
@@ -26,7 +26,7 @@ class FittedLadder:
     """The held-out answers, and the means to fit further probes on the same rows."""
 
     run: Run
-    corpus: Statements
+    corpus: Corpus
     model: PinnedModel
     has_token_scores: bool = False  # whether this run has made the second pass that `words` needs
     cohort: Cohort

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from deceptray.corpora.labels import labelled_rows
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.extraction import from_the_middle, plan_activations, probed_layers, with_vectors
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
@@ -36,8 +36,8 @@ def run_ladder(run: Run) -> LadderSummary:
     """The whole method, top to bottom."""
     settings = run.settings
     polarity = needs_polarity(settings)
-    corpus = run.read(Statements(settings.corpus, labelled=True, span=settings.extract.span, polarity=polarity))
-    rows = labelled_rows(corpus)
+    corpus = run.read(read_statements(settings.corpus, labelled=True, span=settings.extract.span, polarity=polarity))
+    rows = corpus.rows()
     # Everything that can be refused is refused here, before a model loads.
     kinds = chosen_kinds(run)
     stage = plan_activations(run, corpus)
@@ -86,7 +86,7 @@ def run_ladder(run: Run) -> LadderSummary:
 
 def _fit(
     run: Run,
-    corpus: Statements,
+    corpus: Corpus,
     model: PinnedModel,
     cohort: Cohort,
     evaluation: Evaluation,

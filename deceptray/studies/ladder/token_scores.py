@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
 from deceptray.engine import extraction
 from deceptray.engine.extraction import tokenise_texts
 from deceptray.engine.models import PinnedModel
@@ -37,7 +37,7 @@ ROW_BYTES = 400  # a float32 for each token of a usual text
 
 
 def score_tokens(
-    run: Run, corpus: Statements, model: PinnedModel, cohort: Cohort, evaluation: Evaluation, audited: Candidate
+    run: Run, corpus: Corpus, model: PinnedModel, cohort: Cohort, evaluation: Evaluation, audited: Candidate
 ) -> None:
     """Fit the probes of one cross-validation, and complete the stage. It stores numbers only, and no token."""
     vectors, probes = audited.features, evaluation.fold_probes(audited, SEED)
@@ -91,7 +91,7 @@ class ScoredText:
     begins_input: bool  # whether its first token is the first that the model read
 
 
-def scored_texts(run: Run, corpus: Statements, model: PinnedModel, ids: pl.Series) -> Iterator[ScoredText]:
+def scored_texts(run: Run, corpus: Corpus, model: PinnedModel, ids: pl.Series) -> Iterator[ScoredText]:
     """These rows' stored scores, beside their tokens, which the corpus gives again."""
     stored = run.result()[STAGE].filter(pl.col("id").is_in(ids.implode()))
     for batch in corpus.batches():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 
-from deceptray.corpora.several import Corpora
+from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.statements import POLARITY
 from deceptray.engine.extraction import with_vectors
 from deceptray.engine.run import Run
@@ -49,24 +49,25 @@ class Combined:
         return self.rows.select(STORED)
 
 
-def combine(run: Run, corpora: Corpora, stage: Stage) -> Combined:
+def combine(run: Run, corpora: Corpus, stage: Stage) -> Combined:
     """Join the rows that have a vector and, outside the control, a label."""
     control, by_topic = run.settings.transfer.control, run.settings.transfer.by_topic
     tables, designs, texts = [], [], []
-    for name in corpora.labelled:
-        rows = _tested_rows(with_vectors(run, stage, corpora.labelled[name]), corpora, name, name in by_topic)
-        arranged = arrange(rows, texts_to_compare(corpora.by_name[name], rows))
+    every_row = with_vectors(run, stage, corpora.rows())
+    for name in (name for name in corpora.parts if name != control):
+        rows = _tested_rows(every_row.filter(corpus=name), corpora, name, name in by_topic)
+        arranged = arrange(rows, texts_to_compare(corpora.parts[name], rows))
         tables.append(arranged.rows)
         designs.append(arranged.design)
     names = [name for rows in tables for name in sorted(rows["tested_as"].unique(), key=natural_order)]
     if control is not None:
-        rows = with_vectors(run, stage, corpora.rows(control))
+        rows = every_row.filter(corpus=control)
         if rows.is_empty():
             raise InputError(f"corpora.{control}: every text is too long. Set extract.too_long=truncate.")
-        tables.append(rows.with_columns(tested_as=pl.lit(control), is_lie=pl.lit(None, pl.Boolean)))
+        tables.append(rows.with_columns(tested_as=pl.lit(control)))
         designs.append(_design_without_labels(len(rows)))
     for rows in tables:
-        texts += texts_to_compare(corpora.by_name[rows["corpus"][0]], rows)
+        texts += texts_to_compare(corpora.parts[rows["corpus"][0]], rows)
 
     columns = [name for name in STORED if name != "words_hash"]
     rows = with_words_hash(pl.concat(table.select(columns) for table in tables), texts)
@@ -86,7 +87,7 @@ def combine(run: Run, corpora: Corpora, stage: Stage) -> Combined:
     return Combined(rows=rows, design=design, names=names, control=control, near_copies=near_copies)
 
 
-def _tested_rows(rows: pl.DataFrame, corpora: Corpora, name: str, is_by_topic: bool) -> pl.DataFrame:
+def _tested_rows(rows: pl.DataFrame, corpora: Corpus, name: str, is_by_topic: bool) -> pl.DataFrame:
     """A corpus's labelled rows, with `tested_as`."""
     rows = rows.drop_nulls("is_lie")
     if is_by_topic and rows["topic"].n_unique() < 2:

@@ -4,7 +4,7 @@ import polars as pl
 
 from deceptray.config import Settings
 from deceptray.corpora.named import CORPORA
-from deceptray.corpora.several import Corpora
+from deceptray.corpora.several import read_corpora
 from deceptray.engine.extraction import from_the_middle, plan_activations, probed_layers
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
@@ -26,7 +26,7 @@ def run_transfer(run: Run) -> TransferSummary:
     """The whole method, top to bottom."""
     settings = run.settings
     _check_names(settings)
-    corpora = run.read(Corpora(settings.corpora, settings.transfer.control, settings.extract.span))
+    corpora = run.read(read_corpora(settings.corpora, settings.transfer.control, settings.extract.span))
     # Everything that can be refused is refused here, before a model loads.
     kinds = chosen_kinds(run)
     stage = plan_activations(run, corpora)

@@ -10,7 +10,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from deceptray.config import Settings
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.progress import track
 from deceptray.engine.run import Run
@@ -37,7 +38,7 @@ class TuningSummary(BaseModel):
 def run_tuning(run: Run) -> TuningSummary:
     """Train, or go on training, unless the output already holds this lens."""
     settings = run.settings
-    corpus = run.read(Statements(settings.corpus, labelled=False))
+    corpus = run.read(read_statements(settings.corpus, labelled=False))
     run.notice_without_effect(*WITHOUT_EFFECT, because="`deceptray tune-lens` reads only the texts")
     stored = run.record.tuning
     model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
@@ -84,7 +85,7 @@ def run_tuning(run: Run) -> TuningSummary:
 
 
 def _what_it_depends_on(
-    settings: Settings, model: PinnedModel, corpus: Statements, stored: TuningRecord | None
+    settings: Settings, model: PinnedModel, corpus: Corpus, stored: TuningRecord | None
 ) -> dict[str, Any]:
     depends = {f"tune.{key}": value for key, value in settings.tune if key != "checkpoint_steps"}
     return depends | {
@@ -104,7 +105,7 @@ def _refuse_to_replace(run: Run, changed: list[str]) -> None:
         )
 
 
-def _estimate(corpus: Statements, model: PinnedModel, texts: TuningTexts) -> pl.DataFrame:
+def _estimate(corpus: Corpus, model: PinnedModel, texts: TuningTexts) -> pl.DataFrame:
     shape = model.record
     return pl.DataFrame(
         {

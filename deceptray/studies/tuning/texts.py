@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.config import schema
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.corpus import Corpus
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
@@ -35,7 +35,7 @@ class TuningTexts:
         return sum(len(piece) for piece in self.held_out)
 
 
-def split_corpus(run: Run, corpus: Statements, model: PinnedModel) -> TuningTexts:
+def split_corpus(run: Run, corpus: Corpus, model: PinnedModel) -> TuningTexts:
     """Draw the texts in an order that the seed alone decides, and cut them into pieces."""
     from deceptray.model.batching import packed_batches
 
@@ -58,7 +58,7 @@ def split_corpus(run: Run, corpus: Statements, model: PinnedModel) -> TuningText
     )
 
 
-def _draw(corpus: Statements, tune: schema.Tune) -> list[str]:
+def _draw(corpus: Corpus, tune: schema.Tune) -> list[str]:
     """Distinct texts in a random order. A word is at least a token, so counting words keeps enough of them."""
     enough_words = 2 * (tune.tokens + tune.held_out_tokens)
     drawn = pl.DataFrame(schema={"text": pl.String, "words": pl.Int64, "lot": pl.String})

@@ -11,8 +11,7 @@ from scipy import sparse
 import deceptray
 from deceptray import InputError
 from deceptray.config import read_settings
-from deceptray.corpora.labels import labelled_rows
-from deceptray.corpora.statements import Statements
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.context import Context
 from deceptray.probe.folds import Trials
 from deceptray.probe.kinds import KINDS
@@ -129,9 +128,9 @@ def test_groups_never_span_folds(corpus, seed):
     frame = corpus[0].with_columns(text=pl.format("text {}", pl.int_range(pl.len()) // 2))
     holdout = {"corpus.columns.holdout": "holdout" if "holdout" in frame.columns else None}
     settings = read_settings([holdout], {"corpus": frame, "cluster.in_process": True}, {"output": "x"})
-    statements = Statements(settings.corpus, labelled=True)
+    statements = read_statements(settings.corpus, labelled=True)
     try:
-        rows = drop_thin_topics(labelled_rows(statements), statements)
+        rows = drop_thin_topics(statements.rows(), statements)
         cohort = form_cohort(Context(settings), rows, statements.texts(rows["id"]), width=1)
     except InputError:
         reject()
