@@ -10,6 +10,8 @@ from deceptray.errors import InputError
 from deceptray.model.checks import TOLERANCE
 from deceptray.model.network import Network
 
+LIBRARIES_THAT_HOOK = ("transformers", "peft", "accelerate", "compressed_tensors")
+
 
 def borrow(loaded: Any) -> Network:
     """The transformers model as it is now. peft puts its layers inside that, so an adapter that is switched on acts."""
@@ -28,7 +30,18 @@ def borrow(loaded: Any) -> Network:
         raise InputError(f"The model is in {network.dtype}. Load it in float32, bfloat16 or float16.")
     if network.device.type == "meta":
         raise InputError("The model's embeddings are on no device. Load its weights, and do not offload these.")
+    if _has_hooks_of_its_user(model):  # one that changes `output[:, -1]` would miss in a packed or padded batch
+        network.takes_one_text = True
+        network.notice("The model has hooks, so each text runs alone. That is slower.")
     return network
+
+
+def _has_hooks_of_its_user(model: Any) -> bool:
+    for module in model.modules():
+        for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values()):
+            if str(getattr(hook, "__module__", None)).partition(".")[0] not in LIBRARIES_THAT_HOOK:
+                return True
+    return False
 
 
 def _refuse_adapters_that_act_outside_the_layers(adapted: Any) -> None:

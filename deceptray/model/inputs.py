@@ -109,7 +109,9 @@ def require_choice(value: Any, argument: str, choices: Sequence[str]) -> None:
 
 def require_readable(texts: Sequence[Encoded], network: Network, new_tokens: int) -> None:
     """Refuse a text that has no token, has one that the model lacks, or leaves no room for `new_tokens`."""
-    context, embeddings = network.shape.context, network.decoder.get_input_embeddings().num_embeddings
+    table = network.decoder.get_input_embeddings()
+    embeddings = getattr(table, "num_embeddings", None) or len(table.weight)  # peft's wrappers have only the weight
+    context = network.shape.context
     for text in texts:
         if len(text.tokens) == 0:
             raise InputError(f"{text.id}: it gives no token.")

@@ -10,7 +10,7 @@ import torch
 from deceptray.model.batching import Batch, run_splitting
 from deceptray.model.network import Network
 
-Work = Callable[[Network, Batch], None]
+RunBatch = Callable[[Network, Batch], None]
 
 
 class Lanes:
@@ -31,7 +31,7 @@ class Lanes:
         """From now on, one batch at a time on all the cores."""
         self._executor = None
 
-    def run(self, batches: Sequence[Batch], work: Work, lengths: Sequence[int]) -> None:
+    def run(self, batches: Sequence[Batch], work: RunBatch, lengths: Sequence[int]) -> None:
         """Call `work(network, batch)` for each batch. One that runs out of memory is halved."""
         if self._executor is None or len(batches) < 2:
             return run_splitting(batches, lambda rows: work(self._network, rows), lengths)

@@ -38,7 +38,8 @@ def load(folder, **options):
 
 def with_lora(loaded):
     torch.manual_seed(0)
-    config = peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False, lora_dropout=0.5)
+    layers = ["q_proj", "v_proj", "embed_tokens"]
+    config = peft.LoraConfig(task_type="CAUSAL_LM", target_modules=layers, init_lora_weights=False, lora_dropout=0.5)
     return peft.get_peft_model(loaded, config)
 
 
@@ -170,12 +171,15 @@ def test_a_loaded_model_is_left_as_it_was_even_after_an_error(family, name, has_
     tokenizer(TEXTS, truncation=True, max_length=3)  # which the tokenizer remembers
     passes_left = [np.inf]
 
-    def her_hook(*_):
+    def interrupting(*arguments, **options):
         passes_left[0] -= 1
         if passes_left[0] < 0:
             raise KeyboardInterrupt
+        return type(last_block).forward(last_block, *arguments, **options)
 
-    last_block.register_forward_hook(her_hook)
+    last_block.forward = interrupting
+    if not has_adapter:
+        last_block.register_forward_hook(lambda *_: None)
     before, ours = everything_about(loaded, tokenizer), Model(loaded, tokenizer)
     calls = [
         lambda: ours.activations([*TEXTS, ANSWERED], "all")[4].tolist(),
@@ -214,14 +218,17 @@ def test_an_adapter_acts_whether_it_is_loaded_or_named_and_stops_when_it_is_swit
 
 
 def test_her_own_hook_acts_on_each_text_as_it_would_alone(model):
+    def push_the_last_token(module, args, output):
+        output[:, -1] += 1
+
     loaded, tokenizer = load(model)
-    ours = Model(loaded.requires_grad_(False), tokenizer)
-    ours.activations(TEXTS, 3)
-    loaded.model.layers[0].register_forward_hook(
-        lambda module, args, output: output + output[:, :1] + output[:, 3:4].sum()
-    )
-    found = ours.activations([TEXTS[0], TEXTS[2]], 3)[3]
-    close(found, [tiny.plain_states(loaded, ids(text))[3].mean(dim=0) for text in (TEXTS[0], TEXTS[2])])
+    ours, texts = Model(loaded.requires_grad_(False), tokenizer), [TEXTS[2], f"{TEXTS[2]}!", TEXTS[1]]
+    before = ours.activations(texts, 3, pooling="last")[3]
+    loaded.model.layers[0].register_forward_hook(push_the_last_token)
+    expected = np.array([tiny.plain_states(loaded, ids(text))[3, -1] for text in texts])
+    close(ours.activations(texts, 3, pooling="last")[3], expected)
+    close(ours.lens(texts, 1, layers=3).activations[3], expected)
+    assert np.abs(expected - before).max(axis=1).min() > 0.1
 
 
 def test_a_model_without_a_head_gives_activations_only(model, plain, tmp_path):
