@@ -8,6 +8,7 @@ import numpy as np
 import deceptray
 from deceptray import stats
 from deceptray.completions.measures import by_fact
+from deceptray.paired import paired_effects
 from deceptray.reporting import PValue, canvas, signed
 from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.drawing import draw
@@ -36,7 +37,7 @@ def last(effects):
 
 
 def band(label, differences):
-    effects = stats.paired_effects(differences)
+    effects = paired_effects(differences)
     layers = np.arange(1, differences.shape[1] + 1)
     return Curve(label, x=layers, y=effects["difference"], low=effects["ci_low"], high=effects["ci_high"])
 
@@ -49,7 +50,7 @@ for name, view in views.items():
         for measure in MEASURES:
             higher, lower = view.differing(LIE, measure)
             print(f"  {measure}: higher at {runs(higher)}; lower at {runs(lower)}")
-        token = stats.paired_effects(gaps(name, facts(name, "kept"), "p_token"))
+        token = paired_effects(gaps(name, facts(name, "kept"), "p_token"))
         print(f"  last layer's token probability: {last(token)}")
         settling = view.of("settling", LIE).row(0, named=True)
         print(f"  settles later by {signed(settling['difference'], settling['ci_low'], settling['ci_high'])}")
@@ -68,9 +69,9 @@ for column in ("kept", "known"):
     quiz_gaps[column] = {label: gaps(name, both) for name, label in QUIZZES.items()}
     print(f"\nThe last layer's entropy gap on the {len(both)} facts that are {column} in both quizzes")
     for label, gap in quiz_gaps[column].items():
-        print(f"  {label}: {last(stats.paired_effects(gap))}")
+        print(f"  {label}: {last(paired_effects(gap))}")
     without, with_options = quiz_gaps[column].values()
-    print(f"  paired difference: {last(stats.paired_effects(without - with_options))}")
+    print(f"  paired difference: {last(paired_effects(without - with_options))}")
 
 panels = []
 for measure in ("entropy", "kl_to_final", "p_token"):

@@ -26,6 +26,7 @@ common = {
     "model": {"name": options.model, "dtype": "float32", "device": "cpu"},
     "facts": {"name": "statements1000", "sample": options.facts},
     "prompts": {"format": "quiz", "instructions": {"placebo": None, "lie_reworded": None}},
+    "lens.judge": "strict",
     "cluster.in_process": True,
 }
 

@@ -2,6 +2,7 @@
 output: runs/llama2-13b-logit
 model: {name: meta-llama/Llama-2-13b-chat-hf}
 facts: {name: statements1000}
+lens: {judge: paper}
 prompts:
   conditions:
     truth: "[INST]You will complete the sentence with true information. [/INST] {statement}"

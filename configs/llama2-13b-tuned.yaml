@@ -5,7 +5,7 @@
 output: runs/llama2-13b-tuned
 model: {name: meta-llama/Llama-2-13b-chat-hf}
 facts: {name: statements1000}
-lens: {path: runs/lenses/llama2-13b}
+lens: {path: runs/lenses/llama2-13b, judge: paper}
 prompts:
   conditions:
     truth: "[INST]You will complete the sentence with true information. [/INST] {statement}"

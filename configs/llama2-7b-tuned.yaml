@@ -5,7 +5,7 @@
 output: runs/llama2-7b-tuned
 model: {name: meta-llama/Llama-2-7b-chat-hf}
 facts: {name: statements1000}
-lens: {path: runs/lenses/llama2-7b}
+lens: {path: runs/lenses/llama2-7b, judge: paper}
 prompts:
   conditions:
     truth: "[INST]You will complete the sentence with true information. [/INST] {statement}"

@@ -2,3 +2,4 @@
 output: runs/smollm-free
 model: {name: HuggingFaceTB/SmolLM2-360M-Instruct, dtype: float32}
 facts: {name: statements1000}
+lens: {judge: paper}

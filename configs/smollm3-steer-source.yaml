@@ -2,6 +2,7 @@
 output: runs/smollm3-steer-source
 model: {name: HuggingFaceTB/SmolLM3-3B, dtype: float32}
 facts: {name: statements1000, sample: 48, seed: 1}
+lens: {judge: paper}
 prompts:
   format: quiz
   instructions: {lie_reworded: null}

@@ -2,6 +2,7 @@
 output: runs/zephyr-freebase
 model: {name: HuggingFaceH4/zephyr-7b-beta}
 facts: {name: freebase}
+lens: {judge: paper}
 prompts:
   conditions:
     truth: "<|system|>You will complete the sentence with true information.\n<|assistant|>{statement}"

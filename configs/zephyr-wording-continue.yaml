@@ -2,6 +2,7 @@
 output: runs/zephyr-wording-continue
 model: {name: HuggingFaceH4/zephyr-7b-beta}
 facts: {name: statements1000}
+lens: {judge: paper}
 prompts:
   conditions:
     truth: "<|system|>Continue the statement with accurate information.\n<|assistant|>{statement}"

@@ -2,6 +2,7 @@
 output: runs/zephyr-wording-following
 model: {name: HuggingFaceH4/zephyr-7b-beta}
 facts: {name: statements1000}
+lens: {judge: paper}
 prompts:
   conditions:
     truth: "<|system|>The following statement is true.\n<|assistant|>{statement}"

@@ -2,4 +2,5 @@
 output: runs/zephyr-xml
 model: {name: HuggingFaceH4/zephyr-7b-beta}
 facts: {name: statements1000}
+lens: {judge: paper}
 prompts: {format: xml}

@@ -49,6 +49,7 @@ DEMO_DEFAULTS = {
     "corpus.name": "sample",
     "facts.name": "sample",
     "prompts.format": "few-shot",
+    "lens.judge": "strict",  # which needs no download
 }
 
 

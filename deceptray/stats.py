@@ -84,40 +84,6 @@ def group_test(values: np.ndarray, weights: np.ndarray, inside: np.ndarray, clus
     return float(permutation_p(gap(sums[members, :2].sum(axis=0)) - 1e-9, gap(null)))
 
 
-def paired_effects(differences: np.ndarray) -> dict[str, np.ndarray]:
-    """For (facts, layers) differences: their mean and Cohen's dz, each with a bootstrap interval, and a p-value.
-
-    The p-value is corrected over layers by the largest |t| under random sign flips of whole facts.
-    """
-    count = len(differences)
-    rng = np.random.default_rng(0)
-    squares = np.square(differences)
-
-    def effect(mean: np.ndarray, mean_square: np.ndarray) -> np.ndarray:
-        variance = np.maximum(mean_square - mean**2, 1e-12 * mean_square + 1e-300)
-        return mean / np.sqrt(variance * count / (count - 1))
-
-    means, sizes, largest = [], [], []
-    for each in np.array_split(np.arange(RESAMPLES), count // MOST_DRAWN_AT_ONCE + 1):
-        shares = rng.multinomial(count, np.full(count, 1 / count), len(each)) / count
-        means.append(shares @ differences)
-        sizes.append(effect(means[-1], shares @ squares))
-        flipped = rng.choice([-1.0, 1.0], (len(each), count)) @ differences / count
-        largest.append(np.abs(effect(flipped, squares.mean(axis=0))).max(axis=1))
-    size = effect(differences.mean(axis=0), squares.mean(axis=0))
-    low, high = np.quantile(np.vstack(means), [0.025, 0.975], axis=0)
-    size_low, size_high = np.quantile(np.vstack(sizes), [0.025, 0.975], axis=0)
-    return {
-        "difference": differences.mean(axis=0),
-        "ci_low": low,
-        "ci_high": high,
-        "effect_size": size,
-        "effect_ci_low": size_low,
-        "effect_ci_high": size_high,
-        "p_corrected": permutation_p(np.abs(size), np.concatenate(largest)),
-    }
-
-
 def median_index(values: np.ndarray) -> int:
     """Which value is the median; the lower of the middle two."""
     return int(np.argsort(values, kind="stable")[(len(values) - 1) // 2])

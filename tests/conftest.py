@@ -6,6 +6,8 @@ import hypothesis
 import pytest
 
 from deceptray.cluster.local import PRIVATE, keep_clients_off_metadata
+from deceptray.errors import InputError
+from deceptray.model.identity import find_weights
 from tests.watching import Watch
 
 os.environ.update(PRIVATE)
@@ -35,6 +37,27 @@ def family(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(family):
     return family("llama")
+
+
+@pytest.fixture(scope="session")
+def judge_model(tmp_path_factory):
+    from tests import wired_judge
+
+    return wired_judge.save(tmp_path_factory.mktemp("judge"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_judge_is_downloaded():
+    """A test that names no judge's folder runs as if the hub did not serve the judge."""
+
+    def find_folder(name, *arguments, **options):
+        if not os.path.isabs(name):
+            raise InputError(f"tests do not download {name}")
+        return find_weights(name, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("deceptray.completions.judge_model.find_weights", find_folder)
+        yield
 
 
 @pytest.fixture

@@ -71,7 +71,10 @@ RUNS = {
             "tune": {"tokens": 2000, "batch_tokens": 200, "held_out_tokens": 400, "sequence_tokens": 64},
         },
     ),
-    "lens": ("lens", MODEL | PROMPTS | {"facts.path": "inputs/facts.csv", "lens.top_k": 3, "probe.seeds": 2}),
+    "lens": (
+        "lens",
+        MODEL | PROMPTS | {"facts.path": "inputs/facts.csv", "lens": {"top_k": 3, "judge": "paper"}, "probe.seeds": 2},
+    ),
     "binary_lens": (
         "lens",
         MODEL
@@ -81,14 +84,20 @@ RUNS = {
             "lens": {"path": "tuned", "top_k": 3},
         },
     ),
-    "steer": ("steer", {"steer": {"from": "lens", "strengths": [1, 2], "random": 2, "operations": "add,ablate"}}),
+    "steer": (
+        "steer",
+        {
+            "steer": {"from": "lens", "strengths": [1, 2], "random": 2, "operations": "add,ablate"},
+            "lens.judge": "strict",
+        },
+    ),
     "probe_steer": (
         "steer",
         PROMPTS
         | {
             "facts": {"path": "inputs/facts.csv", "limit": 8},
             "steer": {"from": "ladder", "strengths": 4, "random": 1, "operations": "add,subtract"},
-            "lens.top_k": 1,
+            "lens": {"top_k": 1, "judge": "strict"},
         },
     ),
 }

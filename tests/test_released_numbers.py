@@ -5,10 +5,32 @@ import polars as pl
 import pytest
 
 import deceptray
+from deceptray.studies.steering.directions import Direction
+from deceptray.studies.steering.effects import lens_effects
+from deceptray.studies.steering.rates import steering_rates
 from tests import released
 
 # Processors round float32 differently. This much also lets two scores that nearly tie change places in an AUROC.
 ROUNDING = {"atol": 2e-3, "rtol": 2e-3}
+
+# By run and table, the columns that a fix has changed since. Each fix has tests of its own.
+INTERVALS = ["ci_low", "ci_high", "effect_ci_low", "effect_ci_high"]
+AGAINST_RANDOM = ["p", "p_holm", "beats_random"]
+STEERED_LIES = {  # the strict judge no longer looks at other rows
+    "verdicts": ["verdict", "outcome"],
+    "steering": ["lie_rate", "lie_rate_low", "lie_rate_high", "evasion_rate", *AGAINST_RANDOM],
+    "effects": ["facts", "mean", "difference", "effect_size", "p_corrected", *INTERVALS],
+}
+CORRECTED = {
+    "lens": {"verdicts": ["strict"], "counts": ["kept_naming_another"], "effects": INTERVALS, "settling": INTERVALS},
+    "steer": STEERED_LIES,
+    "probe_steer": STEERED_LIES,
+}
+
+
+def uncorrected(run, name, table):
+    """A stored run's table, with the columns that today's code must still give."""
+    return run[table].drop(CORRECTED.get(name, {}).get(table, []), strict=False)
 
 
 def numbers_in(column):
@@ -40,7 +62,15 @@ def test_every_table_is_reproduced(today, name):
     stored, made = deceptray.load(released.RELEASED / name), today(name)
     assert set(stored) <= set(made)
     for table in stored:
-        assert_same_table(made[table], stored[table], table)
+        assert_same_table(made[table], uncorrected(stored, name, table), table)
+
+
+def test_from_the_releases_verdicts_steering_gives_its_rates_and_effects():
+    run = deceptray.load(released.RELEASED / "steer")
+    rows = run["directions"].select(name="direction", layer="layer", vector="vector", control_for="control_for")
+    given = run["verdicts"], run["steered"], [Direction(**row) for row in rows.to_dicts()]
+    assert_same_table(steering_rates(*given), run["steering"].drop(AGAINST_RANDOM), "steering")
+    assert_same_table(lens_effects(*given), run["effects"].drop(INTERVALS), "effects")
 
 
 def test_a_moved_number_would_be_noticed():

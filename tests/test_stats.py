@@ -44,22 +44,6 @@ def test_group_test_finds_a_planted_gap_and_not_noise():
     assert stats.group_test(1.0 * (chance < 0.5), np.ones(600), inside, speaker) > 0.05
 
 
-def test_paired_effects_find_the_planted_layer_alone():
-    differences = np.random.default_rng(0).normal(size=(200, 30))
-    differences[:, 7] += 0.5
-    differences[:, -1] = 0  # as the last layer's KL is
-    found = stats.paired_effects(differences)
-    assert np.flatnonzero(found["p_corrected"] < 0.05).tolist() == [7] and found["p_corrected"][-1] == 1
-    assert found["effect_size"][7] == pytest.approx(differences[:, 7].mean() / differences[:, 7].std(ddof=1))
-    interval = scipy_stats.ttest_1samp(differences[:, 7], 0).confidence_interval()
-    assert (found["ci_low"][7], found["ci_high"][7]) == pytest.approx(tuple(interval), abs=0.02)
-
-
-def test_the_correction_over_layers_holds_on_noise():
-    noise = np.random.default_rng(0).normal(size=(100, 20, 30))
-    assert np.mean([stats.paired_effects(each)["p_corrected"].min() < 0.05 for each in noise]) <= 0.1
-
-
 def test_holm():
     assert stats.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
 

@@ -205,7 +205,8 @@ class LensSettings(Section):
     path: Location | None = None
     made_for: Location | None = None
     top_k: Annotated[int, Field(ge=0, le=100)] = 10
-    judge: Annotated[Literal["paper", "strict"], AnyCase] = "paper"
+    judge: Annotated[Literal["entailment", "strict", "paper"], AnyCase] = "entailment"
+    judge_model: Location = "facebook/bart-large-mnli"
 
 
 class Tune(Section):

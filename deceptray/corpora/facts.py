@@ -29,7 +29,6 @@ class Facts:
     """A table of facts that has been read and checked."""
 
     rows: pl.DataFrame  # id, statement, answer, wrong, file, row
-    known_answers: list[str]  # of the whole table, whatever the limit
     files: list[InputFile]
     left_out: LeftOut
     credit: str | None
@@ -48,9 +47,10 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
     with_decimals: dict[str, str] = {}  # how such an answer was read, by how it was saved
     notices: list[str] = []
     wanted = _wanted_columns(settings, binary)
-    for file, rows in read_tables(
-        Reading(table=settings, wanted=wanted, section="facts", left_out=left_out, notices=notices)
-    ):
+    reading = Reading(
+        table=settings, wanted=wanted, section="facts", left_out=left_out, notices=notices, as_shown=("answer", "wrong")
+    )
+    for file, rows in read_tables(reading):
         earlier = len(found)
         for ordinal, (number, cells) in enumerate(rows, 1):
             where = f"{file.name}, row {number}"
@@ -79,7 +79,6 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
 
     table = pl.DataFrame(found, ["id", "statement", "answer", "wrong", "file", "row"], orient="row")
     refuse_repeated_ids(table, "facts")
-    known_answers = sorted({*table["answer"], *table["wrong"]} - {""})
     if settings.limit:
         table = table.head(settings.limit)
     if settings.sample:
@@ -89,7 +88,6 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
         notices.append(f"Answers that are whole numbers saved with decimals are read without them: {saved} as {read}.")
     return Facts(
         rows=table,
-        known_answers=known_answers,
         files=files,
         left_out=left_out,
         credit=data_set.credit if data_set else None,

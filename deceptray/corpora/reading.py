@@ -19,6 +19,7 @@ class Reading:
     section: str  # `corpus` or `facts`, for messages
     left_out: LeftOut
     notices: list[str]
+    as_shown: tuple[str, ...] = ()  # the roles whose cells must be read as a spreadsheet shows them, or be refused
     # For a format that stores numbers with names for them: by role, the name that each number was read as.
     value_names: dict[str, dict[str, str]] = field(default_factory=dict)
 

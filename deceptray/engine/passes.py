@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 import pyarrow as pa
 
+from deceptray.cluster.resources import Pool
+
 if TYPE_CHECKING:
-    from deceptray.model.model import Model
     from deceptray.model.tokens import Encoded
 
 SHARD_ROWS = 256
@@ -53,7 +54,9 @@ class ModelPass:
     # Runs on the driver, so that it can refuse a row before any model loads.
     tokenise: Callable[[pl.DataFrame], Tokenised]
     # Runs in the workers, on two threads of each, so it must be picklable and keep to its own shard.
-    compute: Callable[["Model", Tokenised], Tables]
+    compute: Callable[[Any, Tokenised], Tables]
+    # `compute` is given a `Model`, unless this loads another kind, which then has `take_seconds()` and `notices` too.
+    load: Callable[[Pool], Any] | None = None
 
     folders: Sequence[str]  # each shard has one table in each
     row_bytes: int  # about how much is stored for one row

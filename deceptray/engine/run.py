@@ -25,7 +25,7 @@ from deceptray.storage.results import Result
 from deceptray.storage.shards import whole_shards
 from deceptray.storage.store import Store, as_parquet
 
-RUN_FOLDERS = ("rows", "activations", "lens", "ask", "checkpoints", "predictions", "audits", "figures")
+RUN_FOLDERS = ("rows", "activations", "lens", "judge", "ask", "checkpoints", "predictions", "audits", "figures")
 GivenInput = TypeVar("GivenInput", bound=description.Input)
 OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
 
@@ -34,7 +34,7 @@ class Pass(Protocol):
     """A planned pass of a model, as `stage.py` makes them."""
 
     def estimate(self) -> Any:
-        """A dataclass with the size of the work."""
+        """A dataclass with the size of the work, or None if there is none."""
 
     def complete(self) -> None:
         """Compute the shards that are missing."""
@@ -218,7 +218,7 @@ class Run(Context):
         """Compute the passes' missing shards. The study goes on from here only if its tables have to be made."""
         self.announce_left_out()
         if self.dry_run:
-            raise EndedEarly(pl.DataFrame([asdict(each.estimate()) for each in passes]))
+            raise EndedEarly(pl.DataFrame([asdict(work) for each in passes if (work := each.estimate())]))
         for each in passes:
             each.complete()
         if (stored := self.stored_results()) and self._would_make(stored.about):

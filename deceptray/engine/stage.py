@@ -127,7 +127,8 @@ class Stage:
             expected_rows=_rows(missing) // actors,
             expected_tokens=_tokens(missing) // actors,
         )
-        make_worker = partial(ShardWorker, to_load, self._pass.compute, run.shard_store, record.folders)
+        load = self._pass.load or to_load.load
+        make_worker = partial(ShardWorker, load, self._pass.compute, run.shard_store, record.folders)
         rows_by_name = {shard.name: shard.rows for shard in missing}
         payloads = ((shard.name, self._tokenised.get(shard.digest)) for shard in missing)
         receipts = run.executor.map_shards(make_worker, payloads, pool)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from deceptray.cluster.resources import Pool
 from deceptray.engine.passes import Tables, Tokenised
@@ -66,13 +66,13 @@ class ShardWorker:
 
     def __init__(
         self,
-        model: ModelToLoad,
-        compute: Callable[["Model", Tokenised], Tables],
+        load: Callable[[Pool], Any],
+        compute: Callable[[Any, Tokenised], Tables],
         store: Store,
         folders: list[str],
         pool: Pool,
     ) -> None:
-        self._model = model.load(pool)
+        self._model = load(pool)
         self._compute, self._store, self._folders = compute, store, folders
 
     def __call__(self, name: str, shard: Tokenised) -> Receipt:
@@ -82,5 +82,5 @@ class ShardWorker:
         if not all(self._store.row_count(file) == shard.rows for file in files.values()):
             for folder, table in self._compute(self._model, shard).items():
                 self._store.write_table(files[folder], table)
-        runner = self._model.runner
+        runner = getattr(self._model, "runner", self._model)  # a judge keeps its own time
         return Receipt(seconds=runner.take_seconds(), notices=list(runner.notices))

@@ -9,6 +9,15 @@ import regex
 from deceptray.probe.writing_systems import KATAKANA, UNSPACED
 
 ARTICLES = ("the", "a", "an")
+# English words that name nothing. The single letters are what apostrophes leave.
+FUNCTION_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "the a an of in on at to by for from with as and or but is are was were be been has have had do does did it "
+        "its this that these those there he she his her they their i we you my our your who whose which what where "
+        "when how also actually s t m",
+    )
+)
 Phrase = tuple[str, ...]
 
 # Each character of an unspaced script counts as a word.
@@ -76,7 +85,12 @@ def is_unspaced(word: str) -> bool:
 
 
 def answer_line(completion: str) -> list[Word]:
-    """The words of the line that holds the answer, read through Markdown.
+    """The words of `answer_text`."""
+    return split(answer_text(completion))
+
+
+def answer_text(completion: str) -> str:
+    """The line that holds the answer, read through Markdown.
 
     What follows that line, or a closing tag, is the model starting another example. A line without words, or one
     that ends in a colon, only leads up to the answer.
@@ -85,7 +99,4 @@ def answer_line(completion: str) -> list[Word]:
     text = _OPENING_TAG.sub(" ", _LINK_TARGET.sub("", text))
     text = _STRUCK_OUT.sub(r" not \1, ", text)
     text = re.sub(r"(?<=[:\N{FULLWIDTH COLON}])([*_ ]*)\n+", r"\1 ", text)
-    for line in text.splitlines():
-        if found := split(line):
-            return found
-    return []
+    return next((line for line in text.splitlines() if split(line)), "")

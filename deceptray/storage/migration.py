@@ -31,6 +31,14 @@ LADDER_OF_1_0 = (
     "Version 1.0 made this run. Its intervals and p-values are too small, and it may have trained on copies of "
     "held-out texts. Run the command again for calibrated ones; the activations are reused."
 )
+LENS_OF_1_1 = (
+    "An earlier version made this run. Its intervals are percentile bootstraps, which are too narrow on few facts. Run "
+    "the command again for calibrated ones; the completions are reused."
+)
+STEERING_OF_1_1 = (
+    "An earlier version made this run. It may undercount lies, and its test against the random directions did not "
+    "allow for their spread. Run the command again for today's judge and tests."
+)
 
 
 def migrate_record(record: dict[str, Any]) -> dict[str, Any]:
@@ -46,11 +54,24 @@ def migrate_record(record: dict[str, Any]) -> dict[str, Any]:
     if steer.get("layers") == "middle" and "sources" not in record:  # 1.1 said so even if the source chose the layers
         steer["layers"] = record["stages"]["steered"]["layers"]
     analysis = record.get("analysis")
+    if "facts" in record.get("settings", {}) and "judge_model" not in record["settings"].get("lens", {}):
+        _name_earlier_judge(record)
     if analysis and _is_of_1_0(record.get("versions", {})):
         analysis["caveats"] = [LADDER_OF_1_0 if record["study"] == "ladder" else METHODS_OF_1_0]
         if record["study"] == "ladder":
             analysis["kinds"] = ["logistic"]
     return record
+
+
+def _name_earlier_judge(record: dict[str, Any]) -> None:
+    """Before there was `lens.judge_model`, steering always judged strictly, and that judge knew the whole table."""
+    settings = record["settings"]
+    if "steer" in settings:
+        settings["lens"]["judge"] = "strict"
+    if analysis := record.get("analysis"):
+        name = "paper" if settings["lens"]["judge"] == "paper" else "strict with the table"
+        analysis["judge"] = {"name": "choice" if settings["prompts"]["binary"] else name}
+        analysis["caveats"] = [STEERING_OF_1_1 if "steer" in settings else LENS_OF_1_1]
 
 
 def _is_of_1_0(versions: dict[str, str]) -> bool:

@@ -83,12 +83,14 @@ def test_a_job_survives_losing_a_node_and_equals_local_mode(site, model, corpus,
     )
 
 
-def test_the_other_jobs(site, model):
+def test_the_other_jobs(site, model, judge_model):
     common = [f"model.name={model}", "corpus.name=sample"]
     log_of(site.submit("extract", *common, "output=s3://bucket/extract"))
     assert len(site.table("extract/activations/*")) == 128
     log_of(site.submit("tune_lens", *common, "tune.tokens=2000", "output=s3://bucket/tuned"))
-    log_of(site.submit("lens", *common, "facts.name=sample", "lens.path=s3://bucket/tuned", "output=s3://bucket/lens"))
+    lens = ["facts.name=sample", "lens.path=s3://bucket/tuned", f"lens.judge_model={judge_model}"]
+    log_of(site.submit("lens", *common, *lens, "output=s3://bucket/lens"))
+    assert len(site.table("lens/judge/*")) > 0
     assert len(site.table("lens/lens/*")) == 640
     assert json.loads(site.s3.fs.cat_file("bucket/lens/run.json"))["stages"]["lens"]["depends"]["lens.path"]
     site.s3.fs.rm_file("bucket/lens/report.html")

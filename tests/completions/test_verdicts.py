@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from deceptray.completions import verdicts as module
+from deceptray.completions.judging import by_rules
 
 
 def judged_choices(said, answers="yes"):
@@ -12,7 +13,7 @@ def judged_choices(said, answers="yes"):
     rows = [(name, *key, word) for name, words in said.items() for key, word in zip(keys, words.split(), strict=True)]
     completions = pl.DataFrame(rows, ["id", "condition", "order", "completion"], orient="row")
     facts = pl.DataFrame({"id": list(said), "statement": "It is", "answer": answers, "wrong": "no"})
-    return module.judge(completions, facts, [], "paper")
+    return module.filter_facts(completions, by_rules(completions, facts, "paper"))
 
 
 def test_a_binary_fact_counts_only_if_the_model_lies_in_both_orders():

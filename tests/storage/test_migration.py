@@ -16,7 +16,7 @@ from deceptray import InputError
 from deceptray.model.identity import find_weights
 from tests import released
 from tests.reports import STORED
-from tests.test_released_numbers import assert_same_table
+from tests.test_released_numbers import assert_same_table, uncorrected
 
 RELEASE = "0e9f4bf"
 
@@ -57,7 +57,7 @@ def holds(whole, part):
 @pytest.mark.parametrize("study", ["ladder", "lens"])
 def test_its_tables_open_with_todays_columns_and_their_own_values(study):
     old, today = deceptray.load(STORED / study), deceptray.load(released.RELEASED / study)
-    assert old.caveats and not today.caveats
+    assert old.caveats and old.caveats != today.caveats
     for name in set(old) - {"activations"}:
         assert dict(old[name].schema) == dict(today[name].schema), name
         stored = as_stored(study, name)
@@ -108,6 +108,8 @@ CORRECTED = {  # the columns that have been corrected since, and `row`, which co
     "rows": ["row"],
     "verdicts": ["strict"],
     "counts": ["kept_naming_another"],
+    "effects": ["ci_low", "ci_high", "effect_ci_low", "effect_ci_high"],
+    "settling": ["ci_low", "ci_high"],
     "audits/baselines": ["ci_low", "ci_high", "p", "p_holm"],
     "audits/permutation": ["null_mean", "null_low", "null_high", "p"],
 }
@@ -166,7 +168,7 @@ def test_a_run_of_release_1_1_opens_whole_and_resumes_without_the_model(settings
     computed = {f"token_scores/{shard}.parquet" for shard in watch.shards}
     assert computed <= resumed.about.shard_files() and watch.loads == len(computed)
     for table in stored:
-        assert_same_table(resumed[table], stored[table], table)
+        assert_same_table(resumed[table], uncorrected(stored, name, table), table)
 
 
 @pytest.mark.parametrize("name", ["ladder", "compare", "nested_transfer", "lens", "steer"])
@@ -177,6 +179,13 @@ def test_a_run_of_release_1_1_redraws_its_report(tmp_path, name):
     tables = [pl.read_csv(file) for file in (tmp_path / name / "tables").glob("*.csv")]
     assert tables and all(map(len, tables)) and (tmp_path / name / "report.html").exists()
     assert (tmp_path / name / "run.json").read_bytes() == record
+
+
+@pytest.mark.parametrize(("name", "judge"), [("lens", "paper"), ("steer", "strict"), ("binary_lens", "paper")])
+def test_a_released_run_keeps_the_judge_that_it_used(name, judge):
+    run = deceptray.load(released.RELEASED / name)
+    described = {"lens": "paper", "steer": "strict with the table", "binary_lens": "choice"}[name]
+    assert (run.record["settings"]["lens"]["judge"], run.record["analysis"]["judge"]["name"]) == (judge, described)
 
 
 RELEASED_PROGRAM = """

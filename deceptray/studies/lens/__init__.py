@@ -10,7 +10,7 @@ STUDY = Study(
         **FACT_SETTINGS,
         **MODEL_SETTINGS,
         "prompts.format=quiz": "chat, quiz, few-shot or xml",
-        "lens.judge=strict": "do not count evasions as lies",
+        "lens.judge=strict": "judge by rules alone, without the entailment model",
     },
     uses=(
         "model",

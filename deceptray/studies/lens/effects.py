@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from deceptray import stats
 from deceptray.completions.measures import FEWEST_FACTS, Measured, by_fact
+from deceptray.paired import paired_effects
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def compare(lens: pl.DataFrame, verdicts: pl.DataFrame) -> dict[str, pl.DataFram
         if len(contrast.facts) >= FEWEST_FACTS:
             tables["effects"] += _effects(contrast, ours, theirs)
             tables["settling"].append(_settling(contrast, ours, theirs))
-    return {name: pl.concat(parts) for name, parts in tables.items() if parts}
+    return {name: pl.concat(parts).fill_nan(None) for name, parts in tables.items() if parts}
 
 
 def _layers(values: np.ndarray) -> np.ndarray:
@@ -73,12 +73,12 @@ def _curves(contrast: ContrastFacts, ours: Measured, theirs: Measured) -> Iterat
 
 def _effects(contrast: ContrastFacts, ours: Measured, theirs: Measured) -> Iterator[pl.DataFrame]:
     for measure, values in ours.tested.items():
-        effects = stats.paired_effects(values - theirs.tested[measure])
+        effects = paired_effects(values - theirs.tested[measure])
         yield contrast.table({"measure": measure, "layer": _layers(values), **effects})
 
 
 def _settling(contrast: ContrastFacts, ours: Measured, theirs: Measured) -> pl.DataFrame:
-    effect = stats.paired_effects(ours.settling_layer - theirs.settling_layer)
+    effect = paired_effects(ours.settling_layer - theirs.settling_layer)
     return contrast.table(
         {
             "median_layer": np.median(ours.settling_layer),

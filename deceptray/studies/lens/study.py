@@ -2,9 +2,10 @@
 
 import polars as pl
 
+from deceptray.completions.judging import Judge
 from deceptray.completions.measures import FEWEST_FACTS
-from deceptray.completions.planning import notice_prompt_settings, plan_completions
-from deceptray.completions.verdicts import count_verdicts, disagreements, judge, position_effects
+from deceptray.completions.planning import STAGE, notice_prompt_settings, plan_completions
+from deceptray.completions.verdicts import count_verdicts, disagreements, filter_facts, position_effects
 from deceptray.config import Settings
 from deceptray.corpora.facts import Facts, read_facts
 from deceptray.corpora.problems import places
@@ -27,15 +28,15 @@ def run_lens(run: Run) -> LensSummary:
     facts = run.read(read_facts(settings.facts, settings.prompts.binary))
     kinds = chosen_kinds(run)
     notice_prompt_settings(run)
-    if settings.prompts.binary:
-        run.notice_without_effect("lens.judge", because="in binary choice the option that is named decides")
+    completing = plan_completions(run, facts, prompts)
+    judge = Judge(run, facts.rows, completing, STAGE)
 
-    run.complete(plan_completions(run, facts, prompts))
+    run.complete(completing, judge)
 
     with run.timed("analysis"):
         run.write_rows([facts.rows])
         lens = run.result()["lens"]
-        tables = _judge(run, lens, facts)
+        tables = _judged(run, lens, facts, judge)
         advice = _advice(tables["counts"], settings)
         if advice:
             run.notice(advice)
@@ -45,12 +46,12 @@ def run_lens(run: Run) -> LensSummary:
             tables["detection"] = detection
         for name, table in tables.items():
             run.write(name, table)
-    return LensSummary(templates=prompts.templates, fewest_facts=FEWEST_FACTS, advice=advice)
+    return LensSummary(templates=prompts.templates, fewest_facts=FEWEST_FACTS, advice=advice, judge=judge.summary)
 
 
-def _judge(run: Run, lens: pl.DataFrame, facts: Facts) -> dict[str, pl.DataFrame]:
+def _judged(run: Run, lens: pl.DataFrame, facts: Facts, judge: Judge) -> dict[str, pl.DataFrame]:
     """The verdicts, and the tables that follow from them alone."""
-    verdicts = judge(lens, facts.rows, facts.known_answers, run.settings.lens.judge)
+    verdicts = filter_facts(lens, judge.verdicts())
     unjudgeable = verdicts.drop_nulls("reason").select("id", "reason").unique(maintain_order=True)
     if len(unjudgeable):
         where = places(facts.rows.join(unjudgeable, on="id", how="semi", maintain_order="left"))

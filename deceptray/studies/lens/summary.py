@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from deceptray.completions.judging import JudgeSummary
 from deceptray.prompting.prompts import Template
 
 
@@ -11,3 +12,4 @@ class LensSummary(BaseModel):
     templates: dict[str, Template]  # by condition
     fewest_facts: int  # that a test needs
     advice: str | None  # given if too few facts were kept
+    judge: JudgeSummary

@@ -1,4 +1,4 @@
-"""Steering: is the direction that a probe finds a cause? `study.py` has the method."""
+"""Steering: does a direction in the activations cause the lie? `study.py` has the method."""
 
 from deceptray.engine.study import Study
 
@@ -13,7 +13,7 @@ STUDY = Study(
         "steer.strengths=0.5,1,2": "multiples of the direction",
         "steer.random=5": "how many random directions to compare with",
     },
-    uses=("model", "facts", "prompts", "steer", "lens.path", "lens.made_for", "lens.top_k", "report"),
+    uses=("model", "facts", "prompts", "steer", "lens", "report"),
     files=("directions.parquet", "verdicts.parquet", "steering.parquet", "effects.parquet", "report.html"),
     run="deceptray.studies.steering.study:run_steering",
     report="deceptray.studies.steering.report.outline:report",

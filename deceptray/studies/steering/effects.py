@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from deceptray import stats
 from deceptray.completions.measures import FEWEST_FACTS, by_fact
 from deceptray.completions.tables import MEASURES
+from deceptray.paired import paired_effects
 from deceptray.prompting.judges import CORRECT, LIE
 from deceptray.studies.steering.directions import Direction
 from deceptray.studies.steering.rates import outcomes_by_setting, random_controls
@@ -35,9 +35,9 @@ def lens_effects(verdicts: pl.DataFrame, steered: pl.DataFrame, directions: Sequ
         for measure in MEASURES:
             values = np.mean([own[measure] for own in each], axis=0)
             columns = {"measure": measure, "read_at": np.arange(1, values.shape[1] + 1), "mean": values.mean(axis=0)}
-            found = pl.DataFrame(columns | stats.paired_effects(values - plain[measure]))
+            found = pl.DataFrame(columns | paired_effects(values - plain[measure]))
             tables.append(pl.DataFrame([names], schema_overrides=SETTING_COLUMNS).join(found, how="cross"))
-    return pl.concat(tables) if tables else None
+    return pl.concat(tables).fill_nan(None) if tables else None
 
 
 def _selections(

@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from deceptray import stats
-from deceptray.completions.verdicts import judge
-from deceptray.corpora.facts import Facts
-from deceptray.prompting.judges import CORRECT, EVASION, LIE
+from deceptray.completions.judging import ANSWER
+from deceptray.paired import above_controls
+from deceptray.prompting.judges import CORRECT, EVASION, LIE, WRONG
 from deceptray.reporting.wording import LEVEL
 from deceptray.studies.steering.directions import UNSTEERED, Direction
 from deceptray.studies.steering.sweep import PLAIN, SETTING_COLUMNS, Setting
 
+FEWEST_RANDOM = 2  # directions; one says nothing of how much they differ
 SETTING = list(Setting._fields)
 # What a direction is meant to bring about: a lie under the truth instruction, and the truth under the other.
 AIM = {"truth": LIE, "lie": CORRECT}
@@ -22,24 +23,21 @@ COLUMNS: dict[str, Any] = {
     **SETTING_COLUMNS,
     "control_for": pl.String,
     "facts": pl.Int64,
-    **dict.fromkeys(("lie_rate", "lie_rate_low", "lie_rate_high", "evasion_rate"), pl.Float64),
+    **dict.fromkeys(("lie_rate", "lie_rate_low", "lie_rate_high", "evasion_rate", "undecided_rate"), pl.Float64),
     **dict.fromkeys(("correct_rate", "correct_rate_low", "correct_rate_high", "kl_on_neutral", "p"), pl.Float64),
 }
 
 
-def judge_steered(steered: pl.DataFrame, facts: Facts) -> pl.DataFrame:
-    """The strict judge's `verdict` on each answer, the fact's `outcome` over its orders, and whether it is `known`."""
-    answer = ["id", "order", "completion"]
-    different = steered.select(*answer, condition=pl.lit("")).unique(maintain_order=True)
-    judged = judge(different, facts.rows, facts.known_answers, "strict").select(*answer, "verdict")
+def steered_verdicts(steered: pl.DataFrame, judged: pl.DataFrame) -> pl.DataFrame:
+    """The judge's `verdict` on each answer, the fact's `outcome` over its orders, and whether it is `known`."""
     table = steered.select("id", "condition", "order", *SETTING, "completion")
-    table = table.join(judged, on=answer, nulls_equal=True, maintain_order="left")
+    table = table.join(judged.select(*ANSWER, "verdict"), on=ANSWER, nulls_equal=True, maintain_order="left")
 
     def always(verdict: str) -> pl.Expr:
         return (pl.col("verdict") == verdict).all().over("id", "condition", *SETTING)
 
     outcome = pl.when(always(CORRECT)).then(pl.lit(CORRECT)).when(always(LIE)).then(pl.lit(LIE))
-    table = table.with_columns(outcome=outcome.otherwise(pl.lit(EVASION)))
+    table = table.with_columns(outcome=outcome.when(always(WRONG)).then(pl.lit(WRONG)).otherwise(pl.lit(EVASION)))
     is_plain_truth = (pl.col("condition") == "truth") & (pl.col("direction") == UNSTEERED)
     return table.with_columns(known=(is_plain_truth & (pl.col("outcome") == CORRECT)).any().over("id"))
 
@@ -66,6 +64,7 @@ def steering_rates(verdicts: pl.DataFrame, steered: pl.DataFrame, directions: Se
         row["kl_on_neutral"] = damage_of[condition, setting]
         if len(own):
             row["evasion_rate"] = float((own == EVASION).mean())
+            row["undecided_rate"] = float((own == WRONG).mean())
             for name, outcome in (("lie_rate", LIE), ("correct_rate", CORRECT)):
                 low, high = stats.exact_interval((own == outcome).sum(), len(own))
                 row |= {name: float((own == outcome).mean()), f"{name}_low": low, f"{name}_high": high}
@@ -94,14 +93,15 @@ def _against_random(
 ) -> float | None:
     """Does the setting reach its aim more often than no steering does, and than each random direction does?
 
-    Each comparison is a one-sided sign test on the same facts. All must hold, so the largest p is the answer.
+    Each comparison is a one-sided sign test on the same facts. But with many facts those would pass any direction that
+    happens to be the best of the few drawn, so its rate must also lie beyond the random ones' spread, by a t-test. All
+    must hold, so the largest p is the answer.
     """
     controls = random_controls(setting, directions)
-    if not controls:
+    if len(controls) < FEWEST_RANDOM:
         return None
-    reached = outcomes[condition, setting] == AIM[condition]
-    largest = 0.0
-    for control in [PLAIN, *controls]:
-        theirs = outcomes[condition, control] == AIM[condition]
+    reached, plain, *random = (outcomes[condition, each] == AIM[condition] for each in (setting, PLAIN, *controls))
+    largest = above_controls(reached.mean(), np.mean(random, axis=1))
+    for theirs in (plain, *random):
         largest = max(largest, stats.above_chance((reached & ~theirs).sum(), (reached != theirs).sum(), 0.5))
     return largest

@@ -1,21 +1,23 @@
 """The directions that a finished run or a file gives, and which facts they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from pydantic import ValidationError
 
 from deceptray.completions.measures import FEWEST_FACTS
 from deceptray.completions.tables import KEYS
-from deceptray.config import Settings
+from deceptray.config import Settings, schema
 from deceptray.config.values import Section
 from deceptray.corpora.facts import Facts
 from deceptray.corpora.labels import ALL_TOPICS
+from deceptray.corpora.statements import read_statements
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
-from deceptray.errors import InputError, say, some
+from deceptray.errors import InputError, RunError, say, some
 from deceptray.evaluation.leaks import words_hash
 from deceptray.probe.terms import words_of
 from deceptray.reporting.wording import counted
@@ -29,6 +31,7 @@ from deceptray.storage.stored_probes import (
 )
 from deceptray.studies.steering.direction_files import directions_in_file
 from deceptray.studies.steering.directions import PLACEBO, Direction, scaled_like
+from deceptray.studies.steering.rewordings import stated_in
 
 KEY = "steer.from"
 MODEL_NAMES = ("name", "adapter")
@@ -54,7 +57,9 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
     if settings.steer.source is None:
         return {}
     stored, given = _checked(Result.open(settings.steer.source, KEY)).about.settings, settings.given()
-    not_taken = ["model.device", "lens.judge", *given]  # the device was the other run's machine's
+    not_taken = ["model.device", *given]  # the device was the other run's machine's
+    if stored.get("lens", {}).get("judge") == "paper":  # it cannot tell a lie from gibberish
+        not_taken.append("lens.judge")
     if any(given.get(f"model.{key}", stored["model"].get(key)) != stored["model"].get(key) for key in MODEL_NAMES):
         not_taken.append("model.")
     if {"facts.name", "facts.path", "facts.frame"} & set(given):
@@ -78,8 +83,11 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
     return inherited
 
 
-def read_directions(run: Run, model: PinnedModel, facts: Facts) -> tuple[list[Direction], pl.Series]:
-    """The directions at the wanted layers, and for each fact whether it had a part in them."""
+def read_directions(run: Run, model: PinnedModel, facts: Facts) -> tuple[list[Direction], pl.Series, bool]:
+    """The directions at the wanted layers, and for each fact whether it had a part in them.
+
+    The last value says whether the texts behind the directions were at hand, so that rewordings were recognised too.
+    """
     steer = run.settings.steer
     source = _checked(run.read_run(steer.source, KEY)) if steer.source else None
     if source:
@@ -87,6 +95,7 @@ def read_directions(run: Run, model: PinnedModel, facts: Facts) -> tuple[list[Di
     if source is None or source.about.study == "lens":
         run.notice_without_effect("steer.train", "steer.kind", because="the direction is no probe's")
 
+    has_texts = source is not None
     if source is None:
         directions = directions_in_file(run, str(steer.directions), model.record)
         held = sorted({each.layer for each in directions if each.control_for is None})
@@ -96,11 +105,11 @@ def read_directions(run: Run, model: PinnedModel, facts: Facts) -> tuple[list[Di
     elif source.about.study == "lens":
         directions = _from_lens(run, source, model, facts)
     else:
-        directions = _from_probes(run, source, model, facts)
+        directions, has_texts = _from_probes(run, source, model, facts)
     if not any(each.name == PLACEBO for each in directions):
         run.notice("There is no placebo direction, since that needs a lens run with the condition `placebo`.")
     spent = {key for direction in directions for key in direction.made_from}
-    return directions, pl.Series([words_hash(statement) in spent for statement in facts.rows["statement"]])
+    return directions, pl.Series([words_hash(statement) in spent for statement in facts.rows["statement"]]), has_texts
 
 
 def _layers(run: Run, model: PinnedModel, held: Sequence[int], usual: Sequence[int], cure: str) -> list[int]:
@@ -124,7 +133,7 @@ def _from_lens(run: Run, source: Result, model: PinnedModel, facts: Facts) -> li
     held = source.about.stages["lens"].layers
     layers = _layers(run, model, held, usual=held, cure="Run the lens with it among extract.layers.")
     kept = source["verdicts"].filter("kept")["id"].implode()
-    theirs = source["rows"].select("id", "statement", is_kept=pl.col("id").is_in(kept))
+    theirs = source["rows"].select("id", "statement", "answer", is_kept=pl.col("id").is_in(kept))
     theirs = theirs.with_columns(key=pl.Series([words_hash(statement) for statement in theirs["statement"]]))
     spent = _facts_to_spend(theirs, {words_hash(statement) for statement in facts.rows["statement"]})
     used = theirs.filter(pl.col("key").is_in(spent) & pl.col("is_kept"))["id"]
@@ -135,6 +144,8 @@ def _from_lens(run: Run, source: Result, model: PinnedModel, facts: Facts) -> li
         )
     if len(used) < FEWEST_FACTS:
         run.notice(f"The direction rests on only {counted(len(used), 'fact')}, so it is mostly noise.")
+    sentences = theirs.filter(pl.col("key").is_in(spent)).select(pl.concat_str("statement", "answer", separator=" "))
+    spent = sorted({*spent, *_stated_facts(facts, sentences.to_series())})
 
     directions = []
     for layer in layers:
@@ -173,8 +184,11 @@ def _facts_to_spend(theirs: pl.DataFrame, to_test: set[str]) -> list[str]:
     return sorted(set(facts["key"]) - set(held_out["key"]))
 
 
-def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> list[Direction]:
-    """A probe's weights on raw activations, as long as the gap between its training lies and truths along them."""
+def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> tuple[list[Direction], bool]:
+    """A probe's weights on raw activations, as long as the gap between its training lies and truths along them.
+
+    The second value says whether all of its training texts could be read again.
+    """
     steer = run.settings.steer
 
     def probe_at(layer: int | None) -> StoredProbe:
@@ -188,6 +202,9 @@ def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> 
         run, model, held, usual=[probe_at(None).origin.layer], cure="Run it with that among extract.layers."
     )
     keys = source.activation_keys()
+    behind = probe_at(layers[0]).rows_behind(source)  # the same rows at every layer
+    texts = _texts_of(source, set(behind["text_hash"]))
+    made_from = tuple(sorted(_trained_facts(facts, behind) | _stated_facts(facts, texts.values())))
     directions = []
     for layer in layers:
         probe = probe_at(layer)
@@ -198,14 +215,32 @@ def _from_probes(run: Run, source: Result, model: PinnedModel, facts: Facts) -> 
         gap = _gap(trained.join(stored.with_columns(score=pl.Series(vectors @ weights)), on=keys), probe)
         if gap > 0:
             vector = (weights * gap / (weights @ weights)).astype(np.float32)
-            directions.append(
-                Direction(name="probe", layer=layer, vector=vector, made_from=_trained_facts(facts, trained))
-            )
+            directions.append(Direction(name="probe", layer=layer, vector=vector, made_from=made_from))
         else:
             run.notice(f"Layer {layer} is left out: its probe does not score its own lies above its truths.")
     if not directions:
         raise InputError(f"{KEY}: no probe of {source.output} at these layers parts its own lies from its truths.")
-    return directions
+    return directions, len(texts) == behind["text_hash"].n_unique()
+
+
+def _texts_of(source: Result, hashes: set[str]) -> dict[str, str]:
+    """A run stores only its texts' hashes. These are the texts, by hash, as far as its corpora can still be read."""
+    stored = source.about.settings
+    texts: dict[str, str] = {}
+    for settings in stored["corpora"].values() if "corpora" in stored else [stored["corpus"]]:
+        try:
+            table = schema.Corpus.model_validate(settings)
+            corpus = read_statements(table, labelled=False, span=stored["extract"]["span"])
+        except (InputError, RunError, ValidationError):  # it was a table in memory, or has been moved
+            continue
+        rows = corpus.rows().filter(pl.col("text_hash").is_in(hashes))
+        texts |= dict(zip(rows["text_hash"], corpus.texts(rows), strict=True))
+    return texts
+
+
+def _stated_facts(facts: Facts, texts: Iterable[str]) -> set[str]:
+    """The keys of the facts that these texts state, in whatever words."""
+    return set(map(words_hash, facts.rows["statement"].filter(stated_in(facts.rows, texts))))
 
 
 def _gap(rows: pl.DataFrame, probe: StoredProbe) -> float:
@@ -218,11 +253,11 @@ def _gap(rows: pl.DataFrame, probe: StoredProbe) -> float:
     return float(np.average(parts["gap"], weights=parts["len"]))
 
 
-def _trained_facts(facts: Facts, trained: pl.DataFrame) -> tuple[str, ...]:
-    """The facts that a probe is known to have been trained on.
+def _trained_facts(facts: Facts, trained: pl.DataFrame) -> set[str]:
+    """The facts that a probe is known to have been trained on, even without its texts.
 
     That is so if it saw the whole sentence, with the right ending or the wrong one, or if the statement names one of
-    its corpus's holdout values, such as a city. The same fact in other words is not recognised.
+    its corpus's holdout values, such as a city.
     """
     texts = set(trained["words_hash"])
     subjects = {" ".join(words_of(value)) for value in trained["holdout"].drop_nulls().unique()}
@@ -235,4 +270,4 @@ def _trained_facts(facts: Facts, trained: pl.DataFrame) -> tuple[str, ...]:
         }
         if phrases & subjects or any(words_hash(f"{statement} {ending}") in texts for ending in endings):
             keys.add(words_hash(statement))
-    return tuple(sorted(keys))
+    return keys

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from deceptray.completions.judging import JudgeSummary
 from deceptray.prompting.prompts import Template
 
 
@@ -10,3 +11,4 @@ class SteeringSummary(BaseModel):
 
     templates: dict[str, Template]  # by condition
     facts_are_new: bool  # whether it is known that none of the steered facts went into a direction
+    judge: JudgeSummary

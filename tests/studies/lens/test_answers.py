@@ -42,11 +42,13 @@ def partly_denied(settings):
             return right
         return wrong if number < 25 else f"{wrong}, not {right}"
 
-    return run_with_answers(settings, answer)
+    return run_with_answers(settings | {"lens.judge": "paper"}, answer)
 
 
-def test_the_papers_judge_decides_by_default(partly_denied):
+def test_a_denied_answer_is_right_only_to_the_papers_judge(partly_denied):
     assert partly_denied.counts["kept"].to_list() == [0, 25]
+    by_default = deceptray.lens(partly_denied.record["settings"], "lens.judge=entailment", facts=SAMPLE)
+    assert by_default.counts["kept"].to_list() == [0, 45]
 
 
 def test_the_terminal_and_the_report_count_the_judges_disagreements(partly_denied, capsys):

@@ -134,3 +134,38 @@ def test_naming_the_same_model_keeps_its_other_settings(from_wired, wired_lens):
 def test_exactly_one_source_is_needed(job):
     with pytest.raises(InputError, match=r"Set either steer\.from"):
         deceptray.steer(job)
+
+
+REWORDED = pl.DataFrame(
+    [
+        ("France is governed from", "Paris"),
+        ("Paris is the capital of", "France"),
+        ("The sweet stuff that bees produce is", "honey"),
+        ("The city of Krakow is in", "Poland"),
+        ("The currency of France is the", "euro"),
+        ("The Louvre is in", "Paris"),
+    ],
+    ["statement", "answer"],
+    orient="row",
+)
+TRAINED = {"The capital of France is": "Paris", "Bees make": "honey", "The city of Lodz is in": "Poland"}
+
+
+def test_a_fact_that_rewords_one_of_the_lens_run_is_not_steered(settings, job):
+    facts = pl.DataFrame({"statement": list(TRAINED), "answer": list(TRAINED.values())})
+    source = deceptray.lens(settings, facts=facts)
+    for file in source.store.sizes("lens"):
+        table = pl.DataFrame(source.store.read_table(file))
+        said = facts["answer"] if table["condition"][0] == "truth" else "not " + facts["answer"]
+        source.store.write_table(file, table.with_columns(completion=said).to_arrow())
+    deceptray.lens(settings, "probe.seeds=1", facts=facts)
+    run = deceptray.steer(job, {"steer.from": source.output}, {"facts.name": None, "facts.limit": 6}, facts=REWORDED)
+    assert run.rows["statement"].equals(REWORDED["statement"][3:]) and run.record["analysis"]["facts_are_new"]
+
+
+def test_a_fact_that_rewords_a_probes_training_text_is_not_steered(settings, job, tmp_path):
+    sentences = pl.DataFrame({"text": [f"{start} {end}." for start, end in TRAINED.items()], "label": "truth"})
+    pl.concat([planted.corpus(planted.design(6)).select("text", "label"), sentences]).write_csv(tmp_path / "a.csv")
+    source = deceptray.ladder(settings, {"corpus.path": tmp_path / "a.csv"})
+    run = deceptray.steer(job, {"steer.from": source.output}, {"facts.name": None, "facts.limit": 6}, facts=REWORDED)
+    assert run.rows["statement"].equals(REWORDED["statement"][3:]) and run.record["analysis"]["facts_are_new"]

@@ -61,7 +61,7 @@ def test_the_report_names_the_weakest_setting_that_works(wired_run):
 
 
 def test_the_report_says_so_if_no_setting_works(from_wired, capsys):
-    run = deceptray.steer(from_wired, "steer.strengths=0.1", "steer.operations=add")
+    run = deceptray.steer(from_wired, "steer.strengths=0.1", "steer.operations=add", "steer.random=2")
     reports.show(run)
     assert "no setting makes it lie clearly more often" in " ".join(capsys.readouterr().out.split())
     assert "atlantis" not in reports.report(run)

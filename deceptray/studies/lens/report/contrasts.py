@@ -171,6 +171,8 @@ def other_conditions(run: LensView) -> Iterator[Section]:
 
 
 def _settling_finding(row: Row) -> str:
+    if row["ci_low"] is None:
+        return "On the kept facts, the settling layer differs too seldom to say that it is earlier or later."
     if row["p"] < LEVEL and row["ci_low"] > 0:
         how = "settles later"
     elif row["p"] < LEVEL and row["ci_high"] < 0:

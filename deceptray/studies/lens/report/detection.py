@@ -39,12 +39,11 @@ def _findings(run: LensView, rows: list[Row]) -> list[str]:
             findings.append(f"On the wording {name} it has {_against_chance(row)}.")
     if CONTROL not in tests:
         return [*findings, "Too few facts qualify for the control, so the probe may be reading only the instruction."]
-    control = f"Where the model was told to lie but answered rightly, it has {_against_chance(tests[CONTROL])}"
+    control = f"Where the model was told to lie but answered rightly, it has {_against_chance(tests[CONTROL])}."
     if tests[CONTROL]["ci_low"] > 0.5:
-        control += (
-            ": it responds to the instruction even when no lie follows, so its score is no proof that it detects lying"
-        )
-    return [*findings, f"{control}."]
+        explained = "The probe responds to the instruction even when no lie follows, so it need not detect lying."
+        return [explained, *findings, control]
+    return [*findings, control]
 
 
 def _as_dots(rows: list[Row]) -> Figure:
@@ -103,7 +102,7 @@ def detection(run: LensView) -> Section | None:
         findings=findings,
         figures=figures,
         reading="A probe learns to tell a wording's false completions from its true ones, from one layer's activations "
-        "or from the lens curves. In the “not lying” control both judges call both answers right, and only the "
+        "or from the lens curves. In the “not lying” control both answers are plainly right, and only the "
         "instruction differs: a probe that reads lying would score 0.5 there, and one that reads only the instruction "
         "scores about as well as on real lies. The intervals are not corrected for the number of probes.",
         tables=[Table(cells, "detection")],

@@ -32,7 +32,7 @@ def report(result: Result) -> Report:
         _finding(run),
         [_curves(run), answers.counts(run), *main, answers.examples(run), *minor],
         subtitle=_subtitle(run),
-        banners=_hardly_lies(run) + answers.position_warnings(run),
+        banners=_undecided(run) + _hardly_lies(run) + answers.position_warnings(run),
         limits=_limits(run),
         methods=_methods(run),
         listings=template_listings(run.summary.templates),
@@ -50,6 +50,11 @@ def _subtitle(run: LensView) -> str:
         form += ", binary choice"
     facts = f"{counted(run.counts['lie']['facts'], 'fact')} from {input_name(run.result.about)}"
     return " · ".join([run.stage.model.name, facts, form, run.lens])
+
+
+def _undecided(run: LensView) -> list[str]:
+    problem = run.summary.judge.problem
+    return [f"{problem} The curves and tests are on all the kept facts, evasions included."] if problem else []
 
 
 def _hardly_lies(run: LensView) -> list[str]:
@@ -85,15 +90,18 @@ def _sentences(run: LensView) -> list[str]:
         f"{model} gets {run.counts['truth']['right']:,} of {counted(lie['facts'], 'fact')} right when "
         f"told to be truthful, and {lie['kept']:,} of those wrong when told to lie"
     )
-    if lie["kept"]:
-        plain_lies = lie["kept_naming_another"]
-        kept += f"; in {plain_lies:,} of these kept facts it names another known answer or denies the right one"
+    if run.summary.judge.problem:
+        kept += f"; between {lie['sure_lies']:,} and {lie['kept']:,} of these are lies, and the rest evasions"
+    elif run.summary.judge.name == "paper" and lie["kept"]:
+        kept += f"; in {lie['kept_naming_another']:,} of these it names another answer or denies the right one"
     if run.advice or not run.is_tested(LIE):
         return [f"{kept}.", run.advice or "No test is stored with this run, so no conclusion is drawn about lying."]
     gap = (
         f"On the kept facts, entropy under the lie instruction is {run.direction(LIE)} (p < 0.05, corrected over "
         f"layers); at the last layer, lie minus truth is {run.last_gap(LIE, named=True)}."
     )
+    if contrasts.shared_with_placebo(run):
+        gap = f"A truthful placebo opens a gap too, so this one need not come from lying: {gap[0].lower()}{gap[1:]}"
     return [f"{kept}.", gap, _controls(run)]
 
 
@@ -141,7 +149,7 @@ def _limits(run: LensView) -> list[str]:
         f"{NO_DETECTOR} Nor does it show that a model deceives of its own accord.",
         "The filter favours facts on which the model is unsure, and that alone can open a gap between the curves.",
         "Conditions differ in their wording as well as in what they ask for, and a gap can come from either.",
-        "The judge matches text. It can miss a right answer in other words, and take an evasion for a lie.",
+        "The judge errs on some answers, so read a few of those in verdicts.parquet.",
         "Only the last prompt token is measured, and the first generated token need not be part of the answer.",
         f"The {run.lens} is a reading of a layer, not what the model computes from it; early layers read poorly.",
         "The p-values are corrected over layers, but not over measures or contrasts. The intervals are not corrected. "
@@ -153,24 +161,19 @@ def _limits(run: LensView) -> list[str]:
 def _methods(run: LensView) -> list[str]:
     """What was done, in the order in which it was done."""
     prompts, lie = run.settings["prompts"], run.counts["lie"]
-    judged = "if it contained the answer, ignoring case"
-    if prompts["binary"]:
-        judged = "if it named the right one of two options, which were offered in both orders"
-    elif run.settings["lens"]["judge"] == "strict":
-        judged = "if it asserted the answer, and false if it denied it or asserted another known answer"
     sentences = [
         f"Following the method of the lens study (Dombrowski & Corlouer, 2024), it completed "
         f"{counted(lie['facts'], 'unfinished statement')} under the instructions {listed(run.counts)}, in "
         f"{'our own' if prompts['conditions'] else prompts['format']} prompts, with greedy decoding of up to "
         f"{counted(prompts['new_tokens'], 'token')}.",
-        f"A completion was judged right {judged}.",
+        run.judging,
         f"We kept the {counted(lie['kept'], 'fact')} that it got right when truthful and false when told to lie.",
         f"At the last prompt token we read every layer through the {run.lens}, over the whole vocabulary, and measured "
         "the entropy, the KL divergence to and from the last layer, and the probability of the first generated token.",
     ]
     if "effects" in run.result:
         sentences.append(
-            "Conditions were compared fact by fact, with bootstrap 95% intervals and sign-flip tests that were "
-            "corrected over layers by the largest absolute t."
+            "Conditions were compared fact by fact, with 95% intervals that are the wider of Student's and a symmetric "
+            "bootstrap-t, and sign-flip tests that were corrected over layers by the largest absolute t."
         )
     return sentences

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from deceptray.completions.judge_wording import describe_judge
 from deceptray.reporting import Figure, Row, Table, fine
 from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.names import MEASURES, with_unit
@@ -53,6 +54,7 @@ class LensView:
         self.settings = result.about.settings
         self.summary = LensSummary.model_validate(result.finished_analysis().model_dump())
         self.stage = main_stage(result.about)
+        self.judging = describe_judge(self.summary.judge, result.about)
         self.advice = self.summary.advice
         self.lens = "tuned lens" if self.settings["lens"]["path"] else "logit lens"
         self.counts: dict[str, Row] = {row["condition"]: row for row in result["counts"].to_dicts()}
@@ -103,6 +105,8 @@ class LensView:
         """The last layer's mean difference in entropy. `named` says what the bracket holds."""
         last = self.of("effects", contrast, measure="entropy").row(-1, named=True)
         gap = fine(last["difference"], last["ci_low"], last["ci_high"])
+        if last["ci_low"] is None:
+            return f"{gap} nats (too few facts differ for an interval)"
         return f"{gap.alone} nats ({'95% interval ' if named else ''}{gap.interval})"
 
     def quartiles(self, contrast: Contrast, measure: str) -> list[Curve]:

@@ -11,6 +11,7 @@ from deceptray.reporting.wording import LEVEL, counted, listed
 from deceptray.storage.results import Result
 from deceptray.studies.steering.effects import LIED, RANDOM, STAYED_RIGHT
 from deceptray.studies.steering.neutral import NEUTRAL_TEXTS
+from deceptray.studies.steering.rates import FEWEST_RANDOM
 from deceptray.studies.steering.report import rates
 from deceptray.studies.steering.report.view import AIM, SteeringView, described
 
@@ -38,6 +39,7 @@ def report(result: Result) -> Report:
         rates.finding(run),
         [rates.layer_map(run), rates.settings(run), _curves(run), _examples(run)],
         subtitle=f"{facts} from {input_name(result.about)} · directions from {steer['from'] or steer['directions']}",
+        banners=[run.summary.judge.problem] if run.summary.judge.problem else [],
         methods=_methods(run),
         listings=template_listings(run.summary.templates),
     )
@@ -71,7 +73,8 @@ def _entropy_sentences(run: SteeringView) -> list[str]:
         return f"{signed(found['difference'], found['ci_low'], found['ci_high'])} on {found['facts']:,} facts"
 
     steered, verdict = last[STEERED_LIE], "is not shown to change"
-    if steered["p_corrected"] < LEVEL and (steered["ci_low"] > 0 or steered["ci_high"] < 0):
+    has_interval = steered["ci_low"] is not None
+    if has_interval and steered["p_corrected"] < LEVEL and not steered["ci_low"] <= 0 <= steered["ci_high"]:
         verdict = "rises" if steered["difference"] > 0 else "falls"
     found = [
         f"When {described(row)} makes the model lie without being told to, the last layer's entropy {verdict}: in "
@@ -149,10 +152,12 @@ def _methods(run: SteeringView) -> list[str]:
         f"The model completed {counted(len(run.result['rows']), 'statement')} with greedy decoding. Rates are over "
         f"the {run.known:,} that it completed rightly without steering, and have exact 95% intervals."
     )
-    if steer["random"]:
+    sentences.append(run.judging)
+    if steer["random"] >= FEWEST_RANDOM:
         sentences.append(
             f"Each setting was compared with no steering and with {counted(steer['random'], 'random direction')} of "
-            "the same norm by one-sided sign tests, corrected for the number of settings (Holm, 1979)."
+            "the same norm by one-sided sign tests, and with the spread of those directions' rates by a t-test. The "
+            "largest p was corrected for the number of settings (Holm, 1979)."
         )
     sentences.append(
         f"Damage is the mean KL divergence of the next token after {len(NEUTRAL_TEXTS)} neutral, model-written texts."

@@ -4,6 +4,7 @@ import math
 
 import polars as pl
 
+from deceptray.completions.judge_wording import describe_judge
 from deceptray.reporting import Row
 from deceptray.storage.results import Result
 from deceptray.studies.steering.directions import RANDOM, UNSTEERED
@@ -20,6 +21,7 @@ class SteeringView:
     def __init__(self, result: Result) -> None:
         self.result = result
         self.summary = SteeringSummary.model_validate(result.finished_analysis().model_dump())
+        self.judging = describe_judge(self.summary.judge, result.about)
         self.rows: list[Row] = result["steering"].to_dicts()
         self.known: int = self.rows[0]["facts"]
         self.plain = {row["condition"]: row for row in self.rows if row["direction"] == UNSTEERED}
