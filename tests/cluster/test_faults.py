@@ -85,6 +85,21 @@ def test_the_driver_is_stopped_and_leaves_no_process(job, how):
     job.assert_whole(before)
 
 
+def test_a_replacement_is_killed_and_the_old_vectors_stay(job):
+    finish(job.start("cluster.in_process=true"))
+    before, (_, old) = job.shards(), deceptray.load_activations(job.folder)
+    replacing = ("extract.pooling=last", "overwrite=true", "cluster.in_process=true")
+    driver = job.start(*replacing)
+    wait_for(lambda: len(list(job.folder.glob(".unfinished/activations/*.parquet"))) >= 5 or driver.poll() is not None)
+    driver.kill()
+    driver.wait()
+    assert job.shards() == before and np.array_equal(deceptray.load_activations(job.folder)[1], old)
+    waiting = {file.name: file.stat().st_mtime_ns for file in job.folder.glob(".unfinished/activations/*.parquet")}
+    finish(job.start(*replacing))
+    job.assert_whole(waiting)
+    assert not np.allclose(deceptray.load_activations(job.folder)[1], old)
+
+
 def test_a_killed_actor_is_replaced(job):
     job.midway(driver := job.start())
     (actor,) = actors_under(driver)

@@ -85,6 +85,15 @@ def test_a_run_that_reads_its_own_directions_never_loses_them(steering, watch):
     assert [kept.read_bytes() for kept in (steering["output"] / "inputs").iterdir()] == [read]
 
 
+def test_a_shard_that_is_read_as_input_is_kept_too(settings):
+    deceptray.lens(settings, facts=FACTS, prompts=PROMPTS)
+    shard = min((settings["output"] / "lens").iterdir())
+    read = shard.read_bytes()
+    again = {"facts.path": shard, "facts.columns.answer": "condition", "prompts.new_tokens": 1, "overwrite": True}
+    deceptray.lens(settings, {"prompts": PROMPTS}, again)
+    assert not shard.exists() and [kept.read_bytes() for kept in (settings["output"] / "inputs").iterdir()] == [read]
+
+
 @pytest.mark.parametrize(
     "name", ["ladder", "compare", "nested_transfer", "tuned", "binary_lens", "steer", "probe_steer"]
 )

@@ -20,7 +20,7 @@ from deceptray.engine.run import carry_out
 from deceptray.engine.study import Study
 from deceptray.storage.folder import RunFolder
 from deceptray.storage.store import Store
-from tests import planted, released, servers
+from tests import planted, released, servers, tiny
 from tests.watching import interrupt_after
 
 FRAME = planted.corpus(planted.design(6, topics=1))
@@ -162,6 +162,20 @@ def test_a_corrected_command_that_begins_while_a_slow_one_probes(with_report, wa
     assert run.record["settings"]["probe"]["C"] == 10 and all(run[name].equals(alone[name]) for name in alone)
     visible = {name for name in files_in(str(output)) if not name.startswith((".", "checkpoints") * had_results)}
     assert visible == set(files_in(alone.output))
+
+
+def test_the_same_command_on_weights_that_have_changed_meanwhile_takes_the_folder(settings, watch, tmp_path):
+    job = settings | {"corpus": FRAME, "overwrite": True, "model": {"name": tiny.save(tmp_path / "model")}}
+    later = []
+
+    def retrain_and_run():
+        tiny.save(tmp_path / "model", seed=1)
+        later.append(deceptray.ladder(job).probes)
+
+    meanwhile(watch, retrain_and_run)
+    with pytest.raises(RunError, match="Another run"):
+        deceptray.ladder(job)
+    assert deceptray.load(job["output"]).probes.equals(later[0]) and deceptray.load(job["output"]).is_whole()
 
 
 def test_twins_both_finish(settings, watch):
