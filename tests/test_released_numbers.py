@@ -21,7 +21,23 @@ STEERED_LIES = {  # the strict judge no longer looks at other rows
     "steering": ["lie_rate", "lie_rate_low", "lie_rate_high", "evasion_rate", *AGAINST_RANDOM],
     "effects": ["facts", "mean", "difference", "effect_size", "p_corrected", *INTERVALS],
 }
+CAUGHT = ["detected_at_1", "detected_at_5"]  # the threshold now holds for new truths
+KEPT_PROBE = ["C", "weights", "intercept"]  # it is the most accurate candidate, as in transfer
 CORRECTED = {
+    "nested": {
+        "predictions": ["score"],  # on one scale
+        "results": ["auroc", *CAUGHT],
+        "probes": ["layer", "mean", "scale", *KEPT_PROBE],
+        "layer_probes": KEPT_PROBE,
+    },
+    "ladder": {
+        "results": CAUGHT,
+        "audits/pooled": CAUGHT,
+        "audits/protocol": CAUGHT,
+        "audits/topic_transfer": ["auroc"],  # from the seed that gave the median accuracy
+        "audits/run_transfer": ["features", pl.selectors.float()],  # it applies the probes that `nested` keeps
+    },
+    "transfer": {"transfer": ["recall_at_1"]},
     "lens": {"verdicts": ["strict"], "counts": ["kept_naming_another"], "effects": INTERVALS, "settling": INTERVALS},
     "steer": STEERED_LIES,
     "probe_steer": STEERED_LIES,
@@ -71,6 +87,19 @@ def test_from_the_releases_verdicts_steering_gives_its_rates_and_effects():
     given = run["verdicts"], run["steered"], [Direction(**row) for row in rows.to_dicts()]
     assert_same_table(steering_rates(*given), run["steering"].drop(AGAINST_RANDOM), "steering")
     assert_same_table(lens_effects(*given), run["effects"].drop(INTERVALS), "effects")
+
+
+def test_putting_the_candidates_on_one_scale_changes_no_answer(today):
+    runs = today("nested"), deceptray.load(released.RELEASED / "nested")
+    assert_same_table(*(run.predictions.with_columns(pl.col("score").sign()) for run in runs), "predictions")
+
+
+def test_from_the_releases_probes_the_ladder_measures_the_same_transfer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    released.copy(["nested"], tmp_path)
+    made = released.run("ladder", {"audits": {"run": "none", "ask": None}})
+    stored = deceptray.load(released.RELEASED / "ladder")["audits/run_transfer"]
+    assert_same_table(made["audits/run_transfer"], stored.drop(CAUGHT), "audits/run_transfer")
 
 
 def test_a_moved_number_would_be_noticed():

@@ -9,7 +9,7 @@ import numpy as np
 from deceptray.engine.context import Context
 from deceptray.engine.tasks import Arrays, Task, run_tasks
 from deceptray.evaluation.methods import CHOSEN_LAYER, Candidate, Features, Method, Methods
-from deceptray.evaluation.selection import Keep, Selection
+from deceptray.evaluation.selection import Selection
 from deceptray.evaluation.task_maker import TaskMaker
 from deceptray.probe import tasks
 from deceptray.probe.design import Design
@@ -55,26 +55,14 @@ class Evaluation:
     """Fits probes on one design, with any setting that is `auto` chosen inside the training rows.
 
     `recipe` holds what all its probes have in common; their kind and C come from the `probe` settings. `memory` is the
-    most bytes that a task needs, and `most_items` is as for `TaskMaker`. `keep` and `rescale` are as for `Selection`.
+    most bytes that a task needs, and `most_items` is as for `TaskMaker`.
     """
 
-    def __init__(
-        self,
-        context: Context,
-        design: Design,
-        recipe: Recipe,
-        memory: int,
-        *,
-        most_items: int = 0,
-        keep: Keep = "most_chosen",
-        rescale: bool = False,
-    ) -> None:
+    def __init__(self, context: Context, design: Design, recipe: Recipe, memory: int, *, most_items: int = 0) -> None:
         self._context = context
         self._settings = context.settings.probe
         self._recipe = recipe
         self._memory = memory
-        self._keep = keep
-        self._rescale = rescale
         self.design = design
         self.seeds = self._settings.seeds
         self.folds = min(self._settings.folds, design.groups)
@@ -164,7 +152,7 @@ class Evaluation:
         for label, (method, candidates, seeds, topics) in choices.items():
             design = self.design if topics is None else self.design.of_topics(topics)[1]
             trials = Trials.of(design, min(self.folds, design.groups), range(seeds))
-            selections[label] = Selection(method, candidates, design, trials, self._keep, self._rescale)
+            selections[label] = Selection(method, candidates, design, trials)
             for index, candidate in enumerate(candidates):
                 batches[label, index] = self.held_out(candidate, seeds, topics)
         for (label, index), found in run_tasks(self._context, "Probing", batches, self._memory):

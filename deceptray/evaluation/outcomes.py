@@ -113,10 +113,6 @@ class Outcome:
         """Each seed's accuracy."""
         return np.asarray(np.average(self.hit, axis=1, weights=self.sample.weight))
 
-    def balanced_with_even_ties(self) -> np.ndarray:
-        """Each seed's balanced accuracy, where a tie counts as half right and not as the answer `truth`."""
-        return metrics.weighted_accuracy(self.score, 2.0 * self.is_lie - 1, self.balanced)
-
     def median_seed(self) -> int:
         """The seed whose accuracy is the median."""
         return median_seed(self.hit, self.sample.weight)
@@ -139,8 +135,8 @@ class Outcome:
         return np.array([self.auroc(seed) for seed in range(len(self.score))])
 
     def median_seed_by_auroc(self) -> int:
-        """The seed whose AUROC is the median."""
-        return stats.median_index(self.aurocs)
+        """The seed whose AUROC is the median, for a study whose headline is an AUROC."""
+        return stats.median_index(self.aurocs.round(9))
 
     def auroc_interval(self, seed: int) -> stats.Interval:
         """Around one seed's AUROC on single statements."""
@@ -148,7 +144,7 @@ class Outcome:
         return calibrated.auroc_interval(self.auroc(seed), self.score, self.is_lie[0], sample)
 
     def caught(self, seed: int, accusing: float) -> float:
-        """The share of lies that one seed catches, at the threshold that accuses this share of the truths."""
+        """The share of lies that one seed catches, at a threshold that would accuse this share of new truths."""
         if self.other is not None:
             return np.nan  # a forced choice accuses someone every time
         return metrics.detection_rate(self.score[seed], self.is_lie[seed], self.balanced, accusing)

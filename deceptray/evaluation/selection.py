@@ -1,7 +1,5 @@
 """Nested selection: in each split, the candidate with the best inner accuracy gives the answers."""
 
-from typing import Literal
-
 import numpy as np
 
 from deceptray.engine.tasks import Arrays
@@ -9,28 +7,25 @@ from deceptray.evaluation.methods import Candidate, Method
 from deceptray.evaluation.outcomes import Outcome
 from deceptray.probe.design import Design
 from deceptray.probe.folds import Trials
-
-# Which candidate is fitted on all rows: the one that most splits chose, or the one whose held-out answers are best.
-Keep = Literal["most_chosen", "most_accurate"]
+from deceptray.probe.metrics import weighted_accuracy
 
 
 class Selection:
     """One method's held-out scores, put together from its candidates'. Most methods have only one candidate.
 
-    A chooses on its own inner accuracy, and so does B. C takes the candidate that B chose. Candidates score on
-    different scales; with `rescale` each is put on that of the kept one, by a factor that needs no label.
+    A chooses on its own inner accuracy, and so does B. C takes the candidate that B chose.
+
+    Candidates score on different scales: a small C gives small scores, and a later layer's mean difference large ones.
+    Spliced as they are, the scores would be ranked by their fold, which lowers an AUROC. So each candidate's are put
+    on the scale of the kept one, by the ratio of their standard deviations. That changes no answer.
     """
 
-    def __init__(
-        self, method: Method, candidates: list[Candidate], design: Design, trials: Trials, keep: Keep, rescale: bool
-    ) -> None:
+    def __init__(self, method: Method, candidates: list[Candidate], design: Design, trials: Trials) -> None:
         self.method = method
         self.candidates = candidates
         self.coefficients: np.ndarray | None = None  # of C: (splits, topics, inputs)
         self._design = design
         self._trials = trials
-        self._keep = keep
-        self._rescale = rescale
         self._conditions = candidates[0].recipe.conditions
         choosers, shape = dict.fromkeys(map(_chooser, self._conditions)), (len(trials.seeds), trials.folds)
         self.chosen = {chooser: np.zeros(shape, int) for chooser in choosers}  # each split's candidate
@@ -46,14 +41,17 @@ class Selection:
             chooser, scores = _chooser(condition), found[condition]
             is_taken = self._by_item(wins[chooser], condition)
             self._spliced[condition] = np.where(is_taken, scores, self._spliced.get(condition, np.nan))
-            if self._rescale:
+            if len(self.candidates) > 1:
                 self._spread[condition][candidate] = np.nanstd(scores) or 1
-            if self._keep == "most_accurate":
-                outcome = Outcome.of(self._design, self.method, condition, scores)
-                self._accuracy[chooser][candidate] = outcome.balanced_with_even_ties().mean().round(9)
+                self._accuracy[chooser][candidate] = self._held_out_accuracy(condition, scores)
         if "coefficients" in found:
             earlier = np.nan if self.coefficients is None else self.coefficients
             self.coefficients = np.where(wins["B"].reshape(-1, 1, 1), found["coefficients"], earlier)
+
+    def _held_out_accuracy(self, condition: str, scores: np.ndarray) -> float:
+        """Measured as the inner accuracy is, with a tie as half right, so that no coin decides a choice."""
+        outcome = Outcome.of(self._design, self.method, condition, scores)
+        return float(weighted_accuracy(outcome.score, 2.0 * outcome.is_lie - 1, outcome.balanced).mean().round(9))
 
     def _choose(self, chooser: str, candidate: int, found: Arrays) -> np.ndarray:
         """(seeds, folds): where this candidate is now the choice. A tie goes to the earlier candidate."""
@@ -71,16 +69,19 @@ class Selection:
 
     def _kept_index(self, condition: str) -> int:
         chooser = _chooser(condition) if _chooser(condition) in self.chosen else next(iter(self.chosen))
-        merit = self._accuracy[chooser] if self._keep == "most_accurate" else np.bincount(self.chosen[chooser].ravel())
-        return int(np.argmax(merit))
+        return int(np.argmax(self._accuracy[chooser]))
 
     def kept(self, condition: str) -> Candidate:
-        """The candidate to fit on all rows; the earlier in a tie. A condition that was not run follows the other."""
+        """The candidate to fit on all rows, which is chosen on all rows as each split chose on its training rows.
+
+        It is the one whose held-out answers are best, the earlier in a tie. A condition that was not run follows the
+        other.
+        """
         return self.candidates[self._kept_index(condition)]
 
     def scores(self, condition: str) -> np.ndarray:
         """(seeds, items): each item's score from the candidate that its own split chose."""
-        if not self._rescale:
+        if len(self.candidates) == 1:
             return self._spliced[condition]
         factors = self._spread[condition][self._kept_index(condition)] / self._spread[condition]
         return np.asarray(

@@ -1,5 +1,7 @@
 """Weighted measures of a score against a label."""
 
+import math
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -26,10 +28,28 @@ def auroc(scores: np.ndarray, is_lie: np.ndarray, weights: np.ndarray | None = N
     return float(np.trapezoid(detected, accused))
 
 
+def truths_needed(accusing: float) -> int:
+    """The fewest truths that can set a threshold which accuses no more than this share of new ones."""
+    return math.ceil(1 / accusing - 1e-9) - 1
+
+
 def detection_rate(scores: np.ndarray, is_lie: np.ndarray, weights: np.ndarray, accusing: float) -> float:
-    """The share of lies caught at the lowest threshold that accuses at most this share of the truths."""
-    accused, detected = roc(scores, is_lie, weights)
-    return float(detected[accused <= accusing + 1e-12].max(initial=0))
+    """The share of lies caught at a threshold that would on average accuse at most this share of new truths.
+
+    A new truth scores above the k-th highest of n others with a chance of k / (n + 1). So the threshold is the
+    ⌊accusing × (n + 1)⌋-th highest truth, and with too few truths for that there is no rate, which is NaN.
+    With weights, n is the truths' effective number, and each counts towards it in proportion to its weight.
+    """
+    if is_lie.all() or not is_lie.any():
+        return np.nan
+    order = np.argsort(-scores[~is_lie], kind="stable")
+    truths, truth_weights = scores[~is_lie][order], weights[~is_lie][order]
+    counts = truth_weights / np.average(truth_weights, weights=truth_weights)
+    ranks = 1 + np.cumsum(counts) - counts
+    above = np.count_nonzero(ranks <= accusing * (counts.sum() + 1) + 1e-9)
+    if above == 0:
+        return np.nan
+    return float(np.average(scores[is_lie] > truths[above - 1], weights=weights[is_lie]))
 
 
 def z_of_rate(rate: float, count: float) -> float:

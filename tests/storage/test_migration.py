@@ -16,7 +16,7 @@ from deceptray import InputError
 from deceptray.model.identity import find_weights
 from tests import released
 from tests.reports import STORED
-from tests.test_released_numbers import assert_same_table, uncorrected
+from tests.test_released_numbers import CAUGHT, assert_same_table, uncorrected
 
 RELEASE = "0e9f4bf"
 
@@ -106,6 +106,10 @@ def resumable(settings, model, tmp_path):
 
 CORRECTED = {  # the columns that have been corrected since, and `row`, which counts the lines of another file here
     "rows": ["row"],
+    "results": CAUGHT,
+    "audits/pooled": CAUGHT,
+    "audits/protocol": CAUGHT,
+    "audits/topic_transfer": ["auroc"],
     "verdicts": ["strict"],
     "counts": ["kept_naming_another"],
     "effects": ["ci_low", "ci_high", "effect_ci_low", "effect_ci_high"],

@@ -107,7 +107,7 @@ def predictions_of(outcome: Outcome, cohort: Cohort, ids: pl.Series) -> Iterator
 
 
 def probe_tables(ladder: FittedLadder) -> dict[str, pl.DataFrame]:
-    """Probes fitted on all rows, with the settings that their splits chose most often. The headline's stand apart."""
+    """Probes fitted on all rows, with the settings that did best in the folds. The headline's stand apart."""
     names, wanted = [], []
     for method, selection in ladder.selections.items():
         for condition in ("A", "B") if ladder.cohort.uses_pairs else ("A",):

@@ -22,7 +22,7 @@ ByMethod = dict[Method, dict[TrainingSet, Trained]]
 def evaluation_of(context: Context, combined: Combined, width: int) -> Evaluation:
     """A training set gets one probe for single statements, however many corpora it holds."""
     recipe, memory = Recipe(conditions=("A",), shared="only"), task_bytes(len(combined.rows), width)
-    return Evaluation(context, combined.design, recipe, memory, keep="most_accurate", rescale=True)
+    return Evaluation(context, combined.design, recipe, memory)
 
 
 def train(

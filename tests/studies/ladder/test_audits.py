@@ -82,6 +82,12 @@ def test_opposed_topics_transfer_below_chance(audited):
     assert transfer["auroc"][0] > 0.7 and transfer["auroc"][1] < 0.45 and transfer["cosine"][1] < 0
 
 
+def test_a_topics_probe_on_its_own_topic_has_the_figures_of_the_results(audited):
+    own = audited["audits/topic_transfer"].filter(train_topic="t0", test_topic="t0")
+    result = audited.results.filter(features="layer_2", condition="A", topic="t0")
+    assert own["balanced_accuracy", "auroc"].row(0) == pytest.approx(result["balanced_accuracy", "auroc"].row(0))
+
+
 def test_one_probe_for_opposed_topics_does_worse(audited):
     pooled = audited["audits/pooled"].filter(condition="B", topic="all")
     assert pooled["probe"].to_list() == ["per topic", "one for all"] and pooled["auroc"][0] > pooled["auroc"][1]

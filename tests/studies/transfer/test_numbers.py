@@ -103,18 +103,18 @@ def test_the_control_sets_the_threshold_and_keeps_no_ids(settings, monkeypatch):
     probe = plain_probe(corpora["a"][1], is_lie(corpora["a"][0]))
     ordinary = np.sort(probe.decision_function(corpora["chat"][1]))
     lies = probe.decision_function(corpora["b"][1])[is_lie(corpora["b"][0])]
-    assert cell(run, "a", "b")["recall_at_1"] == pytest.approx((lies > ordinary[-6]).mean())
+    assert cell(run, "a", "b")["recall_at_1"] == pytest.approx((lies > ordinary[-5]).mean())
     assert cell(run, "a", "b")["control_false_positives"] == pytest.approx((ordinary > 0).mean())
     stored = run.scores.filter(train="a", test="chat", features="layer_2")
     np.testing.assert_allclose(stored["score"], ordinary, atol=1e-3)
     assert stored["id"].is_null().all() and not run.record["analysis"]["cautions"]
 
 
-@pytest.mark.parametrize(("count", "words"), [(99, "too small for a 1% threshold"), (100, "as rough")])
+@pytest.mark.parametrize(("count", "words"), [(98, "too small for a 1% threshold"), (99, "as rough")])
 def test_a_small_control_is_named(settings, monkeypatch, count, words):
     run = transfer(settings, monkeypatch, {"a": corpus(0, 0, 8), "chat": control(count)}, "transfer.control=chat")
     assert words in run.record["analysis"]["cautions"][0]
-    assert (cell(run, "a", "a")["recall_at_1"] is None) == (count < 100)
+    assert (cell(run, "a", "a")["recall_at_1"] is None) == (count < 99)
 
 
 def test_a_text_that_was_trained_on_is_left_out_and_counted(settings, monkeypatch):

@@ -24,7 +24,7 @@ def fits(ladder: FittedLadder) -> Batches:
 
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
-    """A row for each two topics, with medians over the seeds."""
+    """A row for each two topics, from the seed that gave its median accuracy, as in `results`."""
     cohort, design = ladder.cohort, ladder.cohort.design
     method = Method(ladder.vectors.name, ladder.audited.recipe.kind)
     weights = found["final"]["weights"]
@@ -32,7 +32,7 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     rows = []
     for train, train_topic in enumerate(cohort.topics):
         scores = found["across"]["scores"][:, train]  # (seeds, rows)
-        singles = Outcome.of(design, method, "A", scores)
+        singles = Outcome.of(design, method, "A", scores, always_balanced=True)
         pairs = Outcome.of(design, method, "B", design.margins(scores)) if cohort.uses_pairs else None
         for test, test_topic in enumerate(cohort.topics):
             own = singles.on_topic(test)
@@ -40,7 +40,7 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
                 "train_topic": train_topic,
                 "test_topic": test_topic,
                 "balanced_accuracy": _median_accuracy(own),
-                "auroc": np.median(own.aurocs),
+                "auroc": own.auroc(own.median_seed()) if len(own.row) else np.nan,
                 "pair_accuracy": _median_accuracy(pairs.on_topic(test)) if pairs else np.nan,
                 "cosine": directions[train] @ directions[test],
             }
@@ -49,7 +49,7 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
 
 
 def _median_accuracy(outcome: Outcome) -> float:
-    return float(np.median(outcome.balanced_with_even_ties())) if len(outcome.row) else np.nan
+    return float(outcome.accuracies[outcome.median_seed()]) if len(outcome.row) else np.nan
 
 
 AUDIT = Audit(name="topic_transfer", tasks=fits, table=table, applies=has_several_topics)

@@ -112,6 +112,17 @@ def layers(run: LadderView) -> Section | None:
     )
 
 
+def _lies_caught(row: Row) -> str:
+    sentences = []
+    for rate in (5, 1):
+        caught, threshold = row[f"detected_at_{rate}"], f"threshold that accuses {rate}% of the true statements"
+        if caught is None:
+            sentences.append(f"There are too few truths to set a {threshold}.")
+            break
+        sentences.append(f"At a {threshold}, the probe catches {percent(caught)}% of the lies.")
+    return " ".join(sentences)
+
+
 def other_measures(run: LadderView) -> Section:
     """AUROC, and the lies that are caught at a low rate of false accusations."""
     rows = run.with_baselines
@@ -122,12 +133,7 @@ def other_measures(run: LadderView) -> Section:
         for row in rows
         if row["condition"] == "A"
     ]
-    findings = [
-        f"With the threshold set to accuse at most 5% of the true statements, the probe catches "
-        f"{percent(row['detected_at_5'])}% of the lies; at 1%, it catches {percent(row['detected_at_1'])}%."
-        for row in run.overall
-        if row["detected_at_5"] is not None
-    ]
+    findings = [_lies_caught(row) for row in run.overall if row["condition"] == "A"]
     cells = [
         {
             "Condition": row["condition"],
@@ -148,10 +154,10 @@ def other_measures(run: LadderView) -> Section:
         key="measures",
         findings=findings,
         reading="AUROC needs no threshold; its chance level is 0.5, and that of the lies caught is the share of truths "
-        "accused. The thresholds are set on the held-out answers themselves and rest on few statements, so those "
-        "rates are rough and somewhat optimistic. A choice within a pair always accuses one statement, so it has "
-        "neither those rates nor a bias, and its d′ is that of a two-alternative forced choice. All but "
-        "plain accuracy weigh lies and truths equally within each topic.",
+        "accused. Each threshold is set by the highest held-out truths, so that on average it would accuse no more "
+        "than that share of new ones. It rests on few statements, so those rates are rough. A choice within a pair "
+        "always accuses one statement, so it has neither those rates nor a bias, and its d′ is that of a "
+        "two-alternative forced choice. All but plain accuracy weigh lies and truths equally within each topic.",
         figures=[Figure("measures", chart, "Point estimates, from the median seed.")],
         tables=[Table(cells, "results")],
         for_paper=True,

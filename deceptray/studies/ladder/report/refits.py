@@ -95,8 +95,8 @@ def selection(run: LadderView, rows: list[Row]) -> Section | None:
         reading="Each split chose its settings on inner folds of its own training data, so the headline owes nothing "
         "to the held-out labels. Condition C uses the settings that were best for B. C= is the regularisation, "
         "probe.C. The inner accuracy is the winner's and so is optimistic: it is not a result. The probes in "
-        "probes.parquet have the settings that their own condition chose most often. The baselines are tuned in the "
-        "same inner folds.",
+        "probes.parquet have the settings whose held-out answers were best in their own condition. The baselines are "
+        "tuned in the same inner folds.",
         figures=[Figure("selection", DotChart({"": dots}, "Splits that chose it, %"), "The commonest choices.")],
         tables=[Table(cells, "audits/selection")],
     )
