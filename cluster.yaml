@@ -2,7 +2,7 @@
 # It has been validated offline and never launched. Fill in the region, the machine image and the two instance
 # profiles.
 cluster_name: deceptray
-max_workers: 12
+max_workers: 14
 idle_timeout_minutes: 3
 
 provider:
@@ -21,7 +21,8 @@ docker:
 head_node_type: head
 available_node_types:
   head:
-    resources: {CPU: 0} # runs the driver, and neither a model nor a probe
+    # It runs the driver, and neither a model nor a probe. Work on CPUs asks for `no_gpu`, and so starts no GPU node.
+    resources: {CPU: 0, no_gpu: 1}
     node_config:
       InstanceType: m7i.2xlarge
       # An Ubuntu image of your region with Docker, NVIDIA's container toolkit and driver 580 or later, such as AWS's
@@ -40,10 +41,21 @@ available_node_types:
       ImageId: *image
       IamInstanceProfile: &worker {Name: deceptray-worker} # read and write on the bucket
       BlockDeviceMappings: *disk
+  # Four cards of 48 GB, for a model that needs cluster.gpus_per_actor=2 or 4. A 70B model needs all four.
+  four_gpus:
+    min_workers: 0
+    max_workers: 2
+    resources: {CPU: 48, GPU: 4}
+    node_config:
+      InstanceType: g6e.12xlarge
+      ImageId: *image
+      IamInstanceProfile: *worker
+      BlockDeviceMappings:
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 500}} # a 70B model's weights are 141 GB
   cpu:
     min_workers: 0
     max_workers: 4
-    resources: {CPU: 16}
+    resources: {CPU: 16, no_gpu: 1}
     docker:
       worker_image: rayproject/ray:2.61.0-py311-cpu
     node_config:

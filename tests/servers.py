@@ -196,7 +196,7 @@ def two_nodes(folder, env):
 
 
 @contextlib.contextmanager
-def autoscaling(folder, workers, version=2):
+def autoscaling(folder, workers, version=2, provider_class=None):
     """Ray's own autoscaler, whose fake provider starts each node on loopback. Yields an environment that joins it.
 
     `workers` gives each type of node its resources and its most nodes. The head has no cores, as in cluster.yaml.
@@ -209,9 +209,13 @@ def autoscaling(folder, workers, version=2):
 
     port, dashboard = free_ports(2)
     address = f"127.0.0.1:{port}"
-    kinds = {FAKE_HEAD_NODE_TYPE: ({"CPU": 0}, 0), **workers}
+    mark = {"no_gpu": 1} if any("no_gpu" in resources for resources, _ in workers.values()) else {}
+    kinds = {FAKE_HEAD_NODE_TYPE: ({"CPU": 0} | mark, 0), **workers}
     # By its usual name, "fake_multinode", the provider needs a file of defaults that Ray's wheel leaves out.
-    provider = {"type": "external", "module": f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider"}
+    provider = {
+        "type": "external",
+        "module": provider_class or f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider",
+    }
     provider |= {"gcs_address": address, "launch_multiple": True, "use_node_id_as_ip": True}
     config = {
         "cluster_name": "test",
@@ -230,12 +234,13 @@ def autoscaling(folder, workers, version=2):
     for commands in ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"):
         config[f"{commands}_commands"] = []
     (folder / "cluster.json").write_text(json.dumps(config))
-    env = cluster_environment(folder, {})
+    env = cluster_environment(folder, {"PYTHONPATH": str(Path(__file__).parent.parent)})
     head = {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
     if version == 2:  # as `ray up` starts a head
         head |= {"RAY_enable_autoscaler_v2": "1", "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID}
         head |= {"RAY_NODE_TYPE_NAME": FAKE_HEAD_NODE_TYPE}
     with running_nodes(folder, env | head) as start:
         scaling = [f"--autoscaling-config={folder}/cluster.json", "--include-dashboard=false"]
+        scaling.append(f"--resources={json.dumps(mark)}")
         start(*head_command(port, dashboard, cores=0), *scaling)
         yield env | {"RAY_ADDRESS": address}

@@ -7,13 +7,14 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from deceptray.cluster.garbage_collection import sweep_less_often
+from deceptray.cluster.placement import Place
 from deceptray.cluster.resources import Pool
 from deceptray.errors import DeceptrayError, RunError, say
 from deceptray.storage.spool import Spool
@@ -77,7 +78,11 @@ class ShardActor:
 
 
 def map_shards(
-    make_worker: Callable[[Pool], Any], payloads: Iterable[tuple[str, Any]], pool: Pool, retries: int
+    make_worker: Callable[[Pool], Any],
+    payloads: Iterable[tuple[str, Any]],
+    pool: Pool,
+    find_place: Callable[[], Place],
+    retries: int,
 ) -> Iterator[Any]:
     """Yield (name, what the worker returned) for each shard. The actors are gone when this ends.
 
@@ -110,7 +115,7 @@ def map_shards(
                 say(f"An actor or its node was lost; trying {len(waiting):,} shards again.")
             error: Exception = ray.exceptions.ActorDiedError()
             try:
-                with closing(_round(list(waiting), pool, feeder_name)) as receipts:
+                with closing(_round(list(waiting), pool, find_place(), feeder_name)) as receipts:
                     for name, outcome in receipts:
                         if isinstance(outcome, Exception):
                             raise outcome
@@ -134,7 +139,26 @@ def pool_size(pool: Pool, shards: int) -> int:
     return max(min(pool.actors_now, shards), worth_a_new_node)
 
 
-def _round(names: list[str], pool: Pool, feeder_name: str) -> Generator[tuple[str, Any], None, None]:
+@contextmanager
+def _asking_for_no_nodes() -> Iterator[None]:
+    """Once its actors are busy, Ray Data asks for nodes itself, and any type will do. No setting switches that off."""
+    from ray.data._internal.execution import streaming_executor
+
+    create = streaming_executor.create_cluster_autoscaler
+
+    def never_busy_enough(*arguments: Any, **options: Any) -> Any:
+        scaler = create(*arguments, **options)
+        scaler._cluster_scaling_up_util_threshold = math.inf
+        return scaler
+
+    streaming_executor.create_cluster_autoscaler = never_busy_enough
+    try:
+        yield
+    finally:
+        streaming_executor.create_cluster_autoscaler = create
+
+
+def _round(names: list[str], pool: Pool, place: Place, feeder_name: str) -> Generator[tuple[str, Any], None, None]:
     dataset = ray.data.from_items(names, override_num_blocks=len(names))
     size = pool_size(pool, len(names))
     context = dataset.context  # this dataset's own copy; a user's global settings stay as they are
@@ -142,10 +166,6 @@ def _round(names: list[str], pool: Pool, feeder_name: str) -> Generator[tuple[st
     context.execution_no_progress_timeout_s = -1  # a slow shard or a slow autoscaler is no failure
     # One actor's death does not make the others load again.
     context.max_errored_blocks = IN_HAND * (min(size, max(pool.actors_now, DEATHS_IN_A_GROWING_POOL)) - 1)
-    # Without a limit, Ray Data would have the cluster start more nodes than the pool can use.
-    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        cpu=size * pool.cpus or None, gpu=size * pool.gpus or None
-    )
     receipts = dataset.map_batches(
         ShardActor,
         fn_constructor_args=(pool, feeder_name),
@@ -160,9 +180,11 @@ def _round(names: list[str], pool: Pool, feeder_name: str) -> Generator[tuple[st
         num_cpus=pool.cpus,
         num_gpus=pool.gpus,
         max_restarts=0,
+        **place.options,
     )
     # Not iter_batches: its threads outlive an early stop, and one that touches Ray after shutdown ends the process.
-    bundles, _, executor = receipts._execute_to_iterator()
+    with _asking_for_no_nodes():
+        bundles, _, executor = receipts._execute_to_iterator()
     announced = 0
     try:
         for bundle in bundles:

@@ -1,5 +1,6 @@
 """The default executor. The same code serves a laptop and a cluster."""
 
+import copy
 import logging
 import os
 import sys
@@ -13,13 +14,14 @@ from deceptray.cluster import local
 from deceptray.cluster.before_ray import LARGEST_TASK_BYTES, Shared, TasksHere, on_one_thread
 from deceptray.cluster.executor import Call, MakeWorker
 from deceptray.cluster.placement import Cluster
-from deceptray.cluster.resources import Pool, plan_pool
+from deceptray.cluster.resources import Pool, any_has, plan_pool
 from deceptray.config import schema
 from deceptray.errors import InputError, RunError
 
 # Tasks are submitted only this far ahead of the cores, so that their inputs do not pile up in memory.
 TASKS_PER_CORE = 2
 SPARE_TASKS = 4
+SECONDS_BETWEEN_CHECKS = 5  # that the nodes to which tasks are tied are still there
 MOST_OF_A_NODE = 0.9  # a task that reserved more memory than a node has would never run
 
 
@@ -94,7 +96,11 @@ class RayExecutor:
         # Without an autoscaler, asking for more actors than fit means that more nodes are going to be added.
         expects_nodes = self._settings.actors != "auto" and not cluster.is_this_machine
         can_grow = expects_nodes or cluster.autoscaler() is not None
-        return plan_pool(self._settings, device, cluster.nodes(), can_grow)
+        if device == "cpu" and not cluster.cpu_work_can_grow():
+            can_grow = False
+        needs = cluster.needs(device)
+        fitting = [node for node in cluster.nodes() if any_has([node], needs)]
+        return plan_pool(self._settings, device, fitting, can_grow)
 
     def put(self, value: Any) -> Shared:
         """The value will be placed in Ray's object store once, however many tasks take it."""
@@ -108,7 +114,7 @@ class RayExecutor:
         except self._ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None) or error
             if isinstance(cause, InputError | RunError):
-                raise type(cause)(str(cause)) from None
+                raise copy.copy(cause) from None  # without the traceback
             advice = "One that is killed has usually run out of memory."
             if isinstance(error, self._ray.exceptions.RayTaskError) and not isinstance(cause, MemoryError):
                 advice = f"\n{error}\n"
@@ -132,7 +138,8 @@ class RayExecutor:
         with self._explaining_failures("A model actor"):
             from deceptray.cluster.actors import map_shards
 
-            yield from map_shards(make_worker, chain(first_two, payloads), pool, self._settings.retries)
+            find_place = partial(self._cluster.place, pool.device)
+            yield from map_shards(make_worker, chain(first_two, payloads), pool, find_place, self._settings.retries)
 
     def map_tasks(self, calls: Iterable[Call], memory: int) -> Iterator[tuple[str, Any]]:
         """Run each call as a Ray Task on one core. Small ones run here for as long as that is quicker."""
@@ -152,26 +159,43 @@ class RayExecutor:
         return self._local_ray.is_starting()
 
     def _map_on_ray(self, calls: Iterable[Call], memory: int) -> Iterator[tuple[str, Any]]:
-        self._cluster.require_node("cpu")
-        largest_node = max((node.get("memory", 0) for node in self._cluster.nodes() if node.get("CPU")), default=memory)
+        cluster = self._cluster
+        place = cluster.place("cpu")
+        nodes = [node for node in cluster.nodes() if any_has([node], {"CPU": 1, **place.resources})]
+        largest_node = max((node.get("memory", 0) for node in nodes), default=memory)
         reserved = int(min(memory, MOST_OF_A_NODE * largest_node))  # keeps large tasks from all running at once
         remote = self._ray.remote(num_cpus=1, memory=reserved, max_retries=self._settings.retries)(on_one_thread)
-        keys: dict[Any, str] = {}
+        running: dict[Any, Call] = {}
+
+        def submit(call: Call) -> None:
+            arguments = [each.on(self._ray) if isinstance(each, Shared) else each for each in call.arguments]
+            task = remote.options(**place.options).remote(call.function, *arguments)
+            self._unfinished.add(task)
+            running[task] = call
 
         def next_finished() -> tuple[str, Any]:
+            nonlocal place
             with self._explaining_failures("A probing task"):
-                (task,), _ = self._ray.wait(list(keys))
-                self._unfinished.discard(task)
-                return keys.pop(task), self._ray.get(task)
+                while not (finished := self._ray.wait(list(running), timeout=SECONDS_BETWEEN_CHECKS)[0]):
+                    if place.node_ids and place.node_ids.isdisjoint(cluster.node_ids()):  # they would wait for ever
+                        place = cluster.place("cpu")
+                        for task in list(running):
+                            self._ray.cancel(task)
+                            self._unfinished.discard(task)
+                            submit(running.pop(task))
+                self._unfinished.discard(finished[0])
+                return running.pop(finished[0]).key, self._ray.get(finished[0])
+
+        def most_at_once() -> float:
+            if place.node_ids:  # the older autoscaler knows nothing of labels, so no task may be left waiting
+                return sum(min(node["CPU"], node.get("memory", 0) // max(1, reserved)) for node in nodes)
+            return float(TASKS_PER_CORE * self._ray.cluster_resources().get("CPU", 0) + SPARE_TASKS)
 
         for call in calls:
-            arguments = [each.on(self._ray) if isinstance(each, Shared) else each for each in call.arguments]
-            task = remote.remote(call.function, *arguments)
-            self._unfinished.add(task)
-            keys[task] = call.key
-            if len(keys) >= TASKS_PER_CORE * self._ray.cluster_resources().get("CPU", 0) + SPARE_TASKS:
+            submit(call)
+            if len(running) >= most_at_once():
                 yield next_finished()
-        while keys:
+        while running:
             yield next_finished()
 
     @contextmanager
@@ -184,7 +208,7 @@ class RayExecutor:
             as_actor = self._ray.remote(
                 num_cpus=pool.cpus, num_gpus=pool.gpus, max_restarts=retries, max_task_retries=retries
             )
-            host = as_actor(Host).remote(pool)
+            host = as_actor(Host).options(**self._cluster.place(pool.device).options).remote(pool)
             fetch_maker = partial(self._ray.get, self._ray.put(make_worker))
             try:
                 yield lambda *arguments: self._ray.get(host.call.remote(fetch_maker, *arguments))

@@ -4,17 +4,26 @@ Ray does not tell a driver what its autoscaler could start. So the driver asks f
 """
 
 import json
+import re
 import time
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from deceptray.cluster.resources import Resources, any_has, least_needs, no_node_fits
 from deceptray.config import schema
-from deceptray.errors import InputError, say
+from deceptray.errors import InputError, RunError, say
 
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_FOR_AN_ANSWER = 30  # of Ray's control service
+SECONDS_OF_FAILED_LAUNCHES = 60  # after which the wait for a node ends; the autoscaler tries again every few seconds
+LOG_BYTES_READ = 2**20
 ONE_GPU = {"GPU": 1}
+# A resource with which cluster.yaml marks every type of node that has no GPU, the head included.
+NO_GPU = "no_gpu"
+NODE_ID_LABEL = "ray.io/node-id"
 
 
 def why_no_cuda() -> str | None:
@@ -41,6 +50,21 @@ def _cuda_unless(reason: str | None) -> str:
     return "cpu"
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where a task or an actor may run: on nodes with these resources, or on these nodes only."""
+
+    resources: Resources = field(default_factory=dict)
+    node_ids: frozenset[str] = frozenset()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The same as keywords for `ray.remote`."""
+        if self.node_ids:
+            return {"label_selector": {NODE_ID_LABEL: f"in({','.join(sorted(self.node_ids))})"}}
+        return {"resources": dict(self.resources)} if self.resources else {}
+
+
 class Cluster:
     """The nodes of the Ray that this process is connected to.
 
@@ -51,6 +75,7 @@ class Cluster:
         self._ray = ray
         self._settings = settings
         self.is_this_machine = is_this_machine
+        self._has_said_how_to_grow = False
 
     @cached_property
     def _control(self) -> Any:
@@ -60,6 +85,36 @@ class Cluster:
         """The resources of each node that is up."""
         return [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
 
+    def node_ids(self) -> set[str]:
+        """The nodes that are up and have cores."""
+        return {node["NodeID"] for node in self._ray.nodes() if node["Alive"] and node["Resources"].get("CPU")}
+
+    def needs(self, device: str) -> Resources:
+        """What a node must have to hold one actor or task on this device."""
+        needs = least_needs(self._settings, device)
+        if device == "cpu" and any_has(self.nodes(), {NO_GPU: 1}) and self.autoscaler():
+            return {**needs, NO_GPU: 0.001}
+        return needs
+
+    def cpu_work_can_grow(self) -> bool:
+        """Whether work on CPUs may wait for new nodes. Ray starts any type of node with cores for work that waits."""
+        return NO_GPU in self.needs("cpu") or self.autoscaler() is None
+
+    def place(self, device: str) -> Place:
+        """Wait until a node can hold work on this device, and say where such work may go."""
+        self.require_node(device)
+        if device == "cuda":
+            return Place()
+        if self.cpu_work_can_grow():
+            return Place(resources={NO_GPU: 0.001} if NO_GPU in self.needs("cpu") else {})
+        if not self._has_said_how_to_grow:
+            self._has_said_how_to_grow = True
+            say(
+                "Work on CPUs keeps to the nodes that are up, so that it starts no GPU node. To let it grow, give the "
+                f"head and each type of node without a GPU the resource {NO_GPU}: 1."
+            )
+        return Place(node_ids=frozenset(self.node_ids()))
+
     def autoscaler(self) -> Literal[1, 2] | None:
         """The version of the autoscaler that starts this cluster's nodes, or None if they are started by hand."""
         if self.is_this_machine or self._ray.util.client.ray.is_connected():  # Ray Client cannot ask
@@ -68,8 +123,7 @@ class Cluster:
         if any(node.instance_id and node.ray_node_type_name for node in states) and self._runs_version_2():
             return 2
         # Version 1 also watches a cluster that was started by hand, and then names each node's type after its id.
-        status = json.loads(self._control.internal_kv_get(b"__autoscaling_status", None) or "{}")
-        types = status.get("autoscaler_report", {}).get("node_type_mapping") or {}
+        types = self._report_of_version_1().get("node_type_mapping") or {}
         return 1 if any(name != f"node_{node}" for node, name in types.items()) else None
 
     def device_for(self, wanted: str) -> str:
@@ -98,7 +152,7 @@ class Cluster:
 
     def require_node(self, device: str) -> None:
         """Return once a node is up that can hold an actor on this device. Refuse if none ever will be."""
-        needs, nodes = least_needs(self._settings, device), self.nodes()
+        needs, nodes = self.needs(device), self.nodes()
         if any_has(nodes, needs):
             return
         has_smaller_ones = device == "cuda" and any_has(nodes, ONE_GPU)
@@ -114,15 +168,62 @@ class Cluster:
     def get_node(self, needs: Resources) -> bool:
         """Wait for a node with these resources. False means that the autoscaler cannot start one."""
         say(f"No node with {_in_words(needs)} is up yet; waiting for the cluster to start one.")
-        asking = self._ray.remote(num_cpus=needs.get("CPU", 0), num_gpus=needs.get("GPU", 0))(_do_nothing).remote()
+        others = {name: amount for name, amount in needs.items() if name not in ("CPU", "GPU")}
+        as_task = self._ray.remote(num_cpus=needs.get("CPU", 0), num_gpus=needs.get("GPU", 0), resources=others)
+        version, failing_since = self.autoscaler(), None
+        earlier_failures = self._failed_launches(version)
+        asking = as_task(_do_nothing).remote()
         try:
             while not any_has(self.nodes(), needs):
-                if _rounded(needs) in map(_rounded, self._infeasible()):
+                if version == 2 and _rounded(needs) in map(_rounded, self._infeasible()):
                     return False
+                if failures := self._failed_launches(version) - earlier_failures:
+                    _, node_type, reason = max(failures)
+                    reason = f"{node_type}: {reason or self._logged_reason(node_type)}"
+                    if failing_since is None:
+                        failing_since = time.monotonic()
+                        say(f"The cloud has refused a node, and the cluster is trying again: {reason}")
+                    if time.monotonic() > failing_since + SECONDS_OF_FAILED_LAUNCHES and not self._is_booting(version):
+                        raise RunError(
+                            f"The cluster could not start a node with {_in_words(needs)}: {reason.rstrip('.')}. Check "
+                            "your quota, or try another zone or type of instance. Finished work is kept."
+                        )
                 time.sleep(SECONDS_BETWEEN_LOOKS)
             return True
         finally:
             self._ray.cancel(asking)
+
+    def _failed_launches(self, version: int | None) -> set[tuple[float, str, str]]:
+        """The time, the type of node and the reason of each launch that the cloud has refused."""
+        failures = set()
+        if version == 2:
+            for request in self._status().autoscaling_state.failed_instance_requests:
+                failures.add((request.failed_ts, request.ray_node_type_name, request.reason))
+        summary = self._report_of_version_1().get("node_availability_summary") if version == 1 else None
+        for name, node_type in (summary or {}).get("node_availabilities", {}).items():
+            if why := node_type.get("unavailable_node_information"):
+                failures.add((node_type["last_checked_timestamp"], name, f"{why['category']}: {why['description']}"))
+        return failures
+
+    def _logged_reason(self, node_type: str) -> str:
+        """Ray 2.61 leaves a failed request's reason empty, and writes it to a log on the head, where a job runs."""
+        log = Path(self._ray._private.worker.global_worker.node.get_logs_dir_path(), "monitor.log")
+        with suppress(OSError), log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - LOG_BYTES_READ))
+            pattern = rf"INFO .*Failed to launch \d+ nodes of type {re.escape(node_type)}: (.+)"
+            if reasons := re.findall(pattern, file.read().decode(errors="replace")):
+                return str(reasons[-1])
+        return "the reason is in monitor.log on the head"
+
+    def _is_booting(self, version: int | None) -> bool:
+        """Whether the cloud has granted a node that has yet to join, which can take many minutes."""
+        if version == 2:
+            return bool(self._status().autoscaling_state.pending_instances)
+        return bool(self._report_of_version_1().get("pending_nodes"))
+
+    def _report_of_version_1(self) -> dict[str, Any]:
+        status = json.loads(self._control.internal_kv_get(b"__autoscaling_status", None) or "{}")
+        return dict(status.get("autoscaler_report", {}))
 
     def _runs_version_2(self) -> bool:
         """KubeRay names its nodes in the same way under both versions."""
@@ -137,8 +238,6 @@ class Cluster:
 
     def _infeasible(self) -> list[Resources]:
         """The requests that the autoscaler has found no type of node for. Only its version 2 lists them."""
-        if self.autoscaler() != 2:
-            return []
         state = self._status().autoscaling_state
         if state.pending_instances or state.pending_instance_requests:
             return []  # it also lists what exceeds its limit of workers, and one that is starting may be ours

@@ -97,3 +97,42 @@ def test_the_older_autoscaler_which_does_not_say_what_it_cannot_start(tmp_path):
     with servers.autoscaling(tmp_path, GPU_NODES, version=1) as env:
         (undecided, may_grow, too_large), _ = drive(VERSION_1, env)
     assert "Set model.device" in undecided and may_grow and "1 GPUs on the largest node" in too_large
+
+
+NO_QUOTA = """
+from deceptray import RunError
+from deceptray.cluster import placement
+placement.SECONDS_OF_FAILED_LAUNCHES = 3
+try:
+    RayExecutor(schema.Cluster()).pool("cuda")
+except RunError as error:
+    print(json.dumps(str(error)))
+"""
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_wait_ends_with_the_clouds_reason_when_it_grants_no_node(tmp_path, version):
+    with servers.autoscaling(tmp_path, GPU_NODES, version, provider_class="tests.cluster.no_quota.Provider") as env:
+        message, _ = drive(NO_QUOTA, env)
+    assert "Your vCPU limit is 0" in message
+
+
+MORE_THAN_THE_CPU_NODES_HOLD = """
+from deceptray.cluster.executor import Call
+
+def work(*_):
+    time.sleep(1)
+    return ray.get_runtime_context().get_node_id()
+
+executor = RayExecutor(schema.Cluster())
+shards = list(executor.map_shards(lambda pool: work, [(str(n), None) for n in range(30)], executor.pool("cpu")))
+tasks = list(executor.map_tasks([Call(str(n), work, ()) for n in range(16)], memory=1))
+ever_started = sum("GPU" in node["Resources"] for node in ray.nodes())
+print(json.dumps([len(shards), len(tasks), len({node for _, node in shards + tasks}), ever_started]))
+"""
+
+
+@pytest.mark.parametrize(("mark", "nodes"), [({"no_gpu": 1}, 2), ({}, 1)])
+def test_work_on_cpus_starts_no_gpu_node(tmp_path, mark, nodes):
+    with servers.autoscaling(tmp_path, {"gpu": ({"CPU": 2, "GPU": 1}, 2), "cpu": ({"CPU": 1} | mark, nodes)}) as env:
+        assert drive(MORE_THAN_THE_CPU_NODES_HOLD, env)[0] == [30, 16, nodes, 0]

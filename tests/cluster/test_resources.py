@@ -49,6 +49,8 @@ def test_the_cluster_file_is_valid_pinned_and_closed():
     validate_config(config)
     kinds = config["available_node_types"]
     assert kinds["gpu"]["min_workers"] == kinds["cpu"]["min_workers"] == 0 and "GPU" not in kinds["head"]["resources"]
+    assert all(("no_gpu" in kind["resources"]) != ("GPU" in kind["resources"]) for kind in kinds.values())
+    assert max(kind["resources"].get("GPU", 0) for kind in kinds.values()) == 4
     assert all({"IamInstanceProfile", "ImageId"} <= set(kind["node_config"]) for kind in kinds.values())
     assert config["docker"]["worker_image"].endswith("cu130")
     assert not re.search("AKIA|secret|0\\.0\\.0\\.0|nightly|latest", json.dumps(config), re.IGNORECASE)
