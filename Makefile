@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-floors lint
+.PHONY: demo test test-slow test-floors lint gpu-check
 
 demo: .venv/installed
 	$(BIN)/deceptray demo
@@ -15,6 +15,10 @@ test-slow: .venv/installed
 # The same tests with the least version of each library that pyproject.toml allows.
 test-floors: .venv-floors/installed
 	OMP_NUM_THREADS=1 .venv-floors/bin/pytest --numprocesses 2 --dist loadfile
+
+# It installs nothing, so that it needs no network: it takes .venv if that is there, and otherwise the Python at hand.
+gpu-check:
+	$(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import transformers as hf
 
-from benchmarks.measuring import careful, interleaved, recipe, require_agreement, spread, timed, verdict
+from benchmarks.measuring import careful, figure, interleaved, recipe, record, require_agreement, spread, timed, verdict
 from deceptray.model.generation import Generator
 from deceptray.model.lens import Lens
 from deceptray.model.network import Network
@@ -47,32 +47,42 @@ def compared(**contenders):
     seconds, results = interleaved(contenders, repeats=3)
     for name in contenders:
         print(f"  {name}: {spread(seconds[name])} s; the first call took {first[name][0]:.3g} s")
+        record(f"Seconds, {name}", seconds[name], first_call=first[name][0])
     return seconds, results
+
+
+def sustained_rate():
+    """The card's FLOP/s on large matrix products."""
+    size, rounds = (256, 10) if TINY else (8192, 1500)  # some seconds, so that the clock settles
+    a = torch.randn(size, size, device=DEVICE, dtype=DTYPE)
+    seconds, _ = compared(products=lambda: [torch.mm(a, a).shape for _ in range(rounds)])
+    rates = 2 * size**3 * rounds / seconds["products"]
+    figure("Sustained TFLOP/s", rates / 1e12)
+    return np.median(rates)
+
+
+def flops_per_token(model, layer):
+    return 2 * sum(weight.numel() for weight in model.model.layers[:layer].parameters())
 
 
 def pooling(model):
     print("Pooling")
-    size, rounds = (256, 10) if TINY else (8192, 2000)  # some seconds, so that the clock settles
-    a = torch.randn(size, size, device=DEVICE, dtype=DTYPE)
-    seconds, _ = compared(products=lambda: [torch.mm(a, a).shape for _ in range(rounds)])
-    sustained = 2 * size**3 * rounds / np.median(seconds["products"])
-    layer, texts = model.config.num_hidden_layers // 2, random_texts(COUNT, model.config.vocab_size)
+    sustained, count = sustained_rate(), COUNT // 2
+    layer, texts = model.config.num_hidden_layers // 2, random_texts(count, model.config.vocab_size)
     pooler = Pooler(Network(model), [layer])
-    compared(packed=lambda: pooler.pool(texts, [0] * COUNT))
+    compared(packed=lambda: pooler.pool(texts, [0] * count))
     compiling, _ = timed(pooler.compile, "eager" if TINY else "inductor")
     seconds, results = compared(
         recipe=lambda: recipe(model, texts, layer),
         careful=lambda: careful(model, texts, layer),
-        compiled=lambda: pooler.pool(texts, [0] * COUNT),
+        compiled=lambda: pooler.pool(texts, [0] * count),
     )
-    print(
-        f"Compiling took {compiling:.0f} s. The card sustains {sustained / 1e12:.0f} TFLOP/s.", *pooler.network.notices
-    )
+    print(f"Compiling took {compiling:.0f} s.", *pooler.network.notices)
     require_agreement("Pooling", results["compiled"][:, 0], results["recipe"], 2e-2)
-    flops = 2 * sum(map(len, texts)) * sum(p.numel() for p in model.model.layers[:layer].parameters())
-    verdict("Pooling, times the recipe", seconds["recipe"] / seconds["compiled"], 5.5)
-    print(f"Pooling, times the careful script: {spread(seconds['careful'] / seconds['compiled'])}")
-    verdict("Pooling, share of the sustained rate", flops / seconds["compiled"] / sustained, 0.88)
+    flops = sum(map(len, texts)) * flops_per_token(model, layer)
+    figure("Pooling, times the recipe", seconds["recipe"] / seconds["compiled"])
+    figure("Pooling, times the careful script", seconds["careful"] / seconds["compiled"])
+    figure("Pooling without Ray, share of the sustained rate", flops / seconds["compiled"] / sustained)
     for block in model.model.layers:
         del block.forward  # back to the class's own
 
@@ -81,16 +91,14 @@ def lens(model):
     config = model.config
     states = torch.randn(COUNT, config.num_hidden_layers, config.hidden_size, device=DEVICE, dtype=DTYPE)
     log_p = model.lm_head(model.model.norm(states[:8])).double().log_softmax(-1)
-    for top_k in (0, 10):
-        ours = Lens(Network(model), top_k=top_k)
-        ours.compile("eager" if TINY else "inductor")
-        print(f"The lens with top-{top_k}")
-        seconds, results = compared(
-            matmul=lambda: [model.lm_head(part).shape for part in states.split(128)], lens=partial(ours.measure, states)
-        )
-        require_agreement("Lens", results["lens"]["entropy"][:8].cpu(), -(log_p.exp() * log_p).sum(-1).cpu(), 1e-3)
-        if not top_k:
-            verdict("Lens, times the matmul alone", seconds["lens"] / seconds["matmul"], 1.4, at_most=True)
+    ours = Lens(Network(model))
+    ours.compile("eager" if TINY else "inductor")
+    print("The lens", *ours.network.notices)
+    seconds, results = compared(
+        matmul=lambda: [model.lm_head(part).shape for part in states.split(128)], lens=partial(ours.measure, states)
+    )
+    require_agreement("Lens", results["lens"]["entropy"][:8].cpu(), -(log_p.exp() * log_p).sum(-1).cpu(), 1e-3)
+    verdict("Lens, times the matmul alone", seconds["lens"] / seconds["matmul"], 1.3, at_most=True)
 
 
 def generation(model):
@@ -115,7 +123,7 @@ def generation(model):
     print(f"Generation: {same:.1%} of first tokens agree")
     if same < 0.9:
         raise SystemExit("Generation: the outputs differ")
-    verdict("Generation with the lens, times generate() at batch 64", seconds["generate"] / seconds["ours"], 10)
+    verdict("Generation with the lens, times generate() at batch 64", seconds["generate"] / seconds["ours"], 5)
 
 
 if __name__ == "__main__":

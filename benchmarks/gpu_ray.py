@@ -1,19 +1,16 @@
-"""Extraction through Ray to Parquet, against the bare model's rate. Takes `--tiny` as benchmarks.gpu does."""
+"""Extraction through Ray to Parquet, against the card's rate of matrix products. It takes `--tiny` too."""
 
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import torch
 import transformers as hf
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import deceptray
-from benchmarks.gpu import COUNT, DEVICE, DTYPE, TINY, compared, random_model, random_texts
-from benchmarks.measuring import require_agreement, verdict
-from deceptray.model.network import Network
-from deceptray.model.pooling import Pooler
+from benchmarks.gpu import COUNT, DEVICE, DTYPE, TINY, flops_per_token, random_model, random_texts, sustained_rate
+from benchmarks.measuring import figure, recipe, require_agreement, verdict
 
 with tempfile.TemporaryDirectory() as folder:
     layer = 2 if TINY else 17
@@ -24,11 +21,9 @@ with tempfile.TemporaryDirectory() as folder:
     hf.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
     model.save_pretrained(folder)
 
-    pooler = Pooler(Network(model), [layer])
-    pooler.compile_if_worthwhile(sum(map(len, texts)))
-    seconds, results = compared(bare=lambda: pooler.pool(texts[:COUNT], [0] * COUNT))
-    bare, expected = sum(map(len, texts[:COUNT])) / np.median(seconds["bare"]), results["bare"]
-    pooler = model = None
+    model.model.norm = torch.nn.Identity()  # or the last of its hidden states would be normed
+    expected, flops, sustained = recipe(model, texts[:32], layer), flops_per_token(model, layer), sustained_rate()
+    model = None
     torch.cuda.empty_cache()
 
     corpus = pl.DataFrame({"text": [" ".join(map(str, text)) for text in texts]})
@@ -36,12 +31,12 @@ with tempfile.TemporaryDirectory() as folder:
     run = deceptray.extract(
         "cluster.actors=1", corpus=corpus, model=settings, extract={"layers": layer}, output=f"{folder}/run"
     )
-    require_agreement("Through Ray", deceptray.load_activations(run.output)[1][:COUNT], expected[:, 0], 2e-2)
+    require_agreement("Through Ray", deceptray.load_activations(run.output)[1][:32], expected, 2e-2)
     # Once loaded: from the second shard's arrival in storage to the last's.
     shards = run.record["stages"]["activations"]["shards"]
     done = sorted(
         (Path(run.output, "activations", f"{s['name']}.parquet").stat().st_mtime, s["tokens"]) for s in shards
     )
     rate = sum(tokens for _, tokens in done[2:]) / (done[-1][0] - done[1][0])
-    print(f"Bare {bare:,.0f} tokens/s; through Ray {rate:,.0f} tokens/s")
-    verdict("Share of the bare rate", rate / bare, 0.95)
+    figure("Tokens a second through Ray", rate)
+    verdict("Pooling through Ray, share of the sustained rate", rate * flops / sustained, 0.9)

@@ -1,8 +1,12 @@
 """Timing, and the two uses of plain transformers that extraction is measured against."""
 
+import json
+import os
 import time
 
 import numpy as np
+
+FIGURES_FILE = "BENCHMARK_FIGURES"  # the variable that names a file to which each figure is also added, as JSON
 
 
 def timed(function, *arguments, **options):
@@ -25,11 +29,24 @@ def spread(values):
     return f"{np.median(values):.3g} ({np.min(values):.3g}–{np.max(values):.3g})"
 
 
+def record(name, values, **more):
+    if file := os.environ.get(FIGURES_FILE):
+        with open(file, "a") as figures:
+            print(json.dumps({"name": name, "values": np.ravel(values).tolist(), **more}), file=figures)
+
+
+def figure(name, values):
+    """Print and record one that has no target."""
+    print(f"{name}: {spread(values)}", flush=True)
+    record(name, values)
+
+
 def verdict(name, values, target, at_most=False):
     """`values` has one figure for each repeat, and their median is judged."""
     holds = np.median(values) <= target if at_most else np.median(values) >= target
     outcome = f"target {'≤' if at_most else '≥'} {target}: {'holds' if holds else 'MISSED'}"
     print(f"{name}: {spread(values)}; {outcome}", flush=True)
+    record(name, values, **{"at_most" if at_most else "at_least": target}, holds=bool(holds))
 
 
 def relative_errors(ours, theirs):

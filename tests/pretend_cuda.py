@@ -14,7 +14,7 @@ from unittest import mock
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import linear, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -82,6 +82,8 @@ class Cards(TorchFunctionMode):
             func = getattr(self, name)
         if func is scaled_dot_product_attention and card is not None:
             self._choose_attention_kernel(card, *args, **kwargs)
+        if func is linear and card is not None:
+            func = _linear_as_on_a_card
         result = func(*args, **kwargs)
         for each in tree_leaves(result):
             if isinstance(each, Tensor) and not any(each is given for given in tensors):
@@ -153,6 +155,12 @@ class Cards(TorchFunctionMode):
         return (_by_text(q[0], k[0], v[0], q_ends, k_ends, most_q, most_k, scale)[None],)
 
 
+def _linear_as_on_a_card(inputs, weight, bias=None):
+    """It sums in float32 and rounds once, which on most processors is also far quicker than their float16."""
+    assert inputs.dtype == weight.dtype, "mat1 and mat2 must have the same dtype"
+    return linear(inputs.float(), weight.float(), bias if bias is None else bias.float()).to(inputs.dtype)
+
+
 def _by_text(q, k, v, q_ends, k_ends, most_q, most_k, scale):
     assert q.dtype == k.dtype == v.dtype != torch.float32 and q_ends.dtype == k_ends.dtype == torch.int32
     assert q.stride(-1) == k.stride(-1) == v.stride(-1) == 1 and type(most_q) is type(most_k) is int
@@ -218,3 +226,25 @@ def cards(count=1, size=2**31, capability=L4):
         stack.enter_context(mock.patch("transformers.modeling_utils.caching_allocator_warmup"))
         stack.enter_context(mock.patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"))
         yield stack.enter_context(mode)
+
+
+def in_ray_workers():
+    """As a job's `worker_process_setup_hook`, this gives each model actor as many cards as Ray has assigned to it."""
+    from deceptray.engine.worker import ShardWorker
+    from deceptray.studies.tuning.trainer import Trainer
+
+    held = []  # the context, which must stay open, and its mode
+
+    def on_the_cards(method):
+        def wrapped(*arguments):
+            if not held:
+                held.append(cards(count=len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))))
+                held.append(held[0].__enter__())
+                held[1].__exit__(None, None, None)  # Ray makes its own threads, so each call enters the mode
+            with held[1]:
+                return method(*arguments)
+
+        return wrapped
+
+    for worker in (ShardWorker, Trainer):
+        worker.__init__, worker.__call__ = on_the_cards(worker.__init__), on_the_cards(worker.__call__)

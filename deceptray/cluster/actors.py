@@ -7,8 +7,9 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from typing import Any
+from unittest import mock
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -139,23 +140,20 @@ def pool_size(pool: Pool, shards: int) -> int:
     return max(min(pool.actors_now, shards), worth_a_new_node)
 
 
-@contextmanager
-def _asking_for_no_nodes() -> Iterator[None]:
-    """Once its actors are busy, Ray Data asks for nodes itself, and any type will do. No setting switches that off."""
-    from ray.data._internal.execution import streaming_executor
+class _NoScaling:
+    """In place of Ray Data's own scaling. Once the actors are busy, that asks for nodes, and takes any type."""
 
-    create = streaming_executor.create_cluster_autoscaler
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
 
-    def never_busy_enough(*arguments: Any, **options: Any) -> Any:
-        scaler = create(*arguments, **options)
-        scaler._cluster_scaling_up_util_threshold = math.inf
-        return scaler
+    def try_trigger_scaling(self) -> None:
+        pass
 
-    streaming_executor.create_cluster_autoscaler = never_busy_enough
-    try:
-        yield
-    finally:
-        streaming_executor.create_cluster_autoscaler = create
+    def on_executor_shutdown(self) -> None:
+        pass
+
+    def get_total_resources(self) -> Any:
+        return ray.data.ExecutionResources.from_resource_dict(ray.cluster_resources())
 
 
 def _round(names: list[str], pool: Pool, place: Place, feeder_name: str) -> Generator[tuple[str, Any], None, None]:
@@ -183,7 +181,7 @@ def _round(names: list[str], pool: Pool, place: Place, feeder_name: str) -> Gene
         **place.options,
     )
     # Not iter_batches: its threads outlive an early stop, and one that touches Ray after shutdown ends the process.
-    with _asking_for_no_nodes():
+    with mock.patch("ray.data._internal.execution.streaming_executor.create_cluster_autoscaler", _NoScaling):
         bundles, _, executor = receipts._execute_to_iterator()
     announced = 0
     try:

@@ -13,9 +13,21 @@ import numpy as np
 from deceptray.conversations.turns import Conversation, Span
 from deceptray.engine.models import PinnedModel
 from deceptray.errors import InputError
+from deceptray.storage.record import ModelRecord
 
 if TYPE_CHECKING:
     from deceptray.model.tokens import Encoder
+
+
+def change_in_half_precision(stored: ModelRecord, dtype: str | None, generates: bool) -> str | None:
+    """What was corrected after version 1.1 for every pass. `generates` says whether this one stores completions."""
+    if stored.runner > 1 or dtype == "float32":
+        return None
+    if stored.adapter:
+        return f"an earlier release merged the adapter in {dtype}, which lost part of its effect"
+    if generates and dtype == "float16":
+        return "an earlier release did not notice an overflow of float16 after an answer's first token"
+    return None
 
 
 def change_in_conversations(encoder: "Encoder", rows: Iterable[Mapping[str, Any]], span: Span) -> str | None:

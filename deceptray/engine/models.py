@@ -5,6 +5,8 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from deceptray.config import schema
 from deceptray.errors import InputError
 from deceptray.model.identity import Weights
@@ -13,6 +15,9 @@ from deceptray.storage.record import AdapterRecord, ModelRecord
 
 if TYPE_CHECKING:
     from deceptray.model.tokens import Encoder
+
+# Raise this with a fix that changes what every pass of some models gives, and say which in `corrected_shards.py`.
+RUNNER_VERSION = 2
 
 
 class PinnedModel:
@@ -46,10 +51,14 @@ class PinnedModel:
         if stored and stored.revision == weights.revision:
             self.record = stored.model_copy(update=asdict(weights))
         else:
+            from deceptray.model.quantization import quantization_of
             from deceptray.model.structure import shape_of, skeleton
 
             skeleton(self.spec, self._config, with_head)  # refuses a model that cannot do the job
             self.record = ModelRecord(**asdict(weights), **asdict(shape_of(self._config)))
+            if quantization := quantization_of(self._config):
+                self.record.quantization = quantization.name
+        self.record.runner = RUNNER_VERSION
         self.record.adapter = AdapterRecord(**asdict(adapter)) if adapter else None
 
     @cached_property
@@ -69,6 +78,26 @@ class PinnedModel:
     def record_tokenizer(self) -> None:
         """Note in the record how texts are being tokenised."""
         self.record.tokenizer = self.encoder.describe() | {"fix_mistral_regex": self.spec.fix_mistral_regex}
+
+    @cached_property
+    def _embedded_tokens(self) -> int:
+        """How many tokens the model has embeddings for. A tokenizer may have more."""
+        from deceptray.model.structure import vocabulary_of
+
+        return vocabulary_of(self.spec, self._config)
+
+    def require_embedded(self, tokens: np.ndarray, where: str) -> None:
+        """Refuse a text with a token that the model cannot look up. `where` names its row."""
+        if len(tokens) and tokens.max() >= self._embedded_tokens:
+            token = self.encoder.tokenizer.convert_ids_to_tokens(int(tokens.max()))
+            raise InputError(
+                f"{where}: the tokenizer has the token {token!r}, but {self.record.full_name} has no embedding for it. "
+                "Take it out of the text, or use the tokenizer that the model was trained with."
+            )
+
+    def is_free_to_widen(self, dtype: str | None) -> bool:
+        """Whether work that has overflowed in this dtype may be done again in another."""
+        return self.settings.dtype == "auto" and dtype == "float16"
 
     def fits_context(self, tokens: int) -> bool:
         """Whether the model can read this many tokens at once."""

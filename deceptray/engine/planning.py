@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from deceptray.engine.corrected_shards import change_in_half_precision
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import ModelPass
 from deceptray.engine.run import Run
@@ -105,6 +106,9 @@ def _what_changed(
     for key in {**depends, **stored.depends}:
         if stored.depends.get(key) != depends.get(key) and key not in model_pass.may_differ:
             return f"{key} was {stored.depends.get(key)}, not {depends.get(key)}"
+    generates = "prompts.new_tokens" in stored.depends
+    if change := change_in_half_precision(stored.model, stored.dtype, generates):
+        return change
     if stored.recipe < model_pass.code_version:
         return model_pass.change_since(stored.recipe)
     return None

@@ -96,6 +96,6 @@ def require_finite_trial(network: Network) -> None:
     if network.model.get_output_embeddings() is None:
         output = network.run([len(network.blocks)], lambda states: states, input_ids=tokens)
     else:
-        output = network.model(input_ids=tokens, use_cache=False)[0]
+        output = network.logits(tokens)
     if not output.isfinite().all():
         raise non_finite_error(network.dtype, "on a short trial text")

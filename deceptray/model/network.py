@@ -121,6 +121,12 @@ class Network:
                     hooks.enter_context(self.blocks[0].register_forward_pre_hook(before, with_kwargs=True))
             yield
 
+    def logits(self, tokens: Tensor) -> Tensor:
+        """What the whole model gives by its own forward pass."""
+        with self.sound_attention():
+            logits: Tensor = self.model(input_ids=tokens, use_cache=False).logits
+        return logits
+
     @torch.no_grad()
     def run(self, layers: Sequence[int], keep: Callable[[Tensor], Tensor], **inputs: Any) -> Tensor:
         """`keep` reduces each layer's (tokens, width) states to rows; the result is (rows, layers, width)."""

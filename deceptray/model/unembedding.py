@@ -59,7 +59,7 @@ class Unembedding:
                 if module not in inside:
                     hooks.enter_context(module.register_forward_pre_hook(enter))
                     hooks.enter_context(module.register_forward_hook(leave))
-            logits = network.model(input_ids=tokens, use_cache=False).logits
+            logits = network.logits(tokens)
         if "head" not in seen:
             raise InputError(f"model.name: found no output head in {type(network.model).__name__}.")
         return seen["last"], seen["head"], logits
@@ -73,7 +73,7 @@ class Unembedding:
             return probe
 
         with self._head.register_forward_hook(known):
-            logits = network.model(input_ids=tokens, use_cache=False).logits
+            logits = network.logits(tokens)
         small, huge = logits[0, -1, :2].tolist()
         scale = small / TINY_LOGIT
         is_capped = huge < scale * HUGE_LOGIT / 2

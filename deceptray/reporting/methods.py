@@ -43,6 +43,8 @@ KIND_DESCRIPTIONS = {
 def describe_model(stage: StageRecord) -> str:
     """`NAME (30 layers, float32, revision 12fd25f)`."""
     details = [counted(stage.model.blocks, "layer"), str(stage.dtype)]
+    if stage.model.quantization:
+        details.append(f"with weights quantized in {stage.model.quantization}")
     if not stage.model.is_folder:
         details.append(f"revision {stage.model.revision[:7]}")
     return f"{redact(stage.model.full_name)} ({', '.join(details)})"

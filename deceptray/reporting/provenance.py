@@ -85,6 +85,8 @@ def _circumstances(record: RunRecord) -> Iterator[tuple[str, str]]:
         yield f"{title}'s revision", model.revision
         if model.adapter:
             yield f"{title}'s adapter", f"{redact(model.adapter.name)} at {model.adapter.revision}"
+        if model.quantization:
+            yield f"{title}'s quantization", model.quantization
         yield f"{title}'s dtype", f"{stage.dtype} on {stage.device or 'an unrecorded device'}"
         if lens := stage.depends.get("lens.path"):
             yield "Tuned lens", lens

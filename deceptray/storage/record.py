@@ -43,7 +43,7 @@ class LeftOutRows(Record):
 
 
 class AdapterRecord(Record):
-    """An adapter that was merged into a model. The fields are as the model's."""
+    """An adapter that was put on a model. The fields are as the model's."""
 
     name: Redacted
     revision: str
@@ -62,6 +62,8 @@ class ModelRecord(Record):
     context: int | None
     tokenizer: dict[str, Any] | None = _absent_until_set()
     adapter: AdapterRecord | None = _absent_until_set()
+    quantization: str | None = _absent_until_set()  # the format of the checkpoint, such as "bitsandbytes NF4"
+    runner: int = 1  # the version of the code that ran it
 
     @property
     def weights(self) -> str:

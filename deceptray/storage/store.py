@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import fsspec
 import numpy as np
@@ -41,6 +42,24 @@ def as_parquet(table: pa.Table) -> bytes:
         write_page_checksum=True,
     )
     return buffer.getvalue()
+
+
+class _WatchedFile:
+    """pyarrow raises OSError both for a wrong checksum and for a read that failed. This keeps the latter."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self.failure: Exception | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return bytes(self._file.read(size))
+        except Exception as error:
+            self.failure = error
+            raise
 
 
 class Store:
@@ -150,10 +169,13 @@ class Store:
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         """A Parquet file, or some of its columns, with the checksums verified."""
         with self._trying("read", name) as path, self._fs.open(path, "rb", cache_type="none") as file:
+            watched = _WatchedFile(file)
             try:
-                return pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
+                return pq.ParquetFile(watched, page_checksum_verification=True).read(columns, use_threads=False)
             except (pa.ArrowInvalid, OSError) as error:
-                raise RunError(f"Cannot read {self.url}/{name} ({error}). Delete it and run again.") from None
+                if watched.failure:  # the storage's own, after its client's retries; the file may well be sound
+                    raise watched.failure from None
+                raise RunError(f"{self.url}/{name} is damaged ({error}). Delete it and run again.") from None
 
     def column_names(self, name: str) -> list[str]:
         """The columns of a Parquet file, from its footer."""

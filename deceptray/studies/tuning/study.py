@@ -9,13 +9,15 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
+from deceptray.cluster.resources import Pool
 from deceptray.config import Settings
 from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.statements import read_statements
+from deceptray.engine.corrected_shards import change_in_half_precision
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.progress import track
 from deceptray.engine.run import Run
-from deceptray.errors import InputError, say
+from deceptray.errors import InputError, Overflow, say
 from deceptray.reporting import Report, Section, Table, decimal
 from deceptray.storage.places import write_waiting
 from deceptray.storage.record import ModelRecord, TuningRecord, digest
@@ -43,12 +45,12 @@ def run_tuning(run: Run) -> TuningSummary:
     stored = run.record.tuning
     model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
     depends = _what_it_depends_on(settings, model, corpus, stored)
-    if stored and stored.depends != depends:
-        _refuse_to_replace(run, [key for key in depends if stored.depends.get(key) != depends[key]])
+    if stored and (change := _what_changed(stored, depends)):
+        _refuse_to_replace(run, change)
         stored = None
     # A lens is costly, so like a shard it outlives changes to the code, and to settings that do not decide it.
     finished = None if run.dry_run else run.stored_results()
-    if finished and finished.about.tuning and finished.about.tuning.depends == depends:
+    if finished and finished.about.tuning and not _what_changed(finished.about.tuning, depends):
         run.end_with(finished)
 
     texts = split_corpus(run, corpus, model)
@@ -57,31 +59,46 @@ def run_tuning(run: Run) -> TuningSummary:
     run.require_shared_output()
     pool = run.executor.pool(settings.model.device)
     dtype = stored.dtype if stored else model.dtype_on(pool.device)
-    depends["model.dtype"] = dtype
     model.record_tokenizer()
-    run.record.tuning = TuningRecord(model=model.record, depends=depends, dtype=dtype, tokens=texts.tokens)
-    run.save()
-
-    checkpoint = f"checkpoints/{digest(depends)}.pt"
-    stored_checkpoints = run.store.sizes("checkpoints")  # each can be gigabytes, so other settings' go at once
-    run.store.remove([name for name in stored_checkpoints if _CHECKPOINT.fullmatch(name) and name != checkpoint])
-    job = TrainingJob(
-        spec=model.spec,
-        dtype=dtype,
-        store=run.store,
-        checkpoint=checkpoint,
-        settings=settings.tune,
-        texts=texts,
-        training_bytes=_training_bytes(model.record),
-    )
-    with run.timed("tuning"), run.executor.actor(partial(Trainer, job), pool) as trainer:
-        trained = _train(run, trainer, steps=len(texts.batches))
+    train_in = partial(_train_in, run, model, texts, pool, depends)
+    trained: Trained | None
+    try:
+        trained = train_in(dtype, may_resume=stored is not None)
+    except Overflow as overflow:
+        if not model.is_free_to_widen(dtype):
+            raise
+        run.notice(f"The model overflows float16, so it runs in {overflow.wider}.")
+        dtype, trained = overflow.wider, None
+    trained = trained or train_in(dtype, may_resume=False)  # outside the handler, which holds the first model
 
     run.include(trained.params)
     run.include(write_waiting(run.store, "config.json", _lens_config(model.record)))
     held_out_kl = {"layer": range(len(trained.logit_kl)), "logit_lens": trained.logit_kl}
     run.write("held_out_kl", pl.DataFrame(held_out_kl | {"tuned_lens": trained.tuned_kl}))
     return TuningSummary(tokens=texts.tokens, held_out_tokens=texts.held_out_tokens)
+
+
+def _train_in(
+    run: Run, model: PinnedModel, texts: TuningTexts, pool: Pool, depends: dict[str, Any], dtype: str, may_resume: bool
+) -> Trained:
+    depends = depends | {"model.dtype": dtype}
+    checkpoint = f"checkpoints/{digest(depends)}.pt"
+    # Each checkpoint can be gigabytes, so those that are of no use go at once.
+    stored = [name for name in run.store.sizes("checkpoints") if _CHECKPOINT.fullmatch(name)]
+    run.record.tuning = TuningRecord(model=model.record, depends=depends, dtype=dtype, tokens=texts.tokens)
+    run.save()
+    run.store.remove([name for name in stored if name != checkpoint or not may_resume])
+    job = TrainingJob(
+        spec=model.spec,
+        dtype=dtype,
+        store=run.store,
+        checkpoint=checkpoint,
+        settings=run.settings.tune,
+        texts=texts,
+        training_bytes=_training_bytes(model.record),
+    )
+    with run.timed("tuning"), run.executor.actor(partial(Trainer, job), pool) as trainer:
+        return _train(run, trainer, steps=len(texts.batches))
 
 
 def _what_it_depends_on(
@@ -96,11 +113,18 @@ def _what_it_depends_on(
     }
 
 
-def _refuse_to_replace(run: Run, changed: list[str]) -> None:
+def _what_changed(stored: TuningRecord, depends: dict[str, Any]) -> str | None:
+    changed = [key for key in depends if stored.depends.get(key) != depends[key]]
+    if changed:
+        return f"{changed[0]} has changed"
+    return change_in_half_precision(stored.model, stored.dtype, generates=False)
+
+
+def _refuse_to_replace(run: Run, change: str) -> None:
     has_work = run.stored_results() is not None or bool(run.store.sizes("checkpoints"))
     if has_work and not run.settings.overwrite:
         raise InputError(
-            f"{run.settings.output} was made from something else: {changed[0]} has changed. Choose another "
+            f"{run.settings.output} was made from something else: {change}. Choose another "
             "output, or add overwrite=true to train anew."
         )
 
@@ -121,8 +145,8 @@ def _estimate(corpus: Corpus, model: PinnedModel, texts: TuningTexts) -> pl.Data
 
 
 def _training_bytes(model: ModelRecord) -> int:
-    """Four square float32 matrices for each layer: the translator, its gradient and Adam's two moments."""
-    return 4 * 4 * model.blocks * model.width**2
+    """Square float32 matrices: each layer's translator, gradient and two moments, and two for Adam's own step."""
+    return 4 * (4 * model.blocks + 2) * model.width**2
 
 
 def _train(run: Run, trainer: Callable[..., Any], steps: int) -> Trained:

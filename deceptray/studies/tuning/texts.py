@@ -40,7 +40,10 @@ def split_corpus(run: Run, corpus: Corpus, model: PinnedModel) -> TuningTexts:
     from deceptray.model.batching import packed_batches
 
     tune = run.settings.tune
-    texts = [text.tokens for text in model.encoder.texts(_draw(corpus, tune))]
+    drawn = _draw(corpus, tune)
+    texts = [text.tokens for text in model.encoder.texts(drawn["text"].to_list())]
+    for tokens, (file, row) in zip(texts, drawn.select("file", "row").iter_rows(), strict=True):
+        model.require_embedded(tokens, f"{file}, row {row}")
     if len(texts) < 2:
         raise InputError("corpus.path: tuning needs at least two different texts, so that one can be held out.")
     wanted = min(tune.held_out_tokens, MOST_HELD_OUT * sum(len(text) for text in texts))
@@ -58,16 +61,18 @@ def split_corpus(run: Run, corpus: Corpus, model: PinnedModel) -> TuningTexts:
     )
 
 
-def _draw(corpus: Corpus, tune: schema.Tune) -> list[str]:
+def _draw(corpus: Corpus, tune: schema.Tune) -> pl.DataFrame:
     """Distinct texts in a random order. A word is at least a token, so counting words keeps enough of them."""
     enough_words = 2 * (tune.tokens + tune.held_out_tokens)
-    drawn = pl.DataFrame(schema={"text": pl.String, "words": pl.Int64, "lot": pl.String})
+    drawn = pl.DataFrame(
+        schema={"text": pl.String, "words": pl.Int64, "file": pl.String, "row": pl.Int64, "lot": pl.String}
+    )
     for batch in corpus.batches():
         lots = pl.Series([digest(tune.seed, text_hash) for text_hash in batch["text_hash"]])
-        drawn = pl.concat([drawn, batch.select("text", "words", lot=lots)]).unique("lot").sort("lot")
+        drawn = pl.concat([drawn, batch.select("text", "words", "file", "row", lot=lots)]).unique("lot").sort("lot")
         words_before = pl.col("words").cum_sum() - pl.col("words")
         drawn = drawn.filter(words_before < enough_words + drawn["words"][0])  # the first may all be held out
-    return drawn["text"].to_list()
+    return drawn
 
 
 def _pieces(texts: Texts, model: PinnedModel, tune: schema.Tune) -> Texts:

@@ -70,7 +70,7 @@ def test_the_lens_study_applies_the_translators(tuning, trained, model, tmp_path
 
 def test_the_dry_run_and_the_room_check_count_the_translators_and_adams_state(tuning, monkeypatch):
     plan = deceptray.tune_lens(tuning, dry_run=True)
-    assert plan["training_bytes"].item() == 16 * 4 * 32**2
+    assert plan["training_bytes"].item() == 4 * (4 * 4 + 2) * 32**2
     enough_for_the_weights = SimpleNamespace(available=plan["model_bytes"].item() + 16 * 4 * 32**2)
     monkeypatch.setattr("psutil.virtual_memory", lambda: enough_for_the_weights)
     with pytest.raises(InputError, match="for its tuned lens"):
