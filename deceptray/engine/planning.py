@@ -107,8 +107,8 @@ def _what_changed(
         if stored.depends.get(key) != depends.get(key) and key not in model_pass.may_differ:
             return f"{key} was {stored.depends.get(key)}, not {depends.get(key)}"
     generates = "prompts.new_tokens" in stored.depends
-    if change := change_in_half_precision(stored.model, stored.dtype, generates):
-        return change
+    if corrected := change_in_half_precision(stored.model, stored.dtype, generates):
+        return corrected
     if stored.recipe < model_pass.code_version:
         return model_pass.change_since(stored.recipe)
     return None

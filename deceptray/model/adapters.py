@@ -121,7 +121,7 @@ def _add_before_rounding(model: Any) -> None:
         if type(base) not in (nn.Linear, Conv1D) or quantizes_activations(base):
             continue
         if type(layer) is lora.Linear and not layer.lora_variant:
-            layer.forward = functools.partial(_lora_in_one_sum, layer)
+            layer.forward = functools.partial(_lora_in_one_sum, layer)  # type: ignore[method-assign]
         elif type(base) is nn.Linear:
             widening.widen(base)  # which is slower, and suits any kind of adapter
             layer.register_forward_pre_hook(lambda _, inputs: (inputs[0].float(), *inputs[1:]))

@@ -89,7 +89,8 @@ def attend_in_groups(query: Tensor, key: Tensor, value: Tensor, *more: Any, **op
     """
     if query.is_cuda and not _can_use_flash(query.device, query.dtype, masked=bool(more or "attn_mask" in options)):
         key, value = (each.repeat_interleave(query.shape[1] // each.shape[1], dim=1) for each in (key, value))
-    return scaled_dot_product_attention(query, key, value, *more, **options | {"enable_gqa": True})
+    options["enable_gqa"] = True
+    return scaled_dot_product_attention(query, key, value, *more, **options)
 
 
 def _can_use_flash(device: torch.device, dtype: torch.dtype, masked: bool = False) -> bool:

@@ -84,7 +84,7 @@ def quantization_of(config: Any) -> Quantization | None:
     method = settings.get("quant_method", "an unnamed format")
     if settings.get("load_in_4bit") or settings.get("load_in_8bit"):  # older checkpoints name no method
         method = BITSANDBYTES
-    return Quantization(getattr(method, "value", method), settings)
+    return Quantization(str(getattr(method, "value", method)), settings)
 
 
 def quantizes_activations(layer: Any) -> bool:

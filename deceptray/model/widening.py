@@ -25,7 +25,7 @@ class _Widening(nn.Module):
         return self.stored.float()
 
 
-class WideningLinear(_Widening, nn.Linear):  # type: ignore[misc]
+class WideningLinear(_Widening, nn.Linear):  # type: ignore[override]
     """A linear layer that widens a few rows of its weight at a time."""
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ class WideningLinear(_Widening, nn.Linear):  # type: ignore[misc]
         return outputs if self.bias is None else outputs + self.bias
 
 
-class WideningEmbedding(_Widening, nn.Embedding):  # type: ignore[misc]
+class WideningEmbedding(_Widening, nn.Embedding):  # type: ignore[override]
     """An embedding table that widens only the rows that are looked up."""
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -54,7 +54,7 @@ def keep_narrow(part: nn.Module, dtype: torch.dtype) -> None:
     """Before loading: have the plain linear layers and embeddings in this part take their weights in `dtype`."""
     for layer in part.modules():
         if type(layer) in WIDENING:
-            layer.weight.data = layer.weight.data.to(dtype)  # type: ignore[assignment]
+            layer.weight.data = layer.weight.data.to(dtype)
 
 
 def widen(model: Any) -> None:

@@ -71,7 +71,7 @@ def test_a_model_that_always_overflows_runs_under_auto_in_every_kind_of_work(set
             settings, on("cuda", folder), "corpus.name=sample", tune=TUNE, output=tmp_path / "t"
         )
         assert deceptray.Model(folder).dtype == "bfloat16"
-        with pytest.raises(RunError, match="Use model.dtype=bfloat16"):
+        with pytest.raises(RunError, match=r"Use model\.dtype=bfloat16"):
             deceptray.extract(settings, on("cuda", folder, "float16"), corpus=FRAME, output=tmp_path / "chosen")
     assert lens.about.stages["lens"].dtype == tuned.about.tuning.dtype == "bfloat16"
     assert np.isfinite(lens["lens"]["entropy"].to_list()).all() and np.isfinite(tuned.held_out_kl.to_numpy()).all()

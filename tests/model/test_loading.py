@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from deceptray.errors import InputError
 from deceptray.model.identity import ModelSpec, find_weights
-from deceptray.model.loading import load
+from deceptray.model.loading import load, weight_bytes
 from deceptray.model.pooling import Pooler
 from deceptray.model.structure import read_config
 from tests import tiny
@@ -113,3 +113,15 @@ def test_a_model_with_several_residual_streams_is_refused_from_its_config(tmp_pa
     Gemma3nTextConfig().save_pretrained(tmp_path)
     with pytest.raises(InputError, match="several residual streams"):
         read_config(ModelSpec(str(tmp_path)))
+
+
+def test_the_sizes_that_the_manual_gives_for_a_70b_model():
+    sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "num_key_value_heads": 8}
+    config = hf.LlamaConfig(**sizes, num_hidden_layers=80, vocab_size=128256)
+
+    def gigabytes(depth, with_head):
+        return round(weight_bytes(ModelSpec("70B"), config, depth, with_head, "float16") / 1e9)
+
+    assert (gigabytes(40, False), gigabytes(80, True)) == (71, 141)
+    config.quantization_config = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}
+    assert gigabytes(80, True) == 43
