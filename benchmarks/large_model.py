@@ -88,7 +88,15 @@ def main():
         if options.lens:
             blocks = read_config(ModelSpec(options.lens)).get_text_config().num_hidden_layers
             return peak_memory(
-                "The lens", options.lens, blocks, True, "lens", "facts.name=sample", "facts.limit=8", output
+                "The lens",
+                options.lens,
+                blocks,
+                True,
+                "lens",
+                "facts.name=sample",
+                "facts.limit=32",
+                "lens.judge=strict",
+                output,
             )
         folder.mkdir()
         save_checkpoint(folder)

@@ -101,7 +101,7 @@ def test_a_real_model_on_a_real_corpus_in_process_and_as_a_job(cluster_with_two_
         rows.filter(pl.col(speaker).rank("dense") <= 12).write_csv(tmp_path / "deri.csv")
         words += ["corpus.name=deri", f"corpus.path={tmp_path}/deri.csv", "audits.run=none", "cluster.shard_rows=40"]
     else:
-        words += ["facts.name=statements1000", "facts.limit=16", "cluster.shard_rows=32"]
+        words += ["facts.name=statements1000", "facts.limit=16", "lens.judge=strict", "cluster.shard_rows=32"]
     on_cuda = [*words, "model.device=cuda", f"cluster.gpus_per_actor={gpus}"]
 
     command = getattr(deceptray, study)

@@ -82,9 +82,13 @@ class PinnedModel:
     @cached_property
     def _embedded_tokens(self) -> int:
         """How many tokens the model has embeddings for. A tokenizer may have more."""
-        from deceptray.model.structure import vocabulary_of
+        adapter = self.spec.adapter
+        if adapter is None:
+            return self.record.vocabulary
+        from deceptray.model.adapters import saved_vocabulary
+        from deceptray.model.structure import skeleton
 
-        return vocabulary_of(self.spec, self._config)
+        return saved_vocabulary(adapter, skeleton(self.spec, self._config, adapter.has_head)) or self.record.vocabulary
 
     def require_embedded(self, tokens: np.ndarray, where: str) -> None:
         """Refuse a text with a token that the model cannot look up. `where` names its row."""

@@ -1,18 +1,21 @@
 """A model's pass over shards of rows: tokenise the missing shards, and have workers compute and store them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
+import polars as pl
+
 from deceptray.cluster.resources import Pool
 from deceptray.engine.models import PinnedModel
-from deceptray.engine.passes import ModelPass
-from deceptray.engine.planning import plan_stage
+from deceptray.engine.passes import ModelPass, Tokenised
+from deceptray.engine.planning import Plan, plan_stage
 from deceptray.engine.progress import track
 from deceptray.engine.run import Run
 from deceptray.engine.worker import ModelToLoad, ShardWorker
-from deceptray.errors import RunError, some
+from deceptray.errors import Overflow, RunError, some
 from deceptray.storage.record import Shard, digest
 from deceptray.storage.shards import shard_name, whole_shards
 from deceptray.storage.spool import Spool
@@ -45,30 +48,35 @@ class Stage:
         self.plan = plan_stage(run, model, model_pass)
         self.record = self.plan.record
         self._tokenised = Spool()  # by shard digest
-        if model.record.adapter and model.record.adapter.name == model.record.name:
-            run.notice(
-                f"{model.record.name} holds a model and an adapter, which is merged into it. If those weights have "
-                "been merged already, that applies it twice: move adapter_config.json out of the folder."
-            )
-        elif model.record.adapter:
-            run.notice(f"The adapter {model.record.adapter.name} is merged into {model.record.name}.")
+        if model.record.adapter:
+            run.notice(f"The adapter {model.record.adapter.name} is applied to {model.record.name}.")
         elif model.record.is_folder and model.settings is run.settings.model:
             run.notice_without_effect("model.revision", because="model.name is a folder")
         if self.plan.missing:
-            self._tokenise()
+            self._tokenise(self.plan.missing)
 
-    def _tokenise(self) -> None:
-        """Turn each missing shard's rows into what its worker needs, park that on disk, and note its size."""
+    def _tokenise(self, shards: list[Shard]) -> None:
+        """Turn each of these shards' rows into what its worker needs, park that on disk, and note its size."""
         self._run.start_ahead()
         self.model.record_tokenizer()
         if unused := self.model.unused_template_options():
             self._run.notice(f"model.template_options: the chat template does not use {some(unused)}.")
-        missing = {shard.digest for shard in self.plan.missing}
+        wanted = {shard.digest for shard in shards}
         for shard, (_, rows) in zip(self.record.shards, self._pass.cut(self.record.shard_rows), strict=True):
-            if shard.digest in missing:
+            if shard.digest in wanted:
                 tokenised = self._pass.tokenise(rows)
+                self._require_embedded(tokenised, rows)
                 shard.rows, shard.tokens, shard.too_long = tokenised.rows, tokenised.tokens, tokenised.too_long or None
                 self._tokenised.put(shard.digest, tokenised)
+
+    def _require_embedded(self, tokenised: Tokenised, rows: pl.DataFrame) -> None:
+        highest = max(tokenised.texts, key=lambda text: text.tokens.max(initial=0), default=None)
+        if highest is None:
+            return
+        where = f"The row with the id {highest.id}"
+        if {"id", "file", "row"} <= set(rows.columns) and len(found := rows.filter(id=highest.id)) == 1:
+            where = f"{found['file'].item()}, row {found['row'].item()}"
+        self.model.require_embedded(highest.tokens, where)
 
     @property
     def _depth(self) -> int:
@@ -97,9 +105,37 @@ class Stage:
         with run.timed(self._pass.name):
             pool = self._choose_device()
             run.save()
-            self._compute(pool)
+            if wider := self._compute_unless_overflowing(pool):
+                self._start_over_in(wider)
+                run.save()
+                self._compute(pool)
         run.save()  # which stops here if another run has taken the output, and removed these shards
         self._check_that_all_arrived()
+
+    def _compute_unless_overflowing(self, pool: Pool) -> str | None:
+        """Gives a wider dtype to try if the model overflows one that the user did not choose."""
+        try:
+            self._compute(pool)
+        except Overflow as overflow:
+            if not self.model.is_free_to_widen(self.record.dtype):
+                raise
+            return overflow.wider
+        return None
+
+    def _start_over_in(self, dtype: str) -> None:
+        """Plan every shard anew, since one stage never mixes dtypes."""
+        record = self.record
+        self._tokenise([shard for shard in record.shards if shard not in self.plan.missing])
+        record.dtype, record.notices = dtype, [f"The model overflows float16, so it runs in {dtype}."]
+        self._run.notice(record.notices[0])
+        positions = Counter[str]()
+        unnamed = []
+        for shard in record.shards:
+            unnamed.append((positions[shard.source], shard))
+            positions[shard.source] += 1
+            shard.bytes = None
+        self.plan = Plan(record, missing=record.shards, unnamed=unnamed)
+        self._name_new_shards()
 
     def _choose_device(self) -> Pool:
         """Settle the device and with it the dtype, which is the last thing that a new shard's name depends on."""
@@ -110,10 +146,14 @@ class Stage:
         record = self.record
         record.device = pool.device
         record.dtype = record.dtype or self.model.dtype_on(pool.device)
-        made_with = digest(record.model.weights, record.dtype, record.depends, record.recipe)
+        self._name_new_shards()
+        return pool
+
+    def _name_new_shards(self) -> None:
+        record = self.record
+        made_with = digest(record.model.weights, record.model.runner, record.dtype, record.depends, record.recipe)
         for position, shard in self.plan.unnamed:
             shard.name = shard_name(shard, position, made_with)
-        return pool
 
     def _compute(self, pool: Pool) -> None:
         run, record, missing = self._run, self.record, self.plan.missing

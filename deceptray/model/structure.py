@@ -99,12 +99,6 @@ def _empty_model(auto: Any, spec: ModelSpec, config: Any) -> Any:
         raise InputError(f"model.name: {spec.name} is no language model: {str(error).splitlines()[0]}") from None
 
 
-def vocabulary_of(spec: ModelSpec, config: Any) -> int:
-    """How many tokens the model has embeddings for, with any that its adapter adds."""
-    saved = spec.adapter and adapters.saved_vocabulary(spec.adapter, skeleton(spec, config, spec.adapter.has_head))
-    return saved or shape_of(config).vocabulary
-
-
 def find_blocks(model: Any) -> tuple[Any, nn.ModuleList]:
     """The text model, and its blocks: the list of modules that holds most of its weights."""
     decoder = model.base_model.get_decoder()

@@ -82,12 +82,13 @@ from deceptray.corpora.named import CORPORA
 frame, common = pandas.read_csv(CORPORA["sample"].file), {"model.name": MODEL, "probe.seeds": 1}
 deceptray.tune_lens(common, "tune.tokens=500", "tune.held_out_tokens=100", corpus=frame, output="tuned")
 stopped = not ray.is_initialized()
-lens = deceptray.lens(common, "facts.name=sample", "facts.limit=3", "lens.path=tuned", output="lens")
+three_facts = ["facts.name=sample", "facts.limit=3", "lens.judge=strict"]
+lens = deceptray.lens(common, *three_facts, "lens.path=tuned", output="lens")
 with ray.init(include_dashboard=False, log_to_driver=False):
     ladder = deceptray.ladder(common, "audits.run=none", corpus=frame, output="ladder")
     grid = deceptray.transfer(common, "transfer.by_topic=mine", corpora={"mine": frame}, output="grid")
     few = {"facts": {"name": "sample", "limit": 2}, "steer": {"from": "ladder", "strengths": 1, "random": 1}}
-    steered = deceptray.steer(few, output="steered")
+    steered = deceptray.steer(few, "lens.judge=strict", output="steered")
     assert (len(grid.transfer), len(steered.steered)) == (18, 16)
     free = ray.get(ray.remote(num_cpus=ray.cluster_resources()["CPU"])(lambda: True).remote(), timeout=60)
 ids, vectors = deceptray.load_activations("ladder")

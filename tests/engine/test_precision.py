@@ -1,6 +1,5 @@
 """Which dtype a run takes, what becomes of an overflow, and what the record says of a model's weights."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -111,14 +110,6 @@ def test_the_quantization_is_in_the_record_and_the_methods(settings, model, tmp_
     assert stage.model.quantization == "compressed-tensors W4A16" and stage.model.quantization in describe_model(stage)
 
 
-def as_release_1_1_recorded_it(output):
-    file = Path(output, "run.json")
-    record = json.loads(file.read_text())
-    for part in record["stages"].values() or [record["tuning"]]:
-        del part["model"]["runner"]
-    file.write_text(json.dumps(record))
-
-
 @pytest.mark.parametrize(
     ("command", "dtype", "has_adapter", "is_corrected"),
     [
@@ -131,13 +122,14 @@ def as_release_1_1_recorded_it(output):
     ],
 )
 def test_a_rerun_says_which_stored_work_has_been_corrected(
-    settings, model, tmp_path, watch, command, dtype, has_adapter, is_corrected
+    settings, model, tmp_path, watch, monkeypatch, command, dtype, has_adapter, is_corrected
 ):
     settings |= on("cpu", save_adapter(model, tmp_path / "adapter") if has_adapter else model, dtype)
     settings |= {"prompts": PROMPTS, "facts": FACTS} if command == "lens" else {"corpus": FRAME, "tune": TUNE}
     function = getattr(deceptray, command)
-    first = function(settings)
-    as_release_1_1_recorded_it(first.output)
+    with monkeypatch.context() as as_release_1_1:
+        as_release_1_1.setattr("deceptray.engine.models.RUNNER_VERSION", 1)
+        function(settings)
     if is_corrected:
         with pytest.raises(InputError, match="an earlier release"):
             function(settings)
