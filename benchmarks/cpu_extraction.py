@@ -41,11 +41,11 @@ LAYER = 15
 OURS = {
     "float32, on Ray": ["model.dtype=float32"],
     "float32, in process": ["model.dtype=float32", "cluster.in_process=true"],
-    "auto, on Ray": [],
+    "bfloat16, on Ray": ["model.dtype=bfloat16"],
 }
 TARGETS = {  # times as fast as the recipe, by the number of texts
     128: {"float32, on Ray": 1.2, "float32, in process": 1.8},
-    1800: {"float32, on Ray": 2.2, "auto, on Ray": 5},
+    1800: {"float32, on Ray": 2.2, "bfloat16, on Ray": 5},
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

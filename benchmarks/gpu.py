@@ -112,7 +112,7 @@ def generation(model):
         for start in range(0, COUNT, 64):
             batch = [torch.tensor(prompt) for prompt in prompts[start : start + 64]]
             ids = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True, padding_side="left").to(DEVICE)
-            tokens += model.generate(ids, attention_mask=ids > 0)[:, -10:].tolist()
+            tokens += model.generate(ids, attention_mask=ids > 0, max_new_tokens=10, do_sample=False)[:, -10:].tolist()
         return tokens
 
     print("Generation")

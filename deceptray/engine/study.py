@@ -7,7 +7,7 @@ ALWAYS_USED = ("output", "overwrite", "cluster")
 # For `Study.common`.
 MODEL_SETTINGS = {
     "model.name=NAME": "a model on the Hugging Face hub, or a folder",
-    "model.dtype=float32": "fix the precision, for figures that you publish",
+    "model.dtype=bfloat16": "faster on some CPUs, and less exact than the default",
 }
 CORPUS_SETTINGS = {
     "corpus.path=FILE": "your table; or corpus.name=sample, deri, ...",

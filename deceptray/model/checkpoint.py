@@ -10,8 +10,6 @@ from deceptray.model.hub import model_file
 from deceptray.model.identity import ModelSpec
 from deceptray.model.quantization import FP8, Quantization
 
-SCALE_NAMES = ("weight_scale_inv", "scale", "qscale_weight")  # under which transformers finds an FP8 weight's scales
-
 
 class StoredTensor(NamedTuple):
     """A tensor's type, as safetensors names it, and its shape."""
@@ -45,10 +43,9 @@ def require_scales(tensors: dict[str, StoredTensor], quantization: Quantization 
     for key, weight in tensors.items():
         if not (weight.dtype.startswith("F8") and key.endswith(".weight")):
             continue
-        names = [key.removesuffix("weight") + scale for scale in SCALE_NAMES]
-        scales = next((tensors[each] for each in names if each in tensors), None)
+        scales = tensors.get(f"{key}_scale_inv")
         if scales is None:
-            raise InputError(f"model.name: {name} lacks the scales of its FP8 weight {key}.")
+            raise InputError(f"model.name: {name} lacks the scales of an FP8 weight: {key}_scale_inv.")
         # transformers divides a weight evenly among its scales, whatever size the blocks were given.
         block = quantization.settings.get("weight_block_size") or []
         sizes = zip(weight.shape[-2:], scales.shape[-2:], block, strict=False)

@@ -19,6 +19,7 @@ from deceptray.model.structure import layer_configs
 
 MOST_GPU_PROMPTS = 4096  # in one batch
 MOST_CPU_PROMPTS = 128
+MOST_TOKENS_AT_ONCE = 512  # of one sequence, so that the mask of a pass is linear in its length
 NO_TOKEN = -1  # ends an answer whose logits were not finite
 LEAST_TWIN_TOKENS = 6  # sharing fewer is not worth a pass of its own
 
@@ -67,6 +68,12 @@ class Sequences:
 
     def feed(self, rows: Sequence[int] | np.ndarray, texts: Texts | np.ndarray, layers: Sequence[int]) -> Tensor:
         """Extend the given sequences; returns the states at each one's last token: (rows, layers, width)."""
+        texts = list(texts)
+        while long := [index for index, text in enumerate(texts) if len(text) > MOST_TOKENS_AT_ONCE]:
+            beginnings = [texts[index][:MOST_TOKENS_AT_ONCE] for index in long]
+            self.feed(np.asarray(rows)[long], beginnings, [len(self.network.blocks)])
+            for index in long:
+                texts[index] = texts[index][MOST_TOKENS_AT_ONCE:]
         tensor = self.network.tensor
         counts = np.array([len(text) for text in texts])
         ends = np.cumsum(counts)
@@ -82,7 +89,7 @@ class Sequences:
             filled=int(self._lengths.max()),
         )
         lasts = tensor(ends - 1)
-        inputs = {"input_ids": tensor(np.concatenate(list(texts))[None]), "position_ids": positions[None]}
+        inputs = {"input_ids": tensor(np.concatenate(texts)[None]), "position_ids": positions[None]}
         return self.network.run(layers, lambda states: states[lasts], **inputs, attend=self._cache)
 
     def branch(

@@ -56,7 +56,7 @@ def load(
 
     model = _from_pretrained(spec, layout.empty_model, layout.prepare, dtype, device_map)
     if quantization:
-        finish_loading(model, quantization)
+        finish_loading(model, quantization, getattr(torch, dtype))
     if layout.narrow:
         widening.widen(model)
     if spec.adapter:
@@ -64,6 +64,8 @@ def load(
         model = adapters.apply(model, spec.adapter, may_merge)
         trim(model, depth)
     network = Network(model, share=min(1, gpus))
+    if network.dtype != getattr(torch, dtype):
+        raise InputError(f"model.name: transformers loads {spec.name} in {network.dtype}, where {dtype} was asked for.")
     if dtype == "float16":
         require_finite_trial(network)
     return network

@@ -7,9 +7,12 @@ the kernels that multiply them as they are run on few cards, and are code that t
 import copy
 import importlib
 import importlib.util
+import logging
 import sys
 from dataclasses import dataclass
 from typing import Any
+
+import torch
 
 from deceptray.errors import InputError
 
@@ -109,8 +112,6 @@ def import_bitsandbytes_offline() -> None:
     """Call this before transformers or peft import it. With `kernels` in reach, its import runs code from the hub."""
     if "bitsandbytes" in sys.modules or importlib.util.find_spec("bitsandbytes") is None:
         return
-    import logging
-
     logger, kernels = logging.getLogger("bitsandbytes.backends.cpu.ops"), sys.modules.get("kernels")
     logger.disabled, sys.modules["kernels"] = True, None  # type: ignore[assignment]
     try:
@@ -133,10 +134,16 @@ def config_for_loading(config: Any, quantization: Quantization, dtype: str) -> A
     return config
 
 
-def finish_loading(model: Any, quantization: Quantization) -> None:
-    """Settle what each library otherwise leaves to the first pass of the whole model."""
+def finish_loading(model: Any, quantization: Quantization, dtype: torch.dtype) -> None:
+    """Settle what each library otherwise leaves to the first pass of the whole model, or to the checkpoint."""
     if quantization.method == COMPRESSED_TENSORS and hasattr(model, "ct_decompress_hook"):
         model.hf_quantizer.compressor.decompress_model(model)
+    # transformers leaves the weights that are not quantized in their stored dtype, and the model would compute in that.
+    in_float32 = ["_scale", *model._get_dtype_plan(dtype)]
+    for name, weight in model.named_parameters():
+        is_plain = type(weight) is torch.nn.Parameter and weight.is_floating_point() and weight.element_size() > 1
+        if is_plain and not (weight.dtype == torch.float32 and any(part in name for part in in_float32)):
+            weight.data = weight.data.to(dtype)
     for layer in model.modules():
         if hasattr(layer, "support_avx512bf16_for_cpu"):  # on such a CPU, bitsandbytes would compute in bfloat16
             layer.support_avx512bf16_for_cpu = False

@@ -115,3 +115,17 @@ def test_a_full_card_splits_the_batch_and_loses_no_text(model):
         pooler = Pooler(load(ModelSpec(model), "float16", "cuda"), [4])
         pooler.budget = 4000
         assert distance(pooler.pool(texts, [0] * 40), expected) < 5e-3
+
+
+def test_long_prompts_are_answered_in_memory_that_is_linear_in_their_length(tmp_path):
+    hf.LlamaForCausalLM(hf.LlamaConfig(**tiny.LLAMA | {"max_position_embeddings": 4096})).save_pretrained(tmp_path)
+    peaks = []
+    for length in (1100, 2200):
+        prompts = tiny.texts([length, 600, 7])
+        with cards(capability=T4) as card:
+            generator = Generator(Lens(load(ModelSpec(str(tmp_path)), "float32", "cuda", with_head=True)), [4], 2)
+            found = generator(prompts)
+        peaks.append(card.peak[0])
+    assert generator.shares and peaks[1] < 2.2 * peaks[0]
+    expected = [tiny.plain_states(tiny.plain_model(tmp_path), prompt)[4, -1] for prompt in prompts[1:]]
+    assert distance(found.vectors[1:, 0], torch.stack(expected)) < 1e-5

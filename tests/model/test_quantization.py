@@ -85,6 +85,16 @@ def test_a_lora_on_it_gives_plain_pefts_vectors(checkpoint, model, tmp_path, nam
     assert distance(found, without) > 0.05
 
 
+@each_format
+def test_it_computes_in_the_dtype_that_was_asked_for_and_not_the_stored_one(model, tmp_path, name):
+    tiny.plain_model(model, torch.bfloat16).save_pretrained(tmp_path / "half")
+    folder = quantized.FORMATS[name](tmp_path / "half", tmp_path / "quantized")
+    for dtype, with_head in (("float32", False), ("float16", True)):
+        network = tiny.network(folder, dtype, depth=2, with_head=with_head)
+        states = network.run([0, 2], lambda each: each, input_ids=network.tensor(TEXTS[0][None]))
+        assert states.dtype == getattr(torch, dtype)
+
+
 def test_a_lens_can_be_trained_on_packed_weights(checkpoint):
     tuner = Tuner(tiny.network(checkpoint("bitsandbytes NF4"), with_head=True), 0.5, steps=10)
     for _ in range(10):
