@@ -73,7 +73,7 @@ def end_to_end(folder):
         f"themselves: {tested['beats_random'].sum()} of {len(tested)} settings beat the random directions."
     )
 
-    # Two instructions that are the same but for a random letter per fact differ by chance alone.
+    # Any two prompts really do differ in a random model, so the lens's null is made by swapping them.
     rng = np.random.default_rng(0)
     entropy = [np.array(said.filter(condition=name)["entropy"].to_list()) for name in conditions]
     swapped = (entropy[1] - entropy[0]) * rng.choice([-1, 1], (len(facts), 1))
