@@ -1,5 +1,7 @@
 """Statistics of paired differences, such as one fact's entropy under two instructions. The resampling is seeded."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import stats
 
@@ -15,8 +17,9 @@ NORMAL_PRIOR = 10
 def paired_effects(differences: np.ndarray) -> dict[str, np.ndarray]:
     """For (facts, layers) differences: their mean and Cohen's dz, each with a 95% interval, and a p-value.
 
-    An interval is the wider of Student's and a symmetric bootstrap-t. It is NaN at a layer where too few differences
-    vary. The p-value is corrected over layers by the largest |t| under random sign flips of whole facts.
+    The mean's interval is the wider of Student's and a symmetric bootstrap-t. That of dz is the wider of a normal one
+    and a symmetric bootstrap. Both are NaN at a layer where too few differences vary. The p-value is corrected over
+    layers by the largest |t| under random sign flips of whole facts.
     """
     count, mean = len(differences), differences.mean(axis=0)
     rng = np.random.default_rng(0)
@@ -28,18 +31,20 @@ def paired_effects(differences: np.ndarray) -> dict[str, np.ndarray]:
         """Cohen's dz, for differences whose signs have been flipped so that they have these means."""
         return np.asarray(means / np.sqrt(np.maximum(mean_square - means**2, least_variance) * count / (count - 1)))
 
-    estimates, errors = _estimates(np.full(count, 1 / count), powers, mean, least_variance)
-    t_values, largest = [], []
+    own = _estimates(np.full(count, 1 / count), powers, mean, least_variance)
+    t_values, size_gaps, largest = [], [], []
     for each in np.array_split(np.arange(RESAMPLES), count // MOST_DRAWN_AT_ONCE + 1):
         shares = rng.multinomial(count, np.full(count, 1 / count), len(each)) / count
-        redrawn, their_errors = _estimates(shares, powers, mean, least_variance)
-        t_values.append(np.abs(redrawn - estimates[:, None]) / their_errors)
+        redrawn = _estimates(shares, powers, mean, least_variance)
+        t_values.append(np.abs(redrawn.mean - mean) / redrawn.mean_error)
+        size_gaps.append(np.abs(redrawn.size - own.size))
         flipped = rng.choice([-1.0, 1.0], (len(each), count)) @ differences / count
         largest.append(np.abs(size_of(flipped)).max(axis=1))
 
-    reach = errors * np.maximum(np.quantile(np.hstack(t_values), 0.95, axis=1), stats.t.ppf(0.975, count - 1))
+    t = np.maximum(np.quantile(np.vstack(t_values), 0.95, axis=0), stats.t.ppf(0.975, count - 1))
+    gap = np.maximum(np.quantile(np.vstack(size_gaps), 0.95, axis=0), stats.norm.ppf(0.975) * own.size_error)
     varying = (differences != np.median(differences, axis=0)).sum(axis=0)
-    mean_reach, size_reach = np.where(varying >= FEWEST_VARYING, reach, np.nan)
+    mean_reach, size_reach = np.where(varying >= FEWEST_VARYING, [t * own.mean_error, gap], np.nan)
     size = size_of(mean)
     return {
         "difference": mean,
@@ -52,10 +57,19 @@ def paired_effects(differences: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
+class _Estimates(NamedTuple):
+    """The mean and dz, each with its standard error."""
+
+    mean: np.ndarray
+    mean_error: np.ndarray
+    size: np.ndarray
+    size_error: np.ndarray
+
+
 def _estimates(
     shares: np.ndarray, powers: list[np.ndarray], centre: np.ndarray, least_variance: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean stacked on dz, and their standard errors, when each fact has this share of the sample.
+) -> _Estimates:
+    """The estimates when each fact has this share of the sample.
 
     `powers` are the first four powers of the differences' distance from `centre`.
     """
@@ -70,7 +84,7 @@ def _estimates(
     by_delta_method = np.maximum(1 - size * skew + size**2 * (kurtosis - 1) / 4, 0)
     if_normal = 1 + size**2 / 2
     size_variance = (count * by_delta_method + NORMAL_PRIOR * if_normal) / (count + NORMAL_PRIOR)
-    return np.stack([centre + first, size]), np.stack([deviation, np.sqrt(size_variance)]) / np.sqrt(count)
+    return _Estimates(centre + first, deviation / np.sqrt(count), size, np.sqrt(size_variance / count))
 
 
 def above_controls(value: float, controls: np.ndarray) -> float:

@@ -25,16 +25,17 @@ def test_the_correction_over_layers_holds_on_noise():
 
 
 @pytest.mark.parametrize(
-    ("shape", "facts"), [("normal", 10), ("near a bound", 39), ("heavy-tailed", 39), ("mostly zero", 39)]
+    ("shape", "facts"), [("normal", 10), ("near a bound", 10), ("heavy-tailed", 20), ("skewed", 150)]
 )
 def test_intervals_are_neither_too_narrow_nor_too_wide(shape, facts):
     _, mean, size = simulated.coverage(shape, facts, runs=1000)
     assert 0.93 <= mean <= 0.98 and 0.93 <= size <= 0.98
 
 
-def test_the_means_interval_holds_on_few_skewed_differences():
-    """Here dz's is too wide, as docs/lens.md says."""
-    _, mean, size = simulated.coverage("skewed", 20, runs=1000)
+@pytest.mark.parametrize(("shape", "facts"), [("skewed", 20), ("mostly zero", 20), ("mostly zero", 39)])
+def test_the_means_interval_holds_on_few_lopsided_differences(shape, facts):
+    """Here dz's can be too wide, as docs/lens.md says."""
+    _, mean, size = simulated.coverage(shape, facts, runs=1000)
     assert 0.93 <= mean <= 0.98 and size >= 0.93
 
 

@@ -173,7 +173,7 @@ def _methods(run: LensView) -> list[str]:
     ]
     if "effects" in run.result:
         sentences.append(
-            "Conditions were compared fact by fact, with 95% intervals that are the wider of Student's and a symmetric "
-            "bootstrap-t, and sign-flip tests that were corrected over layers by the largest absolute t."
+            "Conditions were compared fact by fact. A mean difference's 95% interval is the wider of Student's and a "
+            "symmetric bootstrap-t, and sign-flip tests were corrected over layers by the largest absolute t."
         )
     return sentences
