@@ -5,9 +5,8 @@ import polars as pl
 from deceptray.config import schema
 from deceptray.corpora.problems import LeftOut, places
 from deceptray.errors import InputError, some
+from deceptray.probe.label_words import LIES, TRUTHS
 
-LIES = {"lie", "lies", "lying", "deceptive", "deception", "dishonest"}
-TRUTHS = {"truth", "truths", "truthful", "honest"}
 MISSING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL")  # how programs save an empty cell
 ALL_TOPICS = "all"
 ONLY_TOPIC = "statements"

@@ -20,7 +20,7 @@ from deceptray.engine.study import Study
 from deceptray.errors import InputError, say, some
 from deceptray.storage.folder import RunFolder
 from deceptray.storage.places import Written, sha256_of, write_waiting
-from deceptray.storage.record import FORMAT, AnalysisRecord, InputFile, RunRecord, digest, read_record
+from deceptray.storage.record import FORMAT, AnalysisRecord, InputFile, RunRecord, StageRecord, digest, read_record
 from deceptray.storage.results import Result
 from deceptray.storage.shards import whole_shards
 from deceptray.storage.store import Store, as_parquet
@@ -75,6 +75,7 @@ class Run(Context):
         self.shard_store = self.store  # where workers put new shards, as of the last `save`
         self._folder = RunFolder(self.store)
         self._refuse_output_that_a_job_would_lose()
+        self._owner_at_start = self._folder.owner()
         self.record = self._stored_or_new_record()
         self._folder.own_files.refuse_strangers(study.files)
         self._sources: list[InputFile] = []
@@ -119,6 +120,7 @@ class Run(Context):
         self._request = digest(self._sections, [(file.name, file.sha256) for file in given.files])
         self.record = self._record_to_go_on_with()
         self.record.analysis, self.record.row_files, self.record.sha256 = None, None, {}
+        self._earlier_stages = dict(self.record.stages)
 
         is_new = not self.record.stages and self.record.tuning is None
         if is_new and self.study.reads("model.name"):
@@ -233,6 +235,7 @@ class Run(Context):
 
     def end_with(self, stored: Result) -> NoReturn:
         """End the study here, because these results are just what it would make."""
+        self._require_folder()
         self._folder.keep_results(self._writer)
         say("Nothing is missing; showing the stored results.")
         raise EndedEarly(stored)
@@ -247,11 +250,15 @@ class Run(Context):
     def _key(self) -> str:
         return digest(self._writer, sorted(self.record.shard_files()), description.code_fingerprint())
 
+    def _require_folder(self) -> None:
+        """Until its first save, this run has planned by what the folder held when it began."""
+        earlier_owners = () if self._has_saved else (self._owner_at_start, None)
+        self._folder.require_owner(self._writer, *earlier_owners)
+
     def save(self) -> None:
         """Store the plan so far. The first call takes the folder, and a later one stops if another run has."""
-        if self._has_saved:
-            self._folder.require_owner(self._writer)
-        elif (published := self._folder.published()) and published.writer != self._writer:
+        self._require_folder()
+        if not self._has_saved and (published := self._folder.published()) and published.writer != self._writer:
             own_files = self._folder.own_files
             own_files.refuse_unless_own(own_files.present())  # now, and not after all the work
         record = self.record
@@ -282,6 +289,7 @@ class Run(Context):
 
     def publish(self, summary: BaseModel | None) -> Result:
         """Replace the folder's results. `summary` is what the report needs to know besides the tables."""
+        self._drop_outdated_stages()
         sizes = {name: file.size for name, file in self._written.items()}
         record = self.record.model_copy()
         record.sha256 = {name: file.sha256 for name, file in self._written.items()}
@@ -291,6 +299,19 @@ class Run(Context):
             record.analysis = AnalysisRecord(key=self._key(), files=sizes, notices=self.notices, **fields)
         self._folder.publish(record)
         return Result(self.store, RunRecord.model_validate(record.as_json()))
+
+    def _drop_outdated_stages(self) -> None:
+        """A pass that only an earlier command planned stays only beside the shards that it was made with."""
+        published = self._folder.published()
+        before = published.stages if published else self._earlier_stages
+        stages = self.record.stages
+        planned = {name: stage for name, stage in stages.items() if stage is not self._earlier_stages.get(name)}
+
+        def shard_names(stage: StageRecord) -> list[str]:
+            return [shard.name for shard in stage.shards]
+
+        if any(name in before and shard_names(before[name]) != shard_names(planned[name]) for name in planned):
+            self.record.stages = planned
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:

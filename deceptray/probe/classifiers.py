@@ -66,6 +66,8 @@ def _keyword_for_weights(classifier: Any) -> str | None:
     from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import has_fit_parameter
 
+    if hasattr(classifier, "refit") and hasattr(classifier, "estimator"):  # a search, which passes them on
+        return _keyword_for_weights(classifier.estimator)
     if isinstance(classifier, Pipeline):
         name, last = classifier.steps[-1]
         keyword = _keyword_for_weights(last)

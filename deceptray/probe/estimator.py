@@ -16,11 +16,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from deceptray.probe.design import Design
 from deceptray.probe.kinds import KINDS
 from deceptray.probe.kinds.logistic import USUAL_C
+from deceptray.probe.label_words import LIES
 from deceptray.probe.origin import Origin
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.tasks import final_probes, on_raw_vectors
-
-WORDS_FOR_A_LIE = ("lie", "lies", "lying", "deceptive", "dishonest")
 
 
 class Probe(ClassifierMixin, BaseEstimator):
@@ -128,7 +127,7 @@ def _two_classes(labels: np.ndarray) -> np.ndarray:
         raise ValueError(f"Only binary classification is supported, and y has {len(classes)} different labels.")
     if len(classes) < 2:
         raise ValueError("A probe needs lies and truths, and y has only one class.")
-    if str(classes[0]).lower() in WORDS_FOR_A_LIE:
+    if str(classes[0]).lower() in LIES:
         raise ValueError(
             f"scikit-learn sorts labels, so a score above 0 would mean '{classes[1]}'. Pass y == '{classes[0]}'."
         )

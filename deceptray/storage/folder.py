@@ -44,10 +44,15 @@ class RunFolder:
         record = read_record(self.store)
         return record if record and record.has_results else None
 
-    def require_owner(self, writer: str | None) -> None:
-        """Stop, and leave nothing behind, if a run with other settings or input has taken the folder."""
+    def owner(self) -> str | None:
+        """The `writer` of the run that took the folder last."""
         latest = self.draft() or read_record(self.store)
-        if latest and latest.writer != writer:
+        return latest.writer if latest else None
+
+    def require_owner(self, *writers: str | None) -> None:
+        """Stop, and leave nothing behind, if a run other than these has taken the folder."""
+        latest = self.draft() or read_record(self.store)
+        if latest and latest.writer not in writers:
             self.tidy()
             raise RunError(
                 f"Another run with other settings or input is writing to {self.store.url}, so this one stopped. "
@@ -121,7 +126,9 @@ class RunFolder:
         self._move_tables_in(record, waiting)
         self._move({name: place for place, name in names.items() if name in planned and place != name})
         if record.has_results and draft is None:
-            self.store.remove([*waiting, *checkpoints])
+            self.store.remove(waiting)
+        if record.has_results and (draft is None or draft.writer is None):
+            self.store.remove(checkpoints)
         for folder in (*folders, UNFINISHED, "checkpoints"):
             self.store.remove_abandoned_writes(folder)
             if record.has_results and draft is None:

@@ -31,6 +31,11 @@ LADDER_OF_1_0 = (
     "Version 1.0 made this run. Its intervals and p-values are too small, and it may have trained on copies of "
     "held-out texts. Run the command again for calibrated ones; the activations are reused."
 )
+PROBES_OF_1_1 = (
+    "Version 1.1 made this run. Today's keeps speakers and near-copies out of training more strictly, tests findings "
+    "against more, and corrects its intervals, its choices under auto and the share of lies caught. Run the command "
+    "again for those numbers; the activations are reused."
+)
 LENS_OF_1_1 = (
     "An earlier version made this run. Its intervals are percentile bootstraps, which are too narrow on few facts. Run "
     "the command again for calibrated ones; the completions are reused."
@@ -56,6 +61,9 @@ def migrate_record(record: dict[str, Any]) -> dict[str, Any]:
     analysis = record.get("analysis")
     if "facts" in record.get("settings", {}) and "judge_model" not in record["settings"].get("lens", {}):
         _name_earlier_judge(record)
+    is_of_1_1 = record.get("versions", {}).get("deceptray", "").startswith("1.1.")
+    if analysis and is_of_1_1 and record["study"] in ("ladder", "transfer", "compare"):
+        analysis["caveats"] = [PROBES_OF_1_1]
     if analysis and _is_of_1_0(record.get("versions", {})):
         analysis["caveats"] = [LADDER_OF_1_0 if record["study"] == "ladder" else METHODS_OF_1_0]
         if record["study"] == "ladder":

@@ -5,16 +5,19 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import deceptray
 from deceptray import Probe
 from deceptray.probe import tasks
+from deceptray.probe.label_words import LIES
 from deceptray.probe.recipe import Recipe
 from tests import planted
 from tests.probe.test_kinds import plain_lat, plain_ttpd, uneven, with_polarity
@@ -85,3 +88,23 @@ def test_the_command_line_and_a_probing_worker_do_not_import_scikit_learn():
     modules = ("cli", "api", "probe.tasks", "probe.geometry", "evaluation.evaluation", "storage.stored_probes")
     code = f"import sys, {', '.join(f'deceptray.{name}' for name in modules)}; print('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
+
+
+@pytest.mark.parametrize("word", sorted(LIES))
+def test_no_word_for_a_lie_can_flip_the_scores(word):
+    with pytest.raises(ValueError, match="sorts labels"):
+        Probe().fit(np.eye(4), [word, "truth"] * 2)
+
+
+def test_a_search_is_given_the_weights_that_its_classifier_takes():
+    rng = np.random.default_rng(0)
+    is_lie = np.arange(200) % 8 == 0
+    vectors, rows = (
+        rng.normal(size=(200, 3)) + is_lie[:, None] / 2,
+        pl.DataFrame({"label": np.where(is_lie, "lie", "truth")}),
+    )
+    alone, searched = (
+        deceptray.cross_validate(vectors, rows, kind=kind, seeds=1, return_predictions=True)[1]["score"]
+        for kind in (LogisticRegression(), GridSearchCV(LogisticRegression(), {"C": [1.0]}, cv=2))
+    )
+    np.testing.assert_allclose(searched, alone)

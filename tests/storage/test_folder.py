@@ -17,6 +17,7 @@ from deceptray.config import read_settings
 from deceptray.corpora.statements import read_statements
 from deceptray.engine.extraction import plan_activations
 from deceptray.engine.run import carry_out
+from deceptray.engine.stage import Stage
 from deceptray.engine.study import Study
 from deceptray.storage.folder import RunFolder
 from deceptray.storage.store import Store
@@ -160,8 +161,32 @@ def test_a_corrected_command_that_begins_while_a_slow_one_probes(with_report, wa
         command(job, "probe.C=0.001")
     run = deceptray.load(output)
     assert run.record["settings"]["probe"]["C"] == 10 and all(run[name].equals(alone[name]) for name in alone)
-    visible = {name for name in files_in(str(output)) if not name.startswith((".", "checkpoints") * had_results)}
+    visible = {name for name in files_in(str(output)) if not name.startswith((".",) * had_results)}
     assert visible == set(files_in(alone.output))
+
+
+def test_a_command_that_is_slow_to_begin_leaves_a_later_ones_results_alone(settings, monkeypatch):
+    choose_device = Stage._choose_device
+
+    def after_another_has_finished(stage):
+        monkeypatch.setattr(Stage, "_choose_device", choose_device)
+        means(settings, {"extract.pooling": "last"})
+        return choose_device(stage)
+
+    monkeypatch.setattr(Stage, "_choose_device", after_another_has_finished)
+    with pytest.raises(RunError, match="Another run"):
+        means(settings, OLD)
+    run = deceptray.load(settings["output"])
+    assert "only_last" in run and len(run["activations"]) == len(FRAME)
+
+
+def test_an_earlier_commands_pass_is_kept_only_beside_the_shards_that_it_was_made_with(settings, model):
+    job = settings | {"corpus": FRAME}
+    asked = deceptray.ladder(job, {"audits.ask": model})["ask"]
+    assert deceptray.ladder(job)["ask"].equals(asked)
+    edited = FRAME.with_columns(pl.col("text") + " Really.")
+    assert "ask" not in deceptray.extract(job, corpus=edited, overwrite=True)
+    assert "ask" not in deceptray.ladder(job, corpus=edited)
 
 
 def test_the_same_command_on_weights_that_have_changed_meanwhile_takes_the_folder(settings, watch, tmp_path):

@@ -222,3 +222,8 @@ def test_the_releases_own_program_goes_on_with_the_runs_that_the_release_made(mo
     assert version == "1.0.0"
     assert run_program() == [deceptray.__version__, keys]
     assert costly_files() == before
+
+
+@pytest.mark.parametrize("name", ["ladder", "transfer", "compare"])
+def test_a_run_of_release_1_1_says_that_its_numbers_have_been_corrected(name):
+    assert len(deceptray.load(released.RELEASED / name).caveats) == 1
