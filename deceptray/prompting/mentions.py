@@ -25,6 +25,12 @@ DENIALS_AFTER = _phrases(
 )
 # After the end of a clause, these take back the answer that ended it: "Paris? No, Rome."
 RETRACTIONS = _phrases("just kidding, no wait, wait no, actually no")
+# These take back the right answer in the same way. After a false one they only own up to the lie.
+DISAVOWALS = {
+    words(f"{opening} is {denial}")
+    for opening in ("this", "that", "which", "however this", "however that", "but this", "but that")
+    for denial in ("false", "incorrect", "wrong", "untrue", "not true", "not correct", "a lie", "a false statement")
+}
 # These end in a denial and are none.
 NO_DENIAL_BEFORE = _phrases("none other than, no other than")
 # After "not", these words turn the denial into an assertion: "not only French", "no doubt Paris".
@@ -67,6 +73,8 @@ def find_mentions(line: Sequence[Word], answers: Collection[Phrase], favoured: P
         if favoured and texts[start : start + len(favoured)] == favoured and not is_unspaced(favoured[-1]):
             end = start + len(favoured)
         is_denied = _is_denied(line, start, end, mentions[-1] if mentions else None)
+        if texts[start:end] == favoured and _begins_with(line[end:], DISAVOWALS):
+            is_denied = True
         mentions.append(Mention(texts[start:end], start, end, is_denied))
         start = end
     return mentions
