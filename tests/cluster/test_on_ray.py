@@ -49,7 +49,8 @@ def test_the_ladder_from_the_command_line(model, tmp_path):
         re.match("The sample is model-written|Extracting|Actors at work: [12]|Probing|Auditing|Exporting", line)
         for line in done.stderr.splitlines()
     ), done.stderr
-    assert re.search(r"C: with other pairs +[\d.]+ ", done.stdout) and (tmp_path / "run" / "report.html").is_file()
+    assert re.search(r"C: with other pairs +probe, layer 2 +[\d.]+ ", done.stdout)
+    assert (tmp_path / "run" / "report.html").is_file()
     assert not (tmp_path / "calls").exists() and not (tmp_path / "home" / ".ray").exists()
 
     table = pq.read_table(tmp_path / "run" / "activations")
