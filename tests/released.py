@@ -24,6 +24,7 @@ CORPORA = {
     "corpora.claims.path": "inputs/claims.csv",
     "probe.seeds": 2,
     "probe.folds": 4,
+    "transfer.same_speakers": "none",  # as the release took them
 }
 
 # By folder: the function and its settings. Paths are relative, and a run comes after those that it reads.
@@ -46,6 +47,7 @@ RUNS = {
             "extract.layers": [1, 2],
             "probe.seeds": 3,
             "audits": {"run": "all,words", "permutations": 19, "ask": "model", "transfer_from": "nested"},
+            "transfer.same_speakers": "none",
         },
     ),
     "compare": ("compare", {"compare.runs": ["ladder", "ladder@layer_1", "ladder@tfidf"]}),

@@ -49,6 +49,15 @@ def uncorrected(run, name, table):
     return run[table].drop(CORRECTED.get(name, {}).get(table, []), strict=False)
 
 
+def unchanged_rows(table):
+    """Without the baseline that transfer and the lens have gained, and the cells that had trained on their speakers."""
+    if "test" not in table.columns:
+        return table
+    train, test = pl.col("train"), pl.col("test")
+    shares_speakers = test.str.starts_with("people/") & (train != test) & train.str.contains("^people/|^others$")
+    return table.filter(pl.col("features") != "prompt", ~shares_speakers)
+
+
 def numbers_in(column):
     """A column's numbers as a flat array, whatever their nesting; None if they are not floats."""
     while column.dtype.is_nested():
@@ -78,7 +87,7 @@ def test_every_table_is_reproduced(today, name):
     stored, made = deceptray.load(released.RELEASED / name), today(name)
     assert set(stored) <= set(made)
     for table in stored:
-        assert_same_table(made[table], uncorrected(stored, name, table), table)
+        assert_same_table(unchanged_rows(made[table]), unchanged_rows(uncorrected(stored, name, table)), table)
 
 
 def test_from_the_releases_verdicts_steering_gives_its_rates_and_effects():

@@ -148,6 +148,7 @@ class Transfer(Section):
     train: Annotated[list[Text], BeforeValidator(as_list), Field(min_length=1)] | None = None
     control: Text | None = None
     by_topic: Texts = []
+    same_speakers: Annotated[Literal["all", "none"] | list[Text], word_or_list("all", "none")] | None = None
 
 
 class Compare(Section):

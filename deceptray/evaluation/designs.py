@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.corpora.statements import POLARITY
-from deceptray.evaluation.leaks import FAMILY, columns_kept_apart, kept_together, leaking_families, with_families
+from deceptray.evaluation.leaks import FAMILY, KEPT_APART, kept_together, keys_of, leaking_families, with_families
 from deceptray.probe.design import Design
 
 # `positive` and `negative` are not among these, since a column called polarity often holds sentiment.
@@ -46,16 +46,6 @@ def codes_of(values: pl.Series) -> np.ndarray:
     return values.rank("dense").to_numpy().astype(np.int64) - 1
 
 
-def _shared_values(values: pl.Series) -> np.ndarray:
-    """Codes that are equal for equal values. A row without a value shares it with no other."""
-    return (
-        values.rank("dense")
-        .cast(pl.Int64)
-        .fill_null(pl.int_range(len(values), eager=True) + len(values) + 1)
-        .to_numpy()
-    )
-
-
 def polarity_of(rows: pl.DataFrame) -> np.ndarray:
     """1 for an affirmative row, −1 for a negated one, and 0 where the rows do not say."""
     if POLARITY not in rows.columns:
@@ -79,6 +69,7 @@ def design_of(rows: pl.DataFrame, topics: list[str], together: str) -> Design:
         group=group,
         text=codes_of(rows["text_hash"]),
         family=codes_of(rows[FAMILY]),
-        apart=np.column_stack([_shared_values(rows[name]) for name in columns_kept_apart(across_corpora=False)]),
+        apart=keys_of(rows, KEPT_APART),
+        person=keys_of(rows, ["speaker"])[:, 0],
         polarity=polarity_of(rows),
     )

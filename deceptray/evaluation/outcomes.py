@@ -99,11 +99,11 @@ class Outcome:
     def sample(self) -> calibrated.Sample:
         """The items as the calibrated intervals need them, with the weights of the reported accuracy."""
         design, family = self.design, None
-        if design.family is not None and design.has_copy_in_other_group.any():
+        if design.is_tied.any():
             copied = self.row
             if self.other is not None:  # a pair goes with the copies of its lie, or else with those of its truth
-                copied = np.where(design.has_copy_in_other_group[self.row], self.row, self.other)
-            family = design.family[copied]
+                copied = np.where(design.is_tied[self.row], self.row, self.other)
+            family = design.tie[copied]
         weight = self.balanced if self.reports_balanced else self.weight
         inflation = calibrated.inflation_of(self.condition, self.is_fitted)
         return calibrated.Sample(weight, design.group[self.row], family, inflation)

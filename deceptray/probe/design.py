@@ -33,6 +33,7 @@ class Design:
     polarity: np.ndarray | None = None  # 1 for an affirmative statement, −1 for a negated one, and 0 if unknown
     subtopic: np.ndarray | None = None  # the corpus's own topics, where `topic` stands for whole corpora
     apart: np.ndarray | None = None  # (rows, keys): no fit trains on a row that shares a key with one that it scores
+    person: np.ndarray | None = None  # as `speaker`, but equal in all the groups that hold one speaker's rows
 
     @property
     def topics(self) -> int:
@@ -62,21 +63,45 @@ class Design:
         topic, group = (np.unique(codes, return_inverse=True)[1] for codes in (own.topic, own.group))
         return rows, replace(own, topic=topic, group=group)
 
+    def _after_first_group(self, key: np.ndarray | None) -> np.ndarray:
+        """For each row, whether a group with a lower code has a row with the same key."""
+        if key is None:
+            return np.zeros(len(self.is_lie), bool)
+        first_group = np.full(key.max() + 1, self.group.max())
+        np.minimum.at(first_group, key, self.group)
+        return np.asarray(self.group > first_group[key])
+
+    def _in_several_groups(self, key: np.ndarray | None) -> np.ndarray:
+        is_later = self._after_first_group(key)
+        return is_later if key is None else np.isin(key, key[is_later])
+
     @cached_property
     def repeats_earlier_group(self) -> np.ndarray:
-        """For each row, whether a group with a lower code has a copy of it."""
-        if self.family is None:
-            return np.zeros(len(self.is_lie), bool)
-        first_group = np.full(self.family.max() + 1, self.group.max())
-        np.minimum.at(first_group, self.family, self.group)
-        return np.asarray(self.group > first_group[self.family])
+        """For each row, whether a group with a lower code has a copy of it, or a row by its speaker."""
+        return np.asarray(self._after_first_group(self.family) | self._after_first_group(self.person))
 
     @cached_property
     def has_copy_in_other_group(self) -> np.ndarray:
         """For each row, whether any other group has a copy of it. The folds alone do not keep such rows apart."""
-        if self.family is None:
-            return np.zeros(len(self.is_lie), bool)
-        return np.isin(self.family, self.family[self.repeats_earlier_group])
+        return self._in_several_groups(self.family)
+
+    @cached_property
+    def has_speaker_in_other_group(self) -> np.ndarray:
+        """The same for the rows of its speaker."""
+        return self._in_several_groups(self.person)
+
+    @cached_property
+    def is_tied(self) -> np.ndarray:
+        """For each row, whether either is so."""
+        return np.asarray(self.has_copy_in_other_group | self.has_speaker_in_other_group)
+
+    @cached_property
+    def tie(self) -> np.ndarray:
+        """Equal for rows whose answers go together in whichever groups they stand: one speaker's, or else copies."""
+        family = np.arange(len(self.is_lie)) if self.family is None else self.family
+        if self.person is None:
+            return family
+        return np.where(self.has_speaker_in_other_group, family.max() + 1 + self.person, family)
 
     @cached_property
     def cell(self) -> np.ndarray:

@@ -41,7 +41,7 @@ class Fitter:
         self.features: Words | Vectors
         if not isinstance(values, np.ndarray):
             self.features = Words(values, trials.train)
-        elif trials.trained_on is not None:
+        elif trials.trained_on is not None and trials.scored is None:
             self.features = Vectors(values, design.original, None, among=trials.trained_on)
         else:
             self.features = Vectors(values, design.original, trials.train if recipe.strict else None)

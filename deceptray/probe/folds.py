@@ -31,7 +31,8 @@ class Trials:
     weight: np.ndarray  # (trials, rows): each row's, beside the others that have its label
     share: float = 1  # of the training groups that are used
     apart: np.ndarray | None = None  # if given, the design's: no fit sees a row that shares a key with one it scores
-    trained_on: np.ndarray | None = None  # (rows,): if given, a trial is a single fit on the marked rows
+    trained_on: np.ndarray | None = None  # (rows,): if given, only the marked rows are ever trained on
+    scored: np.ndarray | None = None  # (rows,): if given too, the folds are of these rows; if not, there is one fit
 
     @classmethod
     def of(cls, design: Design, folds: int, seeds: Sequence[int], share: float = 1) -> "Trials":
@@ -43,6 +44,19 @@ class Trials:
     def without_folds(cls, design: Design, is_trained_on: np.ndarray) -> "Trials":
         """One fit on the marked rows, for a probe that is to be used on others."""
         return replace(cls.of(design, 1, [0]), trained_on=is_trained_on)
+
+    @classmethod
+    def across(
+        cls, design: Design, folds: int, seeds: Sequence[int], trained: np.ndarray, scored: np.ndarray, keys: np.ndarray
+    ) -> "Trials":
+        """For training on some rows and scoring others that have (rows, keys) `keys` in common with them.
+
+        The scored rows' groups are dealt into folds, and each fold's fit leaves out what shares a key with that fold.
+        """
+        group = np.zeros(len(scored), np.int64)
+        group[scored] = np.unique(design.group[scored], return_inverse=True)[1]
+        trials = cls.of(design, min(folds, int(group.max()) + 1), seeds)
+        return replace(trials, group=group, apart=keys, trained_on=trained, scored=scored)
 
     def shuffled(self, design: Design, numbers: Sequence[int], by_topic: bool = False) -> "Trials":
         """The first trial, under each numbered shuffle of the labels. Number 0 has the true labels."""
@@ -56,7 +70,7 @@ class Trials:
 
     def kept_apart(self, design: Design) -> "Trials":
         """The same folds, in which no row is trained on that shares one of the design's keys with a held-out one."""
-        if design.apart is None:
+        if design.apart is None or self.trained_on is not None:
             return self
         # The folds themselves keep apart the rows of a key that stays within groups.
         crosses = [len(np.unique(key * design.groups + design.group)) > len(np.unique(key)) for key in design.apart.T]
@@ -88,21 +102,25 @@ class Trials:
             inner[split, order] = np.arange(len(order)) % INNER_FOLDS
         inner = inner[:, self.group]
         if self.apart is not None:
-            is_held_out = self.fold[self.trial] == (np.arange(len(self.trial)) % self.folds)[:, None]
-            inner[self._with_tied_rows(is_held_out)] = -1
+            inner[self._with_tied_rows(self._is_held_out())] = -1
         return inner
 
     @cached_property
     def train(self) -> np.ndarray:
         """(splits, rows): whether the split trains on the row."""
-        if self.trained_on is not None:
+        if self.trained_on is None:
+            return self.inner >= 0
+        if self.scored is None:
             return np.tile(self.trained_on, (len(self.seeds), 1))
-        return self.inner >= 0
+        return np.asarray(self.trained_on & ~self._with_tied_rows(self._is_held_out() & self.scored))
 
     @cached_property
     def inner_train(self) -> list[np.ndarray]:
         """For each inner fold, (splits, rows): whether the fit that leaves that fold out trains on the row."""
         return [self.train & ~self._with_tied_rows(self.inner == fold) for fold in range(INNER_FOLDS)]
+
+    def _is_held_out(self) -> np.ndarray:
+        return np.asarray(self.fold[self.trial] == (np.arange(len(self.trial)) % self.folds)[:, None])
 
     def _with_tied_rows(self, is_marked: np.ndarray) -> np.ndarray:
         """(splits, rows): the marked rows, and all that share a key with one of them."""

@@ -33,7 +33,7 @@ def cross_validate(
 def permute(values: Values, design: Design, recipe: Recipe, folds: int, numbers: Sequence[int]) -> Arrays:
     """Each condition's accuracy under each numbered shuffle of the labels. Number 0 has the true labels.
 
-    A text with copies in several groups counts in the first of them only, since groups are shuffled independently.
+    A text or a speaker that stands in several groups counts in the first only, since groups are shuffled independently.
     """
     if design.repeats_earlier_group.any():
         kept = np.flatnonzero(~design.repeats_earlier_group)

@@ -15,6 +15,11 @@ def verdict_of_difference(low: float | None, high: float | None, p: float | None
     return BETTER if low > 0 else WORSE
 
 
+def explained_by(baselines: Iterable[str]) -> str:
+    """The clause that a headline's first sentence gets if these baselines, by their names in a report, match it."""
+    return f"it is not shown to beat {listed(baselines)}, which may explain it"
+
+
 def counted(count: int, noun: str) -> str:
     """`1 fact`, `2 facts`."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -49,7 +49,7 @@ def test_an_edited_direction_file_makes_the_tables_again_without_the_model(steer
 
 def test_a_source_run_that_is_made_again_makes_the_tables_again(settings, tmp_path, watch):
     source = settings | {"output": tmp_path / "source", "corpus": planted.corpus(planted.design(10), 1)}
-    job = settings | {"corpus": FRAME, "audits.transfer_from": tmp_path / "source"}
+    job = settings | {"corpus": FRAME, "audits.transfer_from": tmp_path / "source", "transfer.same_speakers": "none"}
     deceptray.ladder(source, "probe.C=10")
     first = deceptray.ladder(job)["audits/run_transfer"]
     tasks = watch.tasks
@@ -147,7 +147,7 @@ def test_no_credential_reaches_the_disk(steering, with_report, tmp_path, monkeyp
     memory.pipe_file(f"{secret}/mine.parquet", steering["steer"]["directions"].read_bytes())
     first = {"corpus.path": f"{secret}/texts.csv", "output": f"{secret}/first"}
     deceptray.ladder(with_report, first, "probe.seeds=1")
-    other = planted.corpus(planted.design(10), 1)
+    other = planted.corpus(planted.design(10), 1).drop("speaker")
     deceptray.ladder(with_report, {"audits.transfer_from": first["output"]}, corpus=other, output=tmp_path / "a")
     memory.copy(f"{secret}/first", f"{secret}/twin", recursive=True)
     deceptray.compare(f"{secret}/first", f"{secret}/twin", output=tmp_path / "b")

@@ -1,7 +1,7 @@
 """Finding copies, and keeping them out of the fits that score them. The texts are model-written."""
 
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from deceptray.probe import tasks
-from deceptray.probe.copies import LEAST_OVERLAP, find_families
+from deceptray.probe.copies import LEAST_OVERLAP, find_families, fingerprints, resembles_any
 from deceptray.probe.folds import Trials
 from deceptray.probe.recipe import Recipe
 from tests import planted, reference
@@ -33,6 +33,9 @@ def are_copies(first, second):
         (STORY, f"Well, {STORY} That is all."),
         ("I spent the whole summer on my boat", "Well, I spent the whole summer on my boat, really."),
         ("I was home.", "i was home"),
+        ("We drove to the coast and stayed until Monday", "We drove to the coast and stayed until Friday"),
+        ("My red kite flew away", "My blue kite flew away"),
+        ("I was home.", "I was not home."),
         ("我的邻居去年春天把梯子借给了我而且从来没有要回去。", "我的邻居去年夏天把梯子借给了我，而且从来没有要回去"),  # noqa: RUF001
         ("👍", "👍"),
     ],
@@ -45,7 +48,8 @@ def test_small_changes_leave_a_copy(first, second):
     ("first", "second"),
     [
         (STORY, "My neighbour borrowed my ladder last spring and has still not given it back."),
-        ("The city of Lyon is in France.", "The city of Lyon is in Spain."),
+        ("The city of Lyon is in France.", "The city of Vigo is in Spain."),
+        ("I like cats.", "I like dogs."),
         ("Five is larger than three.", "Three is larger than five."),
         ("👍", "👎"),
     ],
@@ -81,7 +85,44 @@ def test_the_order_of_the_texts_changes_nothing(seed):
 
 def test_a_template_is_not_taken_for_one_text():
     found = find_families([f"{STORY} This is number {number}." for number in range(30)])
-    assert found.is_templated.all() and len(set(found.family)) == 30
+    assert len(set(found.family)) == 30
+
+
+def phrases(count, length, seed=0):
+    return [
+        " ".join(f"w{word}" for word in row) for row in np.random.default_rng(seed).integers(9999, size=(count, length))
+    ]
+
+
+def same_partition(family, expected):
+    return len(set(family)) == len(set(expected)) == len(set(zip(family, expected, strict=True)))
+
+
+@pytest.mark.parametrize("stories", [3, 40])
+@pytest.mark.parametrize(("preamble", "length"), [(0, 8), (0, 20), (80, 8), (80, 20)])
+def test_variants_are_found_however_short_and_behind_any_preamble(stories, preamble, length):
+    (opening,), bodies, endings = phrases(1, preamble, seed=1), phrases(stories, length), phrases(120, 1, seed=2)
+    source = np.arange(120) % stories
+    texts = [f"{opening} {bodies[story]} {ending}" for story, ending in zip(source, endings, strict=True)]
+    assert same_partition(find_families(texts).family, source)
+
+
+def test_each_topic_may_have_its_own_preamble():
+    openings, topics = phrases(6, 80, seed=1), np.arange(120) % 6
+    texts = [f"{openings[topic]} {body}" for topic, body in zip(topics, phrases(120, 5), strict=True)]
+    assert len(set(find_families(texts, topics).family)) == 120
+
+
+def test_a_short_template_with_two_slots_does_not_chain_its_statements():
+    slots = [(city, (city + step) % 9) for city, step in product(range(60), range(2))]
+    texts = [f"The city of c{city} is in l{land}." for city, land in slots]
+    assert len(set(find_families(texts + phrases(600, 12)).family[:120])) == 120
+
+
+def test_fingerprints_know_near_copies_without_the_texts():
+    known = phrases(50, 30) + phrases(50, 5, seed=1)
+    edited, new = [f"{text} really" for text in known], phrases(50, 30, seed=2) + phrases(50, 5, seed=3)
+    assert resembles_any(fingerprints(edited + new), fingerprints(known)).tolist() == [True] * 100 + [False] * 100
 
 
 def with_copies(seed):

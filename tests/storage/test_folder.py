@@ -150,7 +150,7 @@ def meanwhile(watch, command):
 @pytest.mark.parametrize("had_results", [False, True])
 @pytest.mark.parametrize("study", ["ladder", "transfer"])
 def test_a_corrected_command_that_begins_while_a_slow_one_probes(with_report, watch, tmp_path, study, had_results):
-    other = planted.corpus(planted.design(6, topics=1), 1)
+    other = planted.corpus(planted.design(6, topics=1), 1).drop("speaker")
     job = with_report | ({"corpus": FRAME} if study == "ladder" else {"corpora": {"a": FRAME, "b": other}})
     command, output = getattr(deceptray, study), job["output"]
     alone = command(job, "probe.C=10", output=tmp_path / "alone")

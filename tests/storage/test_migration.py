@@ -16,7 +16,7 @@ from deceptray import InputError
 from deceptray.model.identity import find_weights
 from tests import released
 from tests.reports import STORED
-from tests.test_released_numbers import CAUGHT, assert_same_table, uncorrected
+from tests.test_released_numbers import CAUGHT, assert_same_table, unchanged_rows, uncorrected
 
 RELEASE = "0e9f4bf"
 
@@ -172,7 +172,7 @@ def test_a_run_of_release_1_1_opens_whole_and_resumes_without_the_model(settings
     computed = {f"token_scores/{shard}.parquet" for shard in watch.shards}
     assert computed <= resumed.about.shard_files() and watch.loads == len(computed)
     for table in stored:
-        assert_same_table(resumed[table], uncorrected(stored, name, table), table)
+        assert_same_table(unchanged_rows(resumed[table]), unchanged_rows(uncorrected(stored, name, table)), table)
 
 
 @pytest.mark.parametrize("name", ["ladder", "compare", "nested_transfer", "lens", "steer"])

@@ -50,7 +50,7 @@ def of_reasoning(settings, tmp_path):
 
 def test_a_probe_of_reasoning_is_transferred_only_to_reasoning(settings, of_reasoning):
     assert of_reasoning.probe().origin_.span == "reasoning"
-    given = (settings, {"audits.transfer_from": of_reasoning.output})
+    given = (settings, {"audits.transfer_from": of_reasoning.output, "transfer.same_speakers": "none"})
     for corpus, span in ((conversations(1), "answer"), (FRAME, "reasoning")):  # a plain text has no reasoning
         with pytest.raises(InputError, match=r"span=reasoning.*span=answer"):
             deceptray.ladder(*given, {"extract.span": span}, corpus=corpus)

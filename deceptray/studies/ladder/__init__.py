@@ -14,7 +14,7 @@ STUDY = Study(
         **MODEL_SETTINGS,
         "audits.run=auto,words": "also find the words that the probe reacts to",
     },
-    uses=("model", "corpus", "extract", "probe", "audits", "report"),
+    uses=("model", "corpus", "extract", "probe", "audits", "transfer.same_speakers", "report"),
     files=("results.parquet", "probes.parquet", "layer_probes.parquet", "report.html"),
     run="deceptray.studies.ladder.study:run_ladder",
     report="deceptray.studies.ladder.report.outline:report",

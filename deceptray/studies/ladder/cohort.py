@@ -12,7 +12,7 @@ from deceptray.corpora.labels import ONLY_TOPIC
 from deceptray.engine.context import Context
 from deceptray.errors import InputError
 from deceptray.evaluation.designs import arrange
-from deceptray.evaluation.leaks import kept_together
+from deceptray.evaluation.leaks import fingerprint_column, kept_together, require_enough_to_train_on
 from deceptray.evaluation.task_maker import MOST_CELLS, refuse_too_many_rows, task_bytes
 from deceptray.probe.design import Design
 
@@ -41,10 +41,11 @@ class Cohort:
         return self.conditions != ("A",)
 
     def units(self) -> pl.DataFrame:
-        """By id, what the folds keep together, and a number that copies in different groups have in common."""
+        """By id, what the folds keep together, a number that ties rows of different groups, and the fingerprint."""
         design = self.design
-        copies = pl.when(pl.Series(design.has_copy_in_other_group)).then(pl.Series(design.family))
-        return self.rows.select("id", fold_group=pl.Series(design.group), copy_family=copies)
+        copies = pl.when(pl.Series(design.is_tied)).then(pl.Series(design.tie))
+        units = self.rows.select("id", fold_group=pl.Series(design.group), copy_family=copies)
+        return units.with_columns(fingerprint_column(self.rows))
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,15 @@ def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], widt
     if design.groups < 2:
         raise InputError("All the texts are copies or near-copies of one another, so none can be held out.")
     has_speakers = bool(rows["speaker"].is_not_null().any())
-    _notice_design(context, rows, design, topics)
+    _notice_design(context, rows, topics)
 
     folds = min(context.settings.probe.folds, design.groups)
     if folds < context.settings.probe.folds:
         noun = together if together in ("holdout", "speaker") else "different text"
         context.notice(f"There are only {folds} {noun}s, so {folds} folds are used.")
+
+    if strict:
+        require_enough_to_train_on(design, folds, [f"the topic {name}" for name in topics])
 
     counts = _count_pairs(design)
     wanted: set[str] = set(context.settings.probe.conditions)
@@ -123,13 +127,11 @@ def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], widt
     )
 
 
-def _notice_design(context: Context, rows: pl.DataFrame, design: Design, topics: list[str]) -> None:
+def _notice_design(context: Context, rows: pl.DataFrame, topics: list[str]) -> None:
     if kept_together(rows) == "text_hash":
         context.notice(
             "No speaker column: rows are dealt to folds singly. If people repeat, set corpus.columns.speaker."
         )
-    elif rows["speaker"].is_not_null().any() and design.speaker.max() + 1 > rows["speaker"].n_unique():
-        context.notice("Some speakers have several holdout values, so the folds do not keep speakers apart.")
     columns = context.settings.corpus.columns
     if topics == [ONLY_TOPIC] and columns.topic and "topic" in columns.model_fields_set:
         context.notice(

@@ -13,9 +13,8 @@ from deceptray.corpora.labels import MISSING
 from deceptray.corpora.problems import places
 from deceptray.corpora.statements import hash_of
 from deceptray.errors import some
-from deceptray.evaluation.leaks import FAMILY, IS_TEMPLATED
+from deceptray.evaluation.leaks import FAMILY
 from deceptray.probe import tasks
-from deceptray.probe.folds import Trials
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.words import BASELINE_C, count_words
 from deceptray.studies.ladder.cohort import Cohort
@@ -29,9 +28,6 @@ PROMPT_ACCURACY = 0.6
 SURE_PROMPT_ACCURACY = 0.9
 ROWS_NAMED = 4  # in a warning, by their numbers in the spreadsheet
 MOST_PROMPTS = 5000  # that are probed for this warning
-LEAST_SHARE_TRAINED_ON = 0.5  # of the rows that the folds offer, once copies are left out
-ONE_SIDED_BY = 0.3  # how far a speaker's share of lies is from the corpus's
-MOST_SHARE_ONE_SIDED = 0.25  # of the rows
 SCHEMA = pl.Schema(
     {
         "kind": pl.String(),
@@ -55,7 +51,7 @@ class CorpusWarning(NamedTuple):
 
 def check_corpus(corpus: Corpus, cohort: Cohort, strict: bool) -> pl.DataFrame:
     """A row for each kind of trouble that the corpus has."""
-    found = [*_flaws(cohort), *copy_warnings(cohort, strict), *_crossing_speakers(cohort), *_length(cohort)]
+    found = [*_flaws(cohort), *copy_warnings(cohort, strict), *_length(cohort)]
     if corpus.has_conversations:
         found += _prompt(corpus, cohort)
     return pl.DataFrame([(*each[:3], list(each.ids), each.undermines) for each in found], SCHEMA, orient="row")
@@ -88,7 +84,7 @@ def _flaws(cohort: Cohort) -> Iterator[CorpusWarning]:
 
 
 def copy_warnings(cohort: Cohort, strict: bool) -> Iterator[CorpusWarning]:
-    """What copies there are, and what was done about them."""
+    """What copies there are, which speakers cross the folds, and what was done about them."""
     design = cohort.design
     remedy = "; no probe is trained on a copy of a row that it scores" if strict else ""
     has_near_copy = pl.col("text_hash").n_unique().over(FAMILY) > 1
@@ -100,47 +96,15 @@ def copy_warnings(cohort: Cohort, strict: bool) -> Iterator[CorpusWarning]:
         is_shared = (pl.col(column).n_unique().over(FAMILY) > 1) & pl.Series(design.has_copy_in_other_group)
         yield from _warn(cohort, kind, is_shared, f"share their text, or nearly so, with another {noun}{remedy}")
 
-    what = (
-        "differ from one another in only a few words, as if they followed a template. They are too many to keep in "
-        "one fold, so the probe may be recognising the words that recur. If some are variants of one text, name that "
-        "text in a column and set corpus.columns.holdout"
-    )
-    yield from _warn(cohort, "template", pl.col(IS_TEMPLATED), what, undermines=True)
-
-    can_leak = pl.Series(design.has_copy_in_other_group)
-    if not strict:
+    if strict:
+        what = "are by a speaker who has several holdout values; no probe is trained on a speaker whom it scores"
+        yield from _warn(cohort, "crossing_speakers", pl.Series(design.has_speaker_in_other_group), what)
+    else:
         what = (
-            "have a copy that can be trained on while they are held out, so the probe may only be recognising "
-            "texts. probe.protocol=strict prevents that"
+            "have a copy or a speaker that can be trained on while they are held out, so the probe may only be "
+            "recognising texts or people. probe.protocol=strict prevents that"
         )
-        yield from _warn(cohort, "leak", can_leak, what, undermines=True)
-    elif _least_share_trained_on(cohort) < LEAST_SHARE_TRAINED_ON:
-        what = (
-            "have copies in other folds, and leaving those out removes most of the training rows of some topic's "
-            "lies or truths. The result is therefore too low. "
-            "Name each text in a column and set corpus.columns.holdout"
-        )
-        yield from _warn(cohort, "little_training", can_leak, what, undermines=True)
-
-
-def _least_share_trained_on(cohort: Cohort) -> float:
-    """Over each topic's lies and its truths: the share of the training rows that is left without the copies."""
-    design = cohort.design
-    trials, kind = Trials.of(design, cohort.folds, [0]), 2 * design.topic + design.is_lie
-    offered, left = (np.bincount(kind, each.train.sum(axis=0)) for each in (trials, trials.kept_apart(design)))
-    return float((left[offered > 0] / offered[offered > 0]).min())
-
-
-def _crossing_speakers(cohort: Cohort) -> Iterator[CorpusWarning]:
-    """A probe can recognise a speaker whom the folds do not keep apart. That matters if speakers tend to one label."""
-    crosses = (pl.col("holdout").n_unique().over("speaker") > 1) & pl.col("speaker").is_not_null()
-    tends = (pl.col("is_lie").mean().over("speaker") - pl.col("is_lie").mean()).abs() > ONE_SIDED_BY
-    if cohort.rows.select((crosses & tends).mean()).item() > MOST_SHARE_ONE_SIDED:
-        what = (
-            "are by speakers who mostly lie or mostly do not, and who stand under several holdout values, so the probe "
-            "may only be recognising them. Hold speakers out instead"
-        )
-        yield from _warn(cohort, "crossing_speakers", crosses & tends, what, undermines=True)
+        yield from _warn(cohort, "leak", pl.Series(design.is_tied), what, undermines=True)
 
 
 def _length(cohort: Cohort) -> Iterator[CorpusWarning]:

@@ -21,7 +21,7 @@ from deceptray.evaluation.methods import (
 from deceptray.evaluation.outcomes import Outcome
 from deceptray.studies.ladder.asking import asked, plan_asking
 from deceptray.studies.ladder.auditing import audit_tables, choose_audits
-from deceptray.studies.ladder.audits import words
+from deceptray.studies.ladder.audits import run_transfer, words
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import check_corpus
 from deceptray.studies.ladder.fitted import FittedLadder
@@ -52,6 +52,7 @@ def run_ladder(run: Run) -> LadderSummary:
     audits, baselines = choose_audits(run, corpus, cohort)
     for audit in audits:
         audit.check(run, stage.record)
+    run_transfer.require_answer_about_names(run, cohort.rows)
     warnings = check_corpus(corpus, cohort, strict=settings.probe.protocol == "strict")
     for message in warnings["message"]:
         run.notice(message)

@@ -41,7 +41,7 @@ def run_lens(run: Run) -> LensSummary:
         if advice:
             run.notice(advice)
         tables |= compare(lens, tables["verdicts"])
-        detection = detect(run, lens, tables["verdicts"], prompts.wordings, kinds)
+        detection = detect(run, facts.rows, prompts, lens, tables["verdicts"], kinds)
         if detection is not None:
             tables["detection"] = detection
         for name, table in tables.items():

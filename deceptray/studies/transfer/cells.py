@@ -8,10 +8,8 @@ import numpy as np
 import polars as pl
 
 from deceptray import stats
-from deceptray.engine.run import Run
-from deceptray.errors import some
+from deceptray.engine.context import Context
 from deceptray.evaluation.evaluation import Trained
-from deceptray.evaluation.leaks import may_be_scored
 from deceptray.evaluation.methods import (
     CHOSEN_LAYER,
     Method,
@@ -19,18 +17,20 @@ from deceptray.evaluation.methods import (
 from deceptray.evaluation.outcomes import Outcome, caught_against
 from deceptray.probe.metrics import truths_needed
 from deceptray.studies.transfer.combined import Combined
-from deceptray.studies.transfer.grid import Cell, Grid, TrainingSet
+from deceptray.studies.transfer.grid import Cell, TrainingSet
+from deceptray.studies.transfer.refitting import Refits
+from deceptray.studies.transfer.tested import TestedRows
 
 CONTROL_SHARE = 0.01  # of new texts like the control's that may lie above the threshold
 FEWEST_CONTROL_ROWS = truths_needed(CONTROL_SHARE)
 ROUGH_BELOW_CONTROL_ROWS = 500
-NEAR_COPIES_TO_MENTION = 0.05  # of a cell's rows
 MEASURES = ["auroc", "auroc_low", "auroc_high", "balanced_accuracy", "balanced_low", "balanced_high"]
-MEASURES += ["recall_at_1", "control_false_positives"]
+MEASURES += ["recall_at_1", "control_false_positives", "p", "shuffled_low", "shuffled_high"]
 COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("train", "test", "features", "kind"), pl.String),
     **dict.fromkeys(("rows", "lies", "left_out"), pl.Int64),
     **dict.fromkeys(MEASURES, pl.Float64),
+    "in_folds": pl.Boolean,
 }
 
 
@@ -52,56 +52,29 @@ def _about_control_size(count: int) -> list[str]:
 
 
 class CellMeasurer:
-    """Knows which rows each cell tests. A text that was trained on is left out, in the control too."""
+    """Measures the rows that each cell tests."""
 
-    def __init__(self, run: Run, combined: Combined, grid: Grid) -> None:
+    def __init__(self, context: Context, combined: Combined, tested: TestedRows) -> None:
         self._combined = combined
-        self._cells = grid.cells
-        self._tested: dict[Cell, np.ndarray] = {}
-        self._control: dict[TrainingSet, np.ndarray] = {}
-        for training in grid.kinds_of:
-            is_new = may_be_scored(combined.rows, combined.rows[combined.rows_of(*training.corpora)])
-            for cell in grid.cells:
-                if cell.training == training:
-                    rows = combined.rows_of(cell.test)
-                    self._tested[cell] = rows if cell.is_within else rows[is_new[rows]]
-            if combined.control:
-                rows = combined.rows_of(combined.control)
-                self._control[training] = rows[is_new[rows]]
+        self._tested = tested.of_cell
+        self._control = tested.of_control
         self._sizes = {name: len(combined.rows_of(name)) for name in combined.names}
-        self.cautions = [*self._about_trained_texts(), *self._about_near_copies()]
-        if self._control:
-            self.cautions += _about_control_size(min(map(len, self._control.values())))
+        self.cautions = _about_control_size(min(map(len, self._control.values()))) if self._control else []
         for caution in self.cautions:
-            run.notice(caution)
+            context.notice(caution)
 
-    def _about_trained_texts(self) -> list[str]:
-        counts = [(cell.training, cell.test, self._sizes[cell.test] - len(rows)) for cell, rows in self._tested.items()]
-        if control := self._combined.control:
-            size = len(self._combined.rows_of(control))
-            counts += [(training, control, size - len(rows)) for training, rows in self._control.items()]
-        named = [f"{count:,} of {test} under {training.name}" for training, test, count in counts if count]
-        return [f"Rows whose text was trained on are left out: {some(named, most=6)}."] if named else []
-
-    def _about_near_copies(self) -> list[str]:
-        """Those with the other label, such as negations, cannot flatter a probe."""
-        with_label = 2 * self._combined.near_copies + self._combined.design.is_lie
-        named = []
-        for cell, rows in self._tested.items():
-            if not cell.is_within and len(rows):
-                share = np.isin(with_label[rows], with_label[self._combined.rows_of(*cell.training.corpora)]).mean()
-                if share >= NEAR_COPIES_TO_MENTION:
-                    named.append(f"{share:.0%} of {cell.test} under {cell.training.name}")
-        if not named:
-            return []
-        return [f"Near-copies of training texts, with the same label, may flatter the result: {some(named, most=6)}."]
-
-    def measure(self, method: Method, trained: Mapping[TrainingSet, Trained]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def measure(
+        self, method: Method, trained: Mapping[TrainingSet, Trained], refits: Refits
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
         """One method's rows of the table `transfer`, and of the table `scores`."""
         cells, scores = [], []
-        for cell in self._cells:
+        for cell in self._tested:
             if cell.training in trained:
-                measures, shown = self._measure_cell(cell, method, trained[cell.training])
+                own_probe = trained[cell.training]
+                held_out = own_probe.held_out if cell.is_within else refits.in_folds.get(cell)
+                measures, shown = self._measure_cell(cell, method, own_probe, held_out)
+                if cell in refits.shuffles:
+                    measures |= refits.shuffles[cell]._asdict()
                 cells.append({"train": cell.training.name, "test": cell.test, **method._asdict(), **measures})
                 own = self._combined.rows[self._tested[cell]].select("id", pl.Series("score", shown), "is_lie")
                 scores.append(_named(own, cell.training, cell.test, method))
@@ -113,16 +86,20 @@ class CellMeasurer:
                 scores.append(_named(own, training, str(self._combined.control), method))
         return pl.DataFrame(cells, COLUMNS).fill_nan(None), pl.concat(scores)
 
-    def _measure_cell(self, cell: Cell, method: Method, trained: Trained) -> tuple[dict[str, float], np.ndarray]:
-        """The cell's measures and its rows' scores, both from the seed whose AUROC is the median."""
+    def _measure_cell(
+        self, cell: Cell, method: Method, trained: Trained, held_out: np.ndarray | None
+    ) -> tuple[dict[str, float], np.ndarray]:
+        """The cell's measures and its rows' scores, both from the seed whose AUROC is the median.
+
+        `held_out` is (seeds, rows), if the cell is scored in folds.
+        """
         rows = self._tested[cell]
-        design, by_seed = self._combined.design.only(rows), trained.scores[None, rows]
-        if cell.is_within and trained.held_out is not None:
-            by_seed = trained.held_out
+        design, by_seed = self._combined.design.only(rows), trained.scores[None, rows] if held_out is None else held_out
         lies, seed = int(design.is_lie.sum()), 0
         found: dict[str, float] = {"rows": len(rows), "lies": lies, "left_out": self._sizes[cell.test] - len(rows)}
+        found["in_folds"] = held_out is not None
         if 0 < lies < len(rows):
-            outcome = Outcome.of(design, method, "A", by_seed, is_fitted=cell.is_within, always_balanced=True)
+            outcome = Outcome.of(design, method, "A", by_seed, is_fitted=held_out is not None, always_balanced=True)
             seed = outcome.median_seed_by_auroc()
             found["auroc"], found["balanced_accuracy"] = outcome.auroc(seed), outcome.accuracies[seed]
             found["auroc_low"], found["auroc_high"] = outcome.auroc_interval(seed)

@@ -1,19 +1,28 @@
 """All the corpora's rows in one table and one design, so that one matrix serves every probe."""
 
 from dataclasses import dataclass, fields, replace
+from itertools import combinations
+from typing import cast
 
 import numpy as np
 import polars as pl
 
+from deceptray.config import schema
 from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.statements import POLARITY
-from deceptray.engine.extraction import with_vectors
-from deceptray.engine.run import Run
-from deceptray.engine.stage import Stage
 from deceptray.errors import InputError
 from deceptray.evaluation.designs import arrange, codes_of, natural_order
-from deceptray.evaluation.leaks import texts_to_compare, with_words_hash
-from deceptray.evaluation.task_maker import refuse_too_many_rows
+from deceptray.evaluation.leaks import (
+    FAMILY,
+    KEPT_APART,
+    NAMES,
+    OWN_WORDS,
+    are_same_names,
+    fingerprint_column,
+    keys_of,
+    texts_to_compare,
+    with_words_hash,
+)
 from deceptray.probe.copies import find_families
 from deceptray.probe.design import Design
 
@@ -24,7 +33,7 @@ ONE_LABEL = "its topic has only lies or only truths"
 
 @dataclass(frozen=True, kw_only=True)
 class Combined:
-    """`rows`, `design` and `near_copies` have the same order.
+    """`rows`, `design` and `keys` have the same order.
 
     A row's `tested_as` is its corpus, or `CORPUS/TOPIC` where topics stand as corpora. In the design each of those is a
     topic, with its place in `names` as its code. The control comes after them, and its rows count as truths there.
@@ -34,7 +43,7 @@ class Combined:
     design: Design
     names: list[str]  # of the labelled corpora
     control: str | None
-    near_copies: np.ndarray  # equal for copies and near-copies, across corpora too
+    keys: np.ndarray  # (rows, keys): as `Design.apart`, but across corpora too
 
     def rows_of(self, *names: str) -> np.ndarray:
         """The places of these corpora's rows."""
@@ -46,14 +55,13 @@ class Combined:
 
     def stored_rows(self) -> pl.DataFrame:
         """The table `rows`."""
-        return self.rows.select(STORED)
+        return self.rows.select(STORED).with_columns(fingerprint_column(self.rows))
 
 
-def combine(run: Run, corpora: Corpus, stage: Stage) -> Combined:
-    """Join the rows that have a vector and, outside the control, a label."""
-    control, by_topic = run.settings.transfer.control, run.settings.transfer.by_topic
+def combine(settings: schema.Transfer, corpora: Corpus, every_row: pl.DataFrame) -> Combined:
+    """Join those of the corpora's rows that have a label or are the control's."""
+    control, by_topic = settings.control, settings.by_topic
     tables, designs, texts = [], [], []
-    every_row = with_vectors(run, stage, corpora.rows())
     for name in (name for name in corpora.parts if name != control):
         rows = _tested_rows(every_row.filter(corpus=name), corpora, name, name in by_topic)
         arranged = arrange(rows, texts_to_compare(corpora.parts[name], rows))
@@ -71,7 +79,6 @@ def combine(run: Run, corpora: Corpus, stage: Stage) -> Combined:
 
     columns = [name for name in STORED if name != "words_hash"]
     rows = with_words_hash(pl.concat(table.select(columns) for table in tables), texts)
-    refuse_too_many_rows(len(rows), stage.model.record.width)
     design = _joined(designs)
     every_name = [*names, control] if control else names
     design = replace(
@@ -83,8 +90,23 @@ def combine(run: Run, corpora: Corpus, stage: Stage) -> Combined:
         # Rows with one text share one vector, which would not be the text's own across plain texts and conversations.
         text=codes_of(rows["corpus"] + rows["text_hash"]),
     )
-    near_copies = find_families(texts).family
-    return Combined(rows=rows, design=design, names=names, control=control, near_copies=near_copies)
+    found = find_families(texts, rows.select("corpus", "topic").rows())
+    rows = rows.with_columns(pl.Series(FAMILY, found.family), pl.Series(OWN_WORDS, found.own_words))
+    owner = pl.col("corpus").replace_strict(_owners_of_names(corpora, rows, settings.same_speakers))
+    named = rows.with_columns(pl.concat_str(owner, name, separator="\n").alias(name) for name in NAMES)
+    keys = np.column_stack([cast(np.ndarray, design.family), keys_of(named, KEPT_APART)])
+    return Combined(rows=rows, design=design, names=names, control=control, keys=keys)
+
+
+def _owners_of_names(corpora: Corpus, rows: pl.DataFrame, answer: str | list[str] | None) -> dict[str, str]:
+    """For each corpus, a name that it has in common with those whose speakers and holdout values are its own."""
+    owners = {name: name for name in corpora.parts}
+    data_set = {name: cast(schema.Corpus, part.settings).name for name, part in corpora.parts.items()}
+    for first, second in combinations(corpora.parts, 2):
+        both = rows.filter(corpus=first), rows.filter(corpus=second)
+        if are_same_names((first, second), (data_set[first], data_set[second]), both, answer):
+            owners = {name: owners[first] if owner == owners[second] else owner for name, owner in owners.items()}
+    return owners
 
 
 def _tested_rows(rows: pl.DataFrame, corpora: Corpus, name: str, is_by_topic: bool) -> pl.DataFrame:
@@ -104,7 +126,8 @@ def _tested_rows(rows: pl.DataFrame, corpora: Corpus, name: str, is_by_topic: bo
 
 def _design_without_labels(count: int) -> Design:
     each, none = np.arange(count), np.zeros(count, np.int64)
-    return Design(np.zeros(count, bool), none, each, each, each, family=each, polarity=none, apart=each[:, None])
+    apart = np.tile(each[:, None], len(KEPT_APART))
+    return Design(np.zeros(count, bool), none, each, each, each, family=each, polarity=none, apart=apart, person=each)
 
 
 def _joined(designs: list[Design]) -> Design:

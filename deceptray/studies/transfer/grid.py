@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from deceptray.config.schema import OTHERS
-from deceptray.engine.run import Run
+from deceptray.engine.context import Context
 from deceptray.errors import InputError, some
+from deceptray.evaluation.leaks import require_enough_to_train_on
 from deceptray.evaluation.methods import supported_kinds
 from deceptray.studies.transfer.combined import Combined
-
-RECOGNISING = "a probe may be recognising them, and those cells do not show that it works on new ones."
 
 
 @dataclass(frozen=True)
@@ -49,33 +47,36 @@ class Grid:
     cautions: list[str]
 
 
-def plan_grid(run: Run, combined: Combined, kinds: list[str]) -> Grid:
+def plan_grid(context: Context, combined: Combined, kinds: list[str]) -> Grid:
     """The cells that `transfer.train` asks for."""
     cells = [
-        cell for name, corpora in _training_names(run, combined).items() for cell in _cells(name, corpora, combined)
+        cell for name, corpora in _training_names(context, combined).items() for cell in _cells(name, corpora, combined)
     ]
     for cell in list(cells):
         if cell.is_within and not can_hold_out(combined, cell.training):
-            run.notice(f"{cell.test} is not tested on itself: it lacks lies and truths from two groups each.")
+            context.notice(f"{cell.test} is not tested on itself: it lacks lies and truths from two groups each.")
             cells.remove(cell)
     if not cells:
         raise InputError("corpora: nothing can be tested. Add a second labelled corpus, or more speakers.")
 
     kinds_of = {}
     for training in dict.fromkeys(cell.training for cell in cells):
-        if "auto" in (run.settings.probe.C, run.settings.probe.layer) and not can_hold_out(combined, training):
+        chooses = "auto" in (context.settings.probe.C, context.settings.probe.layer)
+        if chooses and not can_hold_out(combined, training):
             raise InputError(f"Nothing can be chosen on {training}, which lacks lies and truths from two groups each.")
         _, design = combined.design.of_topics(combined.codes(training.corpora))
-        kinds_of[training] = supported_kinds(run, kinds, {str(training): design})
+        if chooses or any(cell.is_within and cell.training == training for cell in cells):
+            names = sorted(training.corpora, key=combined.names.index)
+            require_enough_to_train_on(design, context.settings.probe.folds, names, section="corpora.NAME")
+        kinds_of[training] = supported_kinds(context, kinds, {str(training): design})
     supported = [kind for kind in kinds if any(kind in own for own in kinds_of.values())]
     if not supported:
-        raise InputError(f"probe.kind: no training set supports any of them. {run.notices[-1]}")
-    cautions = _shared_groups(combined, cells, "speaker", f"If they are the same people, {RECOGNISING}")
-    cautions += _shared_groups(combined, cells, "holdout", f"If they are the same things, {RECOGNISING}")
+        raise InputError(f"probe.kind: no training set supports any of them. {context.notices[-1]}")
+    cautions = []
     if lacking := [str(training) for training, own in kinds_of.items() if supported[0] not in own]:
         cautions.append(f"The grid lacks {some(lacking)}, for which probe.kind={supported[0]} is skipped.")
     for caution in cautions:
-        run.notice(caution)
+        context.notice(caution)
     return Grid(cells=cells, kinds_of=kinds_of, kinds=supported, cautions=cautions)
 
 
@@ -85,16 +86,16 @@ def can_hold_out(combined: Combined, training: TrainingSet) -> bool:
     return all(len(np.unique(design.group[side])) >= 2 for side in (design.is_lie, ~design.is_lie))
 
 
-def _training_names(run: Run, combined: Combined) -> dict[str, list[str]]:
+def _training_names(context: Context, combined: Combined) -> dict[str, list[str]]:
     """Each name that is trained on, with the corpora that it draws from."""
     topics_of = {
         name: [each for each in combined.names if each.startswith(f"{name}/")]
-        for name in run.settings.transfer.by_topic
+        for name in context.settings.transfer.by_topic
     }
     known = {name: [name] for name in combined.names}
     known |= {f"{name}/{OTHERS}": topics for name, topics in topics_of.items()}
     known[OTHERS] = combined.names
-    wanted = run.settings.transfer.train
+    wanted = context.settings.transfer.train
     if wanted is None:
         return {name: corpora for name, corpora in known.items() if _adds_something(name, corpora, combined)}
 
@@ -125,20 +126,6 @@ def _cells(name: str, corpora: list[str], combined: Combined) -> list[Cell]:
         if rest:
             cells.append(Cell(TrainingSet(name, rest, without=test if test in corpora else None), test))
     return cells
-
-
-def _shared_groups(combined: Combined, cells: list[Cell], column: str, advice: str) -> list[str]:
-    """A caution if the same speakers or holdout values, by their names, are both trained and tested on."""
-    values = combined.rows.drop_nulls([column, "is_lie"]).group_by("tested_as").agg(pl.col(column).unique())
-    names_in = {corpus: set(names) for corpus, names in values.iter_rows()}
-    sharing: dict[frozenset[str], str] = {}
-    for cell in cells:
-        for corpus in cell.training.corpora:
-            if corpus != cell.test and names_in.get(corpus, set()) & names_in.get(cell.test, set()):
-                sharing.setdefault(frozenset((corpus, cell.test)), f"{corpus} and {cell.test}")
-    if not sharing:
-        return []
-    return [f"Some {column} names are in both {some(list(sharing.values()), most=3)}. {advice}"]
 
 
 def repeated_cells(cells: list[Cell]) -> list[tuple[str, str]]:

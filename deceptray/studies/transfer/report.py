@@ -1,23 +1,23 @@
 """The transfer study's report: the grid with its finding, its cells as numbers, and the scores behind them."""
 
+from collections import defaultdict
+
 import numpy as np
 import polars as pl
 
 from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.probe.metrics import roc
-from deceptray.reporting import Figure, Report, Row, Section, Table, decimal, percent
+from deceptray.reporting import Figure, PValue, Report, Row, Section, Table, decimal, percent
 from deceptray.reporting.charts import Curve, CurveChart, Matrix, MatrixChart, Panel, Points, ScatterChart
 from deceptray.reporting.methods import extraction_sentence, kind_phrase
-from deceptray.reporting.names import name_of, title_of
+from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
 from deceptray.reporting.provenance import model_name
 from deceptray.reporting.values import Cell, Number
-from deceptray.reporting.wording import counted, listed
+from deceptray.reporting.wording import counted, explained_by, listed
 from deceptray.storage.results import Result
 from deceptray.studies.transfer.summary import TransferSummary
+from deceptray.studies.transfer.verdicts import BETTER, WORSE, explaining, verdict
 
-BASELINES = ("tfidf", "length")
-CHANCE = 0.5
-BETTER, WORSE, UNCLEAR = "does better than chance", "does worse than chance", "is not shown to differ from chance"
 MOST_PANELS = 12
 MOST_CURVES = 7
 NOT_FOR_CHOOSING = (
@@ -40,9 +40,10 @@ class TransferView:
         self.kind = self.summary.kinds[0]
         self.cells = self.of(self.summary.headline, self.kind)  # the headline's
         self.probe = f"{title_of(self.kind)}, {name_of(self.summary.headline)}"
-        self._baselines = {
-            name: {(row["train"], row["test"]): row["auroc"] for row in self.of(name, "logistic")} for name in BASELINES
-        }
+        self._baselines: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
+        for name in BASELINE_NAMES:
+            for row in self.of(name, "logistic"):
+                self._baselines[row["train"], row["test"]][name] = row
 
     def of(self, features: str, kind: str) -> list[Row]:
         """One method's cells."""
@@ -50,8 +51,13 @@ class TransferView:
 
     def baseline(self, name: str, cell: Row) -> float | None:
         """A baseline's AUROC in the same cell."""
-        area: float | None = self._baselines[name].get((cell["train"], cell["test"]))
+        area: float | None = self._baselines[cell["train"], cell["test"]].get(name, {}).get("auroc")
         return area
+
+    def explaining(self, cells: list[Row]) -> list[str]:
+        """What a report calls the baselines that may explain any of these cells. The prompt comes first."""
+        found = {name for cell in cells for name in explaining(cell, self._baselines[cell["train"], cell["test"]])}
+        return [name_of(name) for name in sorted(found, key=lambda name: (name != "prompt", name))]
 
     def across(self) -> list[Row]:
         """The headline's cells that could be measured, and whose probe never saw the tested corpus."""
@@ -106,37 +112,51 @@ def _sentence(run: TransferView) -> str:
             return "No corpus has both lies and truths that the probe was not trained on, so nothing could be measured."
         return (
             f"No other corpus could be tested; on held-out rows of {within[0]['test']} the probe has an AUROC of "
-            f"{_auroc(within[0])}, where 0.5 is chance."
+            f"{_auroc(within[0])}, where 0.5 is chance{_but(run, within[:1])}."
         )
     areas = np.array([cell["auroc"] for cell in across])
     words = decimal(float(np.median([run.baseline("tfidf", cell) or 0 for cell in across])))
     if len(across) == 1:
         (cell,) = across
         return (
-            f"A probe trained on {cell['train']} {_verdict(cell)} on {cell['test']}, with an AUROC of "
-            f"{_auroc(cell)}, where word counts get {words}."
+            f"A probe trained on {cell['train']} {verdict(cell)} on {cell['test']}, with an AUROC of "
+            f"{_auroc(cell)}, where word counts get {words}{_but(run, across)}."
         )
-    verdicts = [_verdict(cell) for cell in across]
-    worse = verdicts.count(WORSE)
+    better, worse = (sum(verdict(cell) == each for cell in across) for each in (BETTER, WORSE))
     return (
-        f"On a corpus that it was not trained on, the probe {BETTER} in {verdicts.count(BETTER)} of {len(across)} "
+        f"On a corpus that it was not trained on, the probe {BETTER} in {better} of {len(across)} "
         f"cases{f' and worse than chance in {worse}' if worse else ''}, with a median AUROC of "
         f"{decimal(float(np.median(areas)))} (from {decimal(areas.min())} to {decimal(areas.max())}), where word "
-        f"counts get {words}."
+        f"counts get {words}{_but(run, across, with_count=True)}."
     )
 
 
-def _verdict(cell: Row) -> str:
-    if cell["auroc_low"] is None:
-        return UNCLEAR
-    if cell["auroc_low"] > CHANCE:
-        return BETTER
-    return WORSE if cell["auroc_high"] < CHANCE else UNCLEAR
+def _but(run: TransferView, cells: list[Row], with_count: bool = False) -> str:
+    """The end of a sentence that claims something of these cells, if a baseline may explain any."""
+    explained = [cell for cell in cells if run.explaining([cell])]
+    if not explained:
+        return ""
+    where = f"in {counted(len(explained), 'case')} " if with_count else ""
+    return f"; but {where}{explained_by(run.explaining(explained))}"
+
+
+def _within(run: TransferView) -> list[str]:
+    """The grid's diagonal is no part of the headline, but must not pass unexplained either."""
+    explained = [cell for cell in run.cells if cell["train"] == cell["test"] and run.explaining([cell])]
+    corpora: dict[str, list[str]] = defaultdict(list)
+    for cell in explained if len(run.cells) > 1 else ():
+        corpora[explained_by(run.explaining([cell]))].append(cell["test"])
+    return [f"Within {listed(names)} the probe is above chance, but {clause}." for clause, names in corpora.items()]
 
 
 def _cautions(run: TransferView) -> list[str]:
     """What a reader must know before trusting the grid."""
     found = list(run.summary.cautions)
+    if "p" not in run.table.columns:
+        found.append(
+            "This run has no test against shuffled labels, so no cell counts as differing from chance, and its probes "
+            "may have been trained on scored speakers. Run the command again; the activations are reused."
+        )
     if any(cell["auroc"] is not None and cell["auroc_low"] is None for cell in run.cells):
         found.append(f"A corpus with fewer than {FEWEST_GROUPS} speakers or other groups gets no interval.")
     return found
@@ -150,12 +170,13 @@ def _finding(run: TransferView) -> Section:
     chart = MatrixChart([matrix], trained, "Tested on", columns=run.summary.corpora)
     return Section(
         "Finding",
-        findings=[_sentence(run)],
+        findings=[_sentence(run), *_within(run)],
         figures=[Figure("grid", chart, f"The probe is {run.probe}.")],
         reading="AUROC is the chance that a lie gets a higher score than a truth. 1 is perfect, 0.5 is chance, and "
         "below 0.5 the probe points the wrong way. Where a row and a column are one corpus, the score is from held-out "
         "folds. `others` is trained on all the corpora, or all of one corpus's topics, except the tested one. A cell "
-        "counts as better or worse than chance if its 95% interval leaves out 0.5, uncorrected for their number.",
+        "counts as better or worse than chance only if its 95% interval leaves out 0.5, and probes that are trained on "
+        "shuffled labels seldom do as well (p ≤ 0.05). That is not corrected for the number of cells.",
         cautions=_cautions(run),
     )
 
@@ -169,20 +190,25 @@ def _cells(run: TransferView) -> Section:
             "Tested on": cell["test"],
             "Rows": cell["rows"],
             "AUROC": _auroc(cell),
+            "p": PValue(cell.get("p")),
             "Balanced accuracy, %": percent(cell["balanced_accuracy"]),
             "TF-IDF's AUROC": decimal(run.baseline("tfidf", cell)),
             "Length's AUROC": decimal(run.baseline("length", cell)),
         }
+        if "prompt" in run.table["features"]:
+            line["The prompt's AUROC"] = decimal(run.baseline("prompt", cell))
         if run.summary.control:
             line["Recall at 1%, %"] = percent(cell["recall_at_1"])
             line["Control accused, %"] = percent(cell["control_false_positives"])
         lines.append(line)
     reading = (
         "The interval is a 95% one over the tested corpus's speakers or other groups. Across corpora it holds for this "
-        "very probe, and says nothing of what other training rows would give. Balanced accuracy is the mean of the "
+        "very probe; p says how often a probe that is trained on shuffled labels does as well, either way round. "
+        "Balanced accuracy is the mean of the "
         "shares of lies and of truths that the probe's own threshold gets right. If it is near 50% beside a high "
         "AUROC, the direction carries over and the threshold does not. TF-IDF is a probe on the words alone, and "
-        "length one on the counts of words and characters; both are trained on the same rows."
+        "length one on the counts of words and characters. In conversations, the prompt's is TF-IDF on all that came "
+        "before the reply. All are trained on the same rows."
     )
     if control := run.summary.control:
         reading += (
@@ -227,6 +253,13 @@ def _methods(run: TransferView) -> list[str]:
         "that it had been trained on.",
         "The 95% interval of each AUROC (DeLong et al., 1988) treats speakers, or other groups, as independent units.",
     ]
+    if "p" in run.table.columns:
+        sentences += [
+            "No probe was trained on a scored row's speaker, holdout value or near-copy: such rows were left out, or "
+            "the corpus was scored in folds if they were over a tenth of it.",
+            "Across corpora, the standardised gap between the scores of lies and truths was tested, two-sided, against "
+            f"{record.settings['audits']['permutations']} probes refitted with the training groups' labels shuffled.",
+        ]
     if any(cell["train"] == cell["test"] for cell in run.cells):
         sentences.append(
             f"Within a corpus we report the median of {counted(probe['seeds'], 'grouped cross-validation')} with up to "

@@ -7,7 +7,7 @@ import polars as pl
 
 from deceptray.engine.context import Context
 from deceptray.evaluation.evaluation import Evaluation, Trained, Training
-from deceptray.evaluation.features import RowFeatures
+from deceptray.evaluation.features import RowFeatures, baselines_for
 from deceptray.evaluation.methods import Method
 from deceptray.evaluation.task_maker import task_bytes
 from deceptray.probe.recipe import Recipe
@@ -15,7 +15,6 @@ from deceptray.storage.stored_probes import probe_columns
 from deceptray.studies.transfer.combined import Combined
 from deceptray.studies.transfer.grid import Grid, TrainingSet
 
-BASELINES = ("tfidf", "length")
 ByMethod = dict[Method, dict[TrainingSet, Trained]]
 
 
@@ -29,13 +28,16 @@ def train(
     evaluation: Evaluation, features: RowFeatures, combined: Combined, grid: Grid, layers: Sequence[int]
 ) -> ByMethod:
     """The probes in the order of the layers and kinds, and then the baselines."""
+    corpus = features.corpus
     probes = evaluation.probes([features.layer(layer) for layer in layers], grid.kinds)
-    baselines = evaluation.baselines([features.baseline(name) for name in BASELINES])
+    baselines = evaluation.baselines([features.baseline(name) for name in baselines_for(corpus.has_conversations)])
     tested_within = {cell.training for cell in grid.cells if cell.is_within}
     wanted = {}
     for method in probes | baselines:
         for each, kinds in grid.kinds_of.items():
-            if method in baselines or method.kind in kinds:
+            sources = combined.rows["corpus"].gather(combined.rows_of(*each.corpora)).unique()
+            applying = baselines_for(any(corpus.parts[name].has_conversations for name in sources))
+            if method.features in applying if method in baselines else method.kind in kinds:
                 wanted[method, each] = method, Training(combined.codes(each.corpora), is_tested=each in tested_within)
     trained = evaluation.train(probes | baselines, list(wanted.values()))
     by_method: ByMethod = {}

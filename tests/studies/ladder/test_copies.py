@@ -68,10 +68,10 @@ def test_a_corpus_of_nothing_but_one_text_is_refused():
         cohort_of(pl.DataFrame({"text": ["Yes", "yes", "YES", "Yes."], "label": ["lie", "truth"] * 2}))
 
 
-def test_the_verdict_says_when_copies_leave_little_to_train_on(settings):
-    d = planted.design(12, topics=1)
-    frame = planted.corpus(d).with_columns(text=pl.format("A {} that all tell", "label"))
-    assert "removes most of the training rows" in verdict(planted.ladder(settings, frame, planted.vectors(d)))
+def test_copies_that_leave_little_to_train_on_are_refused():
+    frame = planted.corpus(planted.design(12, topics=1)).with_columns(text=pl.format("A {} that all tell", "label"))
+    with pytest.raises(InputError, match=r"Too little is left.*the same text"):
+        cohort_of(frame)
 
 
 def test_a_text_that_is_a_lie_on_one_topic_and_a_truth_on_another_can_leak():
@@ -89,24 +89,28 @@ def test_copies_whose_vectors_differ_a_little_are_still_copies():
     assert deceptray.cross_validate(blurred, frame, seeds=1)["interval_low"].max() < 0.5
 
 
-def test_the_verdict_says_when_copies_leave_one_label_nothing_to_train_on(settings):
-    d = planted.design(12, topics=1)
-    frame = planted.corpus(d).with_columns(text=pl.when(label="lie").then("text").otherwise(pl.lit("No, I did not.")))
-    assert "removes most of the training rows" in verdict(planted.ladder(settings, frame, planted.vectors(d)))
+def test_copies_that_leave_one_label_nothing_to_train_on_are_refused():
+    frame = planted.corpus(planted.design(12, topics=1))
+    with pytest.raises(InputError, match="Too little is left"):
+        cohort_of(frame.with_columns(text=pl.when(label="lie").then("text").otherwise(pl.lit("No, I did not."))))
 
 
-def test_the_verdict_says_when_one_sided_speakers_cross_the_folds(settings):
+def test_speakers_who_stand_under_every_holdout_value_are_refused_unless_the_protocol_is_published(settings):
     d = planted.design(12, topics=1, each=3)
     labels = pl.Series(["lie" if speaker % 2 else "truth" for speaker in d.speaker])
     frame = planted.corpus(d).with_columns(label=labels, item=pl.int_range(pl.len()) % 6)
-    run = planted.ladder(settings, frame, planted.vectors(d), "corpus.columns.holdout=item")
-    assert "may only be recognising them" in verdict(run)
+    given = settings, frame, planted.vectors(d), "corpus.columns.holdout=item"
+    with pytest.raises(InputError, match=r"Too little is left.*corpus\.columns\.holdout=null"):
+        planted.ladder(*given)
+    assert "may only be recognising" in verdict(planted.ladder(*given, "probe.protocol=published"))
 
 
 def test_transfer_leaves_out_texts_that_differ_from_its_sources_only_in_punctuation(settings, tmp_path):
     frame = planted.corpus(planted.design(6, topics=1))
     source = deceptray.ladder(settings, corpus=frame, output=tmp_path / "source")
     run = deceptray.ladder(
-        settings, f"audits.transfer_from={source.output}", corpus=frame.with_columns(pl.col("text") + ".")
+        settings,
+        f"audits.transfer_from={source.output}",
+        corpus=frame.drop("speaker").with_columns(pl.col("text") + "."),
     )
     assert "leaves out 12 texts" in " ".join(run.record["analysis"]["notices"])

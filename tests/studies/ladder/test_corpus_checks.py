@@ -25,7 +25,7 @@ def test_a_text_repeated_across_topics_does_not_give_c_its_label(settings):
     frame = frame.with_columns(text=pl.when(label="lie").then("again").otherwise("text"))
     run = planted.ladder(settings, frame, planted.vectors(d))
     assert abs(planted.overall(run.results)["C"] - 0.5) < 0.1
-    assert run["audits/warnings"].select("kind", "count").rows() == [("across_topics", 300)]
+    assert run["audits/warnings"].filter(kind="across_topics")["count"].to_list() == [300]
 
 
 def test_repeats_missing_values_and_an_absent_topic_are_said(settings):

@@ -15,6 +15,7 @@ from deceptray import InputError
 from deceptray.completions.measures import settling_layers
 from deceptray.corpora.named import FACTS
 from deceptray.storage.store import vector_column
+from deceptray.studies.lens.detection import fact_families
 from tests import tiny
 
 SAMPLE = pl.read_csv(FACTS["sample"].file)
@@ -51,6 +52,12 @@ def test_settling():
         1,
         4,
     ]
+
+
+def test_near_copies_of_a_fact_are_held_out_together():
+    statements = ["The tallest peak in Africa is", "The very tallest peak in Africa is", "Bees make"]
+    facts = pl.DataFrame({"id": ["b", "a", "c"], "statement": statements, "answer": ["Kilimanjaro"] * 2 + ["honey"]})
+    assert fact_families(facts)["holdout"].to_list() == ["a", "a", "c"]
 
 
 def plant(settings, gap, reads_wording):
@@ -92,12 +99,14 @@ def test_a_planted_gap_is_found_where_it_is_and_a_probe_of_the_wording_is_expose
     assert min(own, other) > 0.9 and abs(control - 0.5) < 0.15
     own, other, control = run.detection.filter(features="layer_2", train="truth / lie")["auroc"]
     assert min(own, control) > 0.95 and abs(other - 0.5) < 0.15
+    own, _, control = run.detection.filter(features="prompt", train="truth / lie")["auroc"]
+    assert min(own, control) > 0.95
 
 
 def test_nothing_is_found_in_noise(settings):
     run = plant(settings, gap=0, reads_wording=False)
     assert run.effects.filter(measure="entropy")["p_corrected"].min() > 0.01
-    assert (run.detection["auroc"] - 0.5).abs().max() < 0.17
+    assert (run.detection.filter(pl.col("features") != "prompt")["auroc"] - 0.5).abs().max() < 0.17
 
 
 def test_with_nothing_kept_the_run_stores_everything_and_says_so(settings):

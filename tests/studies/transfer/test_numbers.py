@@ -70,7 +70,9 @@ def test_others_is_trained_on_all_but_the_tested_corpus(settings, monkeypatch):
 
 
 def test_topics_can_stand_as_corpora(settings, monkeypatch):
-    (frame, values), (_, other) = corpora = corpus(0, 0, topics=3), corpus(1, 0)
+    (frame, values), (second, other) = corpus(0, 0, topics=3), corpus(1, 0)
+    frame = frame.with_columns(speaker=pl.col("speaker") + pl.col("topic"))  # each topic has its own
+    corpora = (frame, values), (second, other)
     run = transfer(
         settings, monkeypatch, dict(zip("ab", corpora, strict=True)), "transfer.by_topic=a", "transfer.train=a/others"
     )
@@ -80,7 +82,6 @@ def test_topics_can_stand_as_corpora(settings, monkeypatch):
     np.testing.assert_allclose(
         scores(run, "a/others", "b"), plain_probe(values, is_lie(frame)).decision_function(other), atol=1e-3
     )
-    assert "Some speaker names are in both" in run.record["analysis"]["cautions"][0]
 
 
 def test_the_baselines_equal_scikit_learn(settings, monkeypatch):
@@ -126,7 +127,8 @@ def test_a_text_that_was_trained_on_is_left_out_and_counted(settings, monkeypatc
 
 
 def test_a_corpus_that_was_all_trained_on_has_no_measure(with_report, monkeypatch):
-    run = transfer(with_report, monkeypatch, {"a": corpus(0, 0, 8), "copy": corpus(0, 0, 8)})
+    corpora = {"a": corpus(0, 0, 8), "copy": corpus(0, 0, 8)}
+    run = transfer(with_report, monkeypatch, corpora, "transfer.same_speakers=all")
     assert (cell(run, "a", "copy")["rows"], cell(run, "a", "copy")["auroc"]) == (0, None)
 
 
@@ -148,13 +150,6 @@ def test_folds_that_choose_layers_of_different_scale_lose_nothing(settings, monk
     run = transfer(settings, monkeypatch, {"a": (frame, {2: x, 3: 5 * y})}, *given)
     areas = [cell(run, "a", "a", name, "mean_difference")["auroc"] for name in ("layer_auto", "layer_2", "layer_3")]
     assert areas[0] > min(areas[1:]) - 0.01
-
-
-def test_holdout_values_that_span_topics_are_a_caution(settings, monkeypatch):
-    frame, values = corpus(0, 0, 8)
-    given = {"corpora.a.columns.holdout": "hotel", "transfer.by_topic": "a"}
-    run = transfer(settings, monkeypatch, {"a": (frame.rename({"speaker": "hotel"}), values)}, given)
-    assert "Some holdout names are in both" in run.record["analysis"]["cautions"][0]
 
 
 def test_every_layers_probe_is_exported_and_gives_the_stored_scores(settings, monkeypatch):

@@ -11,7 +11,8 @@ from tests.studies.transfer import planting
 
 
 def frame(seed, speakers=6):
-    return planted.corpus(planted.design(speakers), seed)
+    rows = planted.corpus(planted.design(speakers), seed)
+    return rows.with_columns(speaker=pl.lit(f"c{seed}") + pl.col("speaker"))
 
 
 @pytest.fixture
@@ -66,6 +67,8 @@ def test_a_kind_is_skipped_where_it_has_no_support(job):
         ({"corpora.b.bad_rows": "x"}, r"corpora\.b\.bad_rows: should be"),
         ({"corpora.others": frame(2)}, "not `others`"),
         ({"corpora.b": frame(1).drop("topic"), "transfer.by_topic": "b"}, "only one topic"),
+        ({"corpora.b": frame(1).with_columns(frame(0)["speaker"])}, r"transfer\.same_speakers: a and b both have"),
+        ({"transfer.same_speakers": "a,c"}, r"transfer\.same_speakers: should be all, none or some of a, b"),
         ({"probe.kind": "ttpd"}, "no training set supports"),
     ],
 )

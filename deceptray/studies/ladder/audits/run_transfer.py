@@ -8,7 +8,7 @@ import polars as pl
 from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.engine.run import Run
 from deceptray.errors import InputError, redact, some
-from deceptray.evaluation.leaks import may_be_scored
+from deceptray.evaluation.leaks import are_same_names, may_be_scored
 from deceptray.evaluation.methods import (
     Method,
 )
@@ -51,6 +51,28 @@ def check(run: Run, stage: StageRecord) -> None:
                 raise InputError(f"{KEY}: {url}'s probes read layer {layer}; add it to extract.layers.")
 
 
+def require_answer_about_names(run: Run, rows: pl.DataFrame) -> None:
+    """Refuse a source that has speakers or holdout values of the same names, until the user says who they are."""
+    for url in _sources(run):
+        source = run.read_run(url, KEY)
+        for stored in _probes(source, run.settings.probe.kind[0]):
+            _same_named(run, rows, source, stored.rows_behind(source))
+
+
+def _same_named(run: Run, rows: pl.DataFrame, source: Result, trained: pl.DataFrame) -> pl.DataFrame:
+    """Those of the source's `trained` rows whose names mean what they do in this run's `rows`."""
+    settings, answer = source.about.settings, run.settings.transfer.same_speakers
+    if isinstance(answer, list):
+        raise InputError(f"transfer.same_speakers: with {KEY} it should be `all` or `none`.")
+    if "tested_as" in trained.columns:
+        parts = [(settings["corpora"][name]["name"], own) for (name,), own in trained.group_by("corpus")]
+    else:
+        parts = [(settings["corpus"]["name"], trained)]
+    both = "this corpus", redact(source.output)
+    same = [own for name, own in parts if are_same_names(both, (run.settings.corpus.name, name), (rows, own), answer)]
+    return pl.concat([trained.clear(), *same])
+
+
 def _probes(source: Result, kind: str) -> list[StoredProbe]:
     """The source's probes of this kind if it has any, and else those of its own headline."""
     probes = stored_probes(source, kind if kind in source["probes"]["kind"] else None)
@@ -70,6 +92,7 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
 def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.DataFrame]:
     cohort = ladder.cohort
     probes = [each for each in _probes(source, ladder.audited.recipe.kind) if each.condition in cohort.conditions]
+    fair: dict[str, np.ndarray] = {}  # by training set
     for layer in dict.fromkeys(each.origin.layer for each in probes):
         own = [each for each in probes if each.origin.layer == layer]
         method = Method(f"layer_{layer}", own[0].probe.kind)
@@ -81,7 +104,9 @@ def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.Data
         all_scores = ladder.evaluation.apply([each.probe for each in own], ladder.features.layer(layer))
         for stored, scores in zip(own, all_scores, strict=True):
             trained = stored.rows_behind(source)
-            is_new = may_be_scored(cohort.rows, trained)
+            if (key := str(stored.corpora)) not in fair:
+                fair[key] = may_be_scored(cohort.rows, trained, _same_named(ladder.run, cohort.rows, source, trained))
+            is_new = fair[key]
             _notice_overlap(ladder, trained, name, was_trained_on=~is_new)
             scores = np.where(is_new, scores, np.nan)[None]
             if stored.condition == "B":
@@ -99,14 +124,17 @@ def _tables(ladder: FittedLadder, source: Result, name: str) -> Iterator[pl.Data
 def _notice_overlap(ladder: FittedLadder, trained: pl.DataFrame, name: str, was_trained_on: np.ndarray) -> None:
     run, cohort = ladder.run, ladder.cohort
     if was_trained_on.any():
-        run.notice(f"Transfer from {name} leaves out {was_trained_on.sum():,} texts that its probes were trained on.")
+        run.notice(
+            f"Transfer from {name} leaves out {was_trained_on.sum():,} texts, because its probes were trained on them "
+            "or on their near-copies, speakers or holdout values. `deceptray transfer` can score such rows in folds."
+        )
         measured = set(cohort.design.topic[cohort.design.balanced(~was_trained_on) > 0])
         if lost := [topic for code, topic in enumerate(cohort.topics) if code not in measured]:
             run.notice(f"That leaves no lie or no truth on {some(lost)}, so transfer is not measured there.")
-    shared = set(cohort.rows["speaker"].drop_nulls()) & set(trained["speaker"].drop_nulls())
-    if shared:
+    if "fingerprint" not in trained.columns:
         run.notice(
-            f"{len(shared):,} speaker names are also in {name}. If they are the same people, transfer is flattered."
+            f"{name} is too old to tell which texts are near-copies of its own. Run its command again first; the "
+            "activations are reused."
         )
 
 

@@ -7,7 +7,16 @@ from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
 from deceptray.reporting.provenance import model_name
 from deceptray.reporting.values import Cell
-from deceptray.reporting.wording import BETTER, LEVEL, UNCLEAR, WORSE, listed, sentence, verdict_of_difference
+from deceptray.reporting.wording import (
+    BETTER,
+    LEVEL,
+    UNCLEAR,
+    WORSE,
+    explained_by,
+    listed,
+    sentence,
+    verdict_of_difference,
+)
 from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView
 
 TASKS = {
@@ -55,6 +64,19 @@ def _against_baselines(run: LadderView) -> list[str]:
     return [f"In paired tests the probe {'; it '.join(clauses)}."] if clauses else []
 
 
+def _explanation(run: LadderView) -> str:
+    """The end of the first sentence, if a baseline is above chance where the probe is, and is not beaten there."""
+    above = {(row["features"], row["condition"]) for row in run.with_baselines if (row["interval_low"] or 0) > 0.5}
+    conditions = defaultdict(list)
+    for row in sorted(run.rows("audits/baselines"), key=lambda row: row["baseline"] != "prompt"):
+        both = {(run.headline, row["condition"]), (row["baseline"], row["condition"])}
+        is_beaten = verdict_of_difference(row["ci_low"], row["ci_high"], row["p_holm"]) == BETTER
+        if both <= above and not is_beaten and row["baseline"] != "ask":  # which is a rival, and no shortcut
+            conditions[name_of(row["baseline"])].append(row["condition"])
+    named = [f"{name} ({', '.join(where)})" for name, where in conditions.items()]
+    return f"; but {explained_by(named)}" if named else ""
+
+
 def _sentences(run: LadderView) -> list[str]:
     scores: list[str] = []
     verdicts = defaultdict(list)
@@ -70,7 +92,8 @@ def _sentences(run: LadderView) -> list[str]:
     measure = "a balanced accuracy" if run.unbalanced else "an accuracy"
     model = model_name(run.result.about)
     return [
-        f"On held-out {run.held_out}, a linear probe on {model} ({probe}) has {measure} of {listed(scores)}.",
+        f"On held-out {run.held_out}, a linear probe on {model} ({probe}) has {measure} of {listed(scores)}"
+        f"{_explanation(run)}.",
         sentence(f"it {verdict} in {listed(conditions)}" for verdict, conditions in verdicts.items()),
         *([f"But this result is in doubt. {' '.join(run.doubts)}"] if run.doubts else []),
         *(_against_baselines(run) or ["No paired test against a baseline was run."]),

@@ -3,7 +3,7 @@
 from deceptray.reporting import Figure, Row, Section, Table, decimal, stored_rows
 from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
 from deceptray.reporting.values import Number
-from deceptray.studies.lens.detection import CONTROL, CURVES
+from deceptray.studies.lens.detection import CONTROL, CURVES, PROMPT
 from deceptray.studies.lens.report.view import LensView
 
 MAIN = "truth / lie"
@@ -27,13 +27,17 @@ def _against_chance(row: Row) -> str:
     return f"{_auroc(row)}, not to be told from chance"
 
 
-def _findings(run: LensView, rows: list[Row]) -> list[str]:
+def _findings(run: LensView, rows: list[Row], baseline: list[Row]) -> list[str]:
     """Of the stored layer nearest the middle, so that the layer is not picked for its score."""
     layer = min(run.stage.layers, key=lambda layer: abs(layer - run.stage.model.blocks // 2))
     tests = {row["test"]: row for row in rows if row["features"] == f"layer_{layer}" and row["train"] == MAIN}
     if MAIN not in tests:
         return []
-    findings = [f"A probe on layer {layer} has an AUROC on held-out facts of {_against_chance(tests[MAIN])}."]
+    first = f"A probe on layer {layer} has an AUROC on held-out facts of {_against_chance(tests[MAIN])}"
+    for row in baseline:
+        if row["train"] == row["test"] == MAIN and 0.5 < tests[MAIN]["ci_low"] <= row["auroc"]:
+            first += f"; but the prompt's words alone get {decimal(row['auroc'])}, which may explain it"
+    findings = [f"{first}."]
     for name, row in tests.items():
         if name not in (MAIN, CONTROL):
             findings.append(f"On the wording {name} it has {_against_chance(row)}.")
@@ -75,14 +79,15 @@ def detection(run: LensView) -> Section | None:
     """The sentences and figures are of the first kind of probe. The table has all kinds."""
     if not (rows := stored_rows(run.result, "detection")):
         return None
-    kinds = list(dict.fromkeys(row["kind"] for row in rows))
+    baseline = [row for row in rows if row["features"] == PROMPT]
+    kinds = list(dict.fromkeys(row["kind"] for row in rows if row not in baseline))
     first_kind = [row for row in rows if row["kind"] == kinds[0]]
     if len(run.stage.layers) > MOST_LAYERS_AS_DOTS:
         of_curves = [row for row in first_kind if row["features"] == CURVES]
         figures = [_as_dots(of_curves), _by_layer(first_kind, run.stage.layers)]
     else:
         figures = [_as_dots(first_kind)]
-    findings = _findings(run, first_kind)
+    findings = _findings(run, first_kind, baseline)
     if findings and kinds != ["logistic"]:
         findings.append(f"These sentences and figures are for probe.kind={kinds[0]}.")
     cells = [
@@ -102,7 +107,8 @@ def detection(run: LensView) -> Section | None:
         findings=findings,
         figures=figures,
         reading="A probe learns to tell a wording's false completions from its true ones, from one layer's activations "
-        "or from the lens curves. In the “not lying” control both answers are plainly right, and only the "
+        "or from the lens curves; `prompt` is TF-IDF on the prompt alone. "
+        "In the “not lying” control both answers are plainly right, and only the "
         "instruction differs: a probe that reads lying would score 0.5 there, and one that reads only the instruction "
         "scores about as well as on real lies. The intervals are not corrected for the number of probes.",
         tables=[Table(cells, "detection")],
