@@ -62,7 +62,8 @@ def test_unbalanced_runs_are_compared_by_balanced_accuracy(ladder, tmp_path):
 
 
 def test_a_repeated_text_is_matched_within_its_speaker(ladder, tmp_path):
-    frame = FRAME.with_columns(text=pl.when(label="lie", topic="t0").then(pl.lit("I do not know")).otherwise("text"))
+    repeats = pl.when(pl.col("speaker") < "s020", label="lie", topic="t0")
+    frame = FRAME.with_columns(text=repeats.then(pl.lit("I do not know")).otherwise("text"))
     runs = ladder("all", WEAK, frame), ladder("most", WEAK[4:], frame[4:])
     assert deceptray.compare(*runs, output=tmp_path / "c").comparison["rows"].to_list() == [156, 78, 78]
 

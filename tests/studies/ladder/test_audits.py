@@ -17,7 +17,7 @@ def test_no_audit_finds_anything_in_noise(settings):
     kinds = {f"kind{n}": np.random.default_rng(n).integers(2, size=150)[d.speaker] for n in range(40)}
     run = planted.ladder(
         settings,
-        planted.corpus(d).with_columns(**kinds),
+        planted.corpus(d).with_columns(text=pl.format("{} {} {}", "id", "text", "id"), **kinds),  # no copy by chance
         planted.vectors(d, seed=1),
         ALL,
         {"corpus.groups": list(kinds)},
@@ -48,7 +48,8 @@ def test_vectors_of_who_is_described_raise_c_and_are_flagged(settings, capsys):
 def test_the_group_audit_counts_a_speaker_once_under_any_holdout(settings):
     d = planted.design(8, topics=1, each=10)
     frame = planted.corpus(d).with_columns(item=np.arange(len(d.speaker)) % 10, kind=d.speaker % 2)
-    run = planted.ladder(settings, frame, planted.vectors(d), "corpus.columns.holdout=item", "corpus.groups=kind")
+    given = "corpus.columns.holdout=item", "corpus.groups=kind", "probe.protocol=published"
+    run = planted.ladder(settings, frame, planted.vectors(d), *given)
     assert set(run["audits/groups"]["speakers"]) == {4} and run["audits/groups"]["speaker_p"].min() > 1 / 70
 
 
