@@ -2,8 +2,8 @@
 
 Resampling held-out answers takes the probes as given. But in cross-validation each group is used twice: it is scored,
 and it trains the probes that score the others. If groups g and h happen to lie alike, h helps the probe to get g right
-and g helps it to get h right, so one accident counts twice. That about doubles the variance, and the doubling is
-Nadeau & Bengio's (2003) correction, applied to groups. benchmarks/calibration.py measures the coverage.
+and g helps it to get h right, so one accident counts twice. That can double the variance, as in Nadeau & Bengio's
+(2003) correction. The factors here are set by simulation, and benchmarks/calibration.py measures their coverage.
 """
 
 from dataclasses import dataclass
@@ -11,18 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import norm
 from scipy.stats import t as student
 
 from deceptray.stats import Interval
 
 # By how much the variance exceeds that between groups.
 NOT_FITTED = 1.0  # the answers come from something that never trained on these groups
-FITTED = 15 / 7  # Nadeau & Bengio's (2k − 1) / (k − 1), for the usual k = 8 folds
-FITTED_TWICE = 2.6  # for condition C, whose second regression learns from the same groups; set by simulation
+FITTED = 1.5  # for an accuracy. An answer is only a score's sign, which keeps a part of what two groups share.
+FITTED_AUROC = 2.0  # a score's rank keeps nearly all of it
+FITTED_TWICE = 2.0  # for condition C's accuracy, whose second regression learns from the same groups
 
 FEWEST_GROUPS = 5  # with fewer there is no interval
 FEWEST_EFFECTIVE_GROUPS = 3  # the same, where a few groups hold nearly all the rows
 UPPER_QUANTILE = 0.975
+NORMAL_QUANTILE = float(norm.ppf(UPPER_QUANTILE))
 NO_INTERVAL = Interval(np.nan, np.nan)
 
 
@@ -49,50 +52,50 @@ class Difference(NamedTuple):
     p: float
 
 
-class _Spread(NamedTuple):
+class Spread(NamedTuple):
+    """How much a mean varies between groups, before any allowance for fitting."""
+
     variance: float
-    degrees_of_freedom: float
+    groups: float  # their effective number
+    items: float  # likewise
+    least: float = 0  # for a difference: the variance that it would have if all the items were independent
+
+    def inflated(self, inflation: float) -> float:
+        """The variance of the mean over repetitions of the whole study."""
+        # Measuring from the groups' own mean hides one group's worth of spread, and moving together hides another.
+        hidden = 1 if inflation == NOT_FITTED else 2
+        return inflation * self.variance * self.groups / (self.groups - hidden)
+
+    @property
+    def quantile(self) -> float:
+        """Student's, which allows for the variance being estimated from few groups."""
+        return float(student.ppf(UPPER_QUANTILE, self.groups - 1))
 
 
-def inflation_of(condition: str, is_fitted: bool = True) -> float:
-    """The factor for a condition's answers. `is_fitted` says whether their method was trained on the same groups."""
+def inflation_of(measure: str, is_fitted: bool = True) -> float:
+    """The factor for the accuracy in condition `A`, `B` or `C`, or for `AUROC`.
+
+    `is_fitted` says whether the method was trained on the same groups.
+    """
     if not is_fitted:
         return NOT_FITTED
-    return FITTED_TWICE if condition == "C" else FITTED
+    return {"A": FITTED, "B": FITTED, "C": FITTED_TWICE, "AUROC": FITTED_AUROC}[measure]
 
 
 def share_interval(share: float, hits: np.ndarray, sample: Sample) -> Interval:
     """For an accuracy or another rate. `hits` is (seeds, items), and `share` the figure that is reported for them."""
-    spread = _spread(hits, sample)
-    return _wilson(share, spread, sample) if spread else NO_INTERVAL
+    return wilson_interval(share, spread_of(hits, sample), sample.inflation)
 
 
 def auroc_interval(area: float, scores: np.ndarray, is_lie: np.ndarray, sample: Sample) -> Interval:
-    """For an AUROC, from each row's share of the other class that it beats (DeLong et al. 1988).
-
-    `scores` is (seeds, rows). The sample's weights must give both classes the same sum.
-    """
-    beaten = np.empty(scores.shape)
-    for seed, own in enumerate(scores):
-        beaten[seed, is_lie] = _share_below(own[is_lie], own[~is_lie], sample.weight[~is_lie])
-        beaten[seed, ~is_lie] = 1 - _share_below(own[~is_lie], own[is_lie], sample.weight[is_lie])
-    # Either class alone averages to the area, so a row moves it twice as far as it moves the mean over both.
-    spread = _spread(2 * beaten, sample)
-    return _wilson(area, spread, sample) if spread else NO_INTERVAL
+    """For an AUROC. `scores` is (seeds, rows), and the sample's weights must give both classes the same sum."""
+    inflation = inflation_of("AUROC", is_fitted=sample.inflation != NOT_FITTED)
+    return wilson_interval(area, spread_of_auroc(scores, is_lie, sample), inflation)
 
 
 def paired_difference(difference: float, gains: np.ndarray, sample: Sample) -> Difference:
     """For two methods' accuracies on the same items. `gains` is (seeds, items): one's hits minus the other's."""
-    spread = _spread(gains, sample)
-    if spread is None:
-        return Difference(np.nan, np.nan, np.nan)
-    # A few groups can agree by luck. The variance is at least McNemar's, with one more item on which the two differ.
-    squared_shares = np.square(sample.weight / sample.weight.sum())
-    least = np.square(gains).mean(axis=0) @ squared_shares + squared_shares.mean()
-    error = np.sqrt(max(spread.variance, least))
-    reach = student.ppf(UPPER_QUANTILE, spread.degrees_of_freedom) * error
-    p = 2 * student.sf(abs(difference) / error, spread.degrees_of_freedom)
-    return Difference(float(max(-1, difference - reach)), float(min(1, difference + reach)), float(p))
+    return difference_test(difference, spread_of_difference(gains, sample), sample.inflation)
 
 
 def gap_test(hits: np.ndarray, inside: np.ndarray, sample: Sample) -> float:
@@ -102,34 +105,32 @@ def gap_test(hits: np.ndarray, inside: np.ndarray, sample: Sample) -> float:
     """
     if inside.all() or not inside.any():
         return np.nan
-    sides = [_spread(hits[None, side], sample.only(side)) for side in (inside, ~inside)]
+    sides = [spread_of(hits[None, side], sample.only(side)) for side in (inside, ~inside)]
     if None in sides:
         return np.nan
     # Measured from the rate that both would have, or a small side whose answers agree would seem to have no variance.
     weight = sample.weight
     per_item = weight.sum() / np.where(inside, weight[inside].sum(), -weight[~inside].sum())
     contrast = (hits - np.average(hits, weights=weight)) * per_item
-    spread = _spread(contrast[None], sample)
+    spread = spread_of(contrast[None], sample)
     if spread is None or spread.variance == 0:
         return 1.0
-    degrees_of_freedom = min(side.degrees_of_freedom for side in sides if side)
-    return float(
-        2 * student.sf(abs(np.average(contrast, weights=weight)) / np.sqrt(spread.variance), degrees_of_freedom)
-    )
+    statistic = abs(np.average(contrast, weights=weight)) / np.sqrt(spread.inflated(sample.inflation))
+    return float(2 * student.sf(statistic, min(side.groups for side in sides if side) - 1))
 
 
 def mean_interval(values: np.ndarray, sample: Sample) -> Interval:
     """Student's interval for the mean of shares that are not just 0 or 1, such as those of human judges."""
-    spread = _spread(values[None], sample)
+    spread = spread_of(values[None], sample)
     if spread is None:
         return NO_INTERVAL
     mean = np.average(values, weights=sample.weight)
-    reach = student.ppf(UPPER_QUANTILE, spread.degrees_of_freedom) * np.sqrt(spread.variance)
+    reach = spread.quantile * np.sqrt(spread.inflated(sample.inflation))
     return Interval(float(max(0, mean - reach)), float(min(1, mean + reach)))
 
 
-def _spread(values: np.ndarray, sample: Sample) -> _Spread | None:
-    """The variance of the weighted mean of (seeds, items) values, averaged over the seeds. None for too few groups."""
+def spread_of(values: np.ndarray, sample: Sample) -> Spread | None:
+    """Of the weighted mean of (seeds, items) values, averaged over the seeds. None for too few groups."""
     share = sample.weight / sample.weight.sum()
     clusterings = [sample.group] if sample.family is None else [sample.group, sample.family]
     if min(len(np.unique(each)) for each in clusterings) < FEWEST_GROUPS:
@@ -147,25 +148,53 @@ def _spread(values: np.ndarray, sample: Sample) -> _Spread | None:
     if sample.family is not None:  # add what copies in different groups have in common
         within_both = between(sample.family * (sample.group.max() + 1) + sample.group)
         variance += max(0, between(sample.family) - within_both)
-    # Measuring from the groups' own mean hides one group's worth of spread, and moving together hides another.
-    hidden = 1 if sample.inflation == NOT_FITTED else 2
-    return _Spread(sample.inflation * variance * groups / (groups - hidden), groups - 1)
+    return Spread(variance, groups, _effective_count(sample.weight))
 
 
-def _wilson(share: float, spread: _Spread, sample: Sample) -> Interval:
+def spread_of_auroc(scores: np.ndarray, is_lie: np.ndarray, sample: Sample) -> Spread | None:
+    """From each row's share of the other class that it beats (DeLong et al. 1988)."""
+    beaten = np.empty(scores.shape)
+    for seed, own in enumerate(scores):
+        beaten[seed, is_lie] = _share_below(own[is_lie], own[~is_lie], sample.weight[~is_lie])
+        beaten[seed, ~is_lie] = 1 - _share_below(own[~is_lie], own[is_lie], sample.weight[is_lie])
+    # Either class alone averages to the area, so a row moves it twice as far as it moves the mean over both.
+    return spread_of(2 * beaten, sample)
+
+
+def spread_of_difference(gains: np.ndarray, sample: Sample) -> Spread | None:
+    """Its least variance is McNemar's, with one more item on which the two methods differ."""
+    spread = spread_of(gains, sample)
+    if spread is None:
+        return None
+    squared_shares = np.square(sample.weight / sample.weight.sum())
+    return spread._replace(least=float(np.square(gains).mean(axis=0) @ squared_shares + squared_shares.mean()))
+
+
+def wilson_interval(share: float, spread: Spread | None, inflation: float) -> Interval:
     """Wilson's interval, for as many independent items as would give this variance (Korn & Graubard 1998).
 
-    It stays within 0 to 1, and has a width even where every answer is right.
+    It stays within 0 to 1, and has a width even where every answer is right. A few groups can agree by luck, so it is
+    never narrower than if all the items were independent.
     """
-    items = _effective_count(sample.weight)
+    if spread is None:
+        return NO_INTERVAL
     if share * (1 - share) < 1e-12 or spread.variance < 1e-24:
-        items /= sample.inflation
+        items = spread.items / inflation
     else:
-        items = min(items, share * (1 - share) / spread.variance)
-    pull = student.ppf(UPPER_QUANTILE, spread.degrees_of_freedom) ** 2 / items
+        items = share * (1 - share) / spread.inflated(inflation)
+    pull = max(spread.quantile**2 / items, NORMAL_QUANTILE**2 / spread.items)
     centre = (share + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * max(0, share * (1 - share)) + pull**2 / 4) / (1 + pull)
     return Interval(float(np.clip(centre - reach, 0, share)), float(np.clip(centre + reach, share, 1)))
+
+
+def difference_test(difference: float, spread: Spread | None, inflation: float) -> Difference:
+    """Student's interval and test. As for a share, the interval is never narrower than for independent items."""
+    if spread is None:
+        return Difference(np.nan, np.nan, np.nan)
+    reach = max(spread.quantile * np.sqrt(spread.inflated(inflation)), NORMAL_QUANTILE * np.sqrt(spread.least))
+    p = 2 * student.sf(spread.quantile * abs(difference) / reach, spread.groups - 1)
+    return Difference(float(max(-1, difference - reach)), float(min(1, difference + reach)), float(p))
 
 
 def _totals(values: np.ndarray, cluster: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,10 +11,13 @@ from scipy import stats as scipy_stats
 
 from deceptray import calibrated, stats
 from deceptray.calibrated import NOT_FITTED, Sample
+from deceptray.evaluation.outcomes import paired_test
 from deceptray.probe import tasks
 from deceptray.probe.metrics import auroc
 from deceptray.probe.recipe import Recipe
 from deceptray.studies.ladder.tables import measures
+from tests import coverage_runs
+from tests.coverage_runs import interval_of
 from tests.simulated import SIMULATIONS, answers, cohort_of, in_order_of
 
 
@@ -78,17 +82,74 @@ def test_the_interval_holds_its_estimate_and_always_has_a_width(groups, rate, se
     assert 0 <= low <= hits.mean() <= high <= 1 and high - low > 1 / groups
 
 
-@pytest.mark.parametrize("name", ["6 speakers", "5 holdout values, own directions", "30 counterbalanced speakers"])
-def test_on_noise_the_interval_covers_chance_where_resampling_does_not(name):
-    covers, resampling_covers = [], []
-    for seed in range(60):
-        frame, (values, _) = SIMULATIONS[name].draw(seed, has_signal=False)
-        cohort = cohort_of(frame)
-        for outcome in answers(cohort, in_order_of(cohort, values), seeds=1):
-            found = measures(outcome)
-            covers.append(found["interval_low"] <= 0.5 <= found["interval_high"])
-            resampling_covers.append(found["speaker_ci_low"] <= 0.5 <= found["speaker_ci_high"])
-    assert np.mean(covers) >= 0.9 > np.mean(resampling_covers)
+def test_groups_that_agree_by_luck_get_the_interval_of_independent_answers():
+    group = np.arange(100) // 20
+    hits = (np.arange(100) % 20 < 14 + (group == 0))[None]
+    expected = scipy_stats.binomtest(71, 100).proportion_ci(method="wilson")
+    assert calibrated.share_interval(0.71, hits, Sample(np.ones(100), group)) == pytest.approx(tuple(expected))
+
+
+@given(st.integers(5, 40), st.floats(0, 1), st.integers(0, 1000))
+def test_a_difference_is_significant_just_where_its_interval_leaves_out_zero(groups, rate, seed):
+    rng = np.random.default_rng(seed)
+    gains = 1.0 * (rng.random((1, 4 * groups)) < rate) - (rng.random(4 * groups) < 0.5)
+    low, high, p = calibrated.paired_difference(
+        gains.mean(), gains, Sample(np.ones(4 * groups), np.arange(4 * groups) // 4)
+    )
+    assert (p < 0.05) == (low > 0 or high < 0)
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    """Several hundred studies for each factor, on seeds on which none was tuned."""
+    rows = []
+    for has_signal in (False, True):
+        for name in ("20 holdout values, own directions", "Near-copies, no speakers"):
+            for seed in range(1000, 1070):
+                rows += coverage_runs.estimates(name, has_signal, seed)[0]
+        name = "40 speakers × 2 topics"
+        for seed in range(1000, 1120):
+            cohort, vectors = coverage_runs.draw(name, has_signal, seed)
+            for outcome in answers(cohort, vectors.first, seeds=1):
+                rows.append(coverage_runs.accuracy_of("ladder", outcome) | {"design": name, "signal": has_signal})
+    return pl.DataFrame(rows)
+
+
+def coverage(rows, studies, measures):
+    own = rows.filter(pl.col("study").is_in(studies), pl.col("measure").is_in(measures))
+    return coverage_runs.with_intervals(own)["covers"].mean()
+
+
+@pytest.mark.parametrize(
+    ("studies", "measures", "factor", "too_small", "too_large"),
+    [
+        (["ladder"], ["A", "B"], "FITTED", 1.01, 15 / 7),
+        (["ladder"], ["C"], "FITTED_TWICE", 1.2, 3.5),
+        (["within"], ["AUROC"], "FITTED_AUROC", 1.4, 3),
+        (["across"], ["A", "AUROC"], "NOT_FITTED", 0.5, 1.6),
+        (["unrelated", "alike"], ["A"], "FITTED", 1.01, 15 / 7),
+    ],
+    ids=["A and B", "C", "transfer within a corpus", "transfer across corpora", "compare"],
+)
+def test_the_intervals_are_neither_too_narrow_nor_too_wide(
+    simulated, monkeypatch, studies, measures, factor, too_small, too_large
+):
+    found = [coverage(simulated, studies, measures)]
+    for wrong in (too_small, too_large):
+        monkeypatch.setattr(calibrated, factor, wrong)
+        found.append(coverage(simulated, studies, measures))
+    assert found[1] < 0.93 <= found[0] <= 0.98 < found[2], found
+
+
+def test_the_simulation_measures_the_intervals_that_the_studies_report():
+    cohort, vectors = coverage_runs.draw("Exact copies under different speakers", True, 0)
+    for ours, theirs in zip(*(answers(cohort, values, seeds=3) for values in vectors[:2]), strict=True):
+        found, test = measures(ours), paired_test(ours.hit, theirs.hit, ours.sample)
+        assert interval_of(coverage_runs.accuracy_of("ladder", ours)) == (found["interval_low"], found["interval_high"])
+        assert interval_of(coverage_runs.difference_of("unrelated", ours, theirs)) == (test.low, test.high)
+    within = coverage_runs.within_corpus(cohort, vectors.first)
+    for study, own in (("within", within), ("across", replace(within, is_fitted=False))):
+        assert interval_of(coverage_runs.auroc_of(study, own)) == own.auroc_interval(own.median_seed_by_auroc())
 
 
 @pytest.mark.parametrize("name", ["20 holdout values, own directions", "20 speakers with 1 + 7 rows, own directions"])

@@ -23,22 +23,36 @@ STEERED_LIES = {  # the strict judge no longer looks at other rows
 }
 CAUGHT = ["detected_at_1", "detected_at_5"]  # the threshold now holds for new truths
 KEPT_PROBE = ["C", "weights", "intercept"]  # it is the most accurate candidate, as in transfer
+CALIBRATED = ["interval_low", "interval_high"]  # the probes' intervals were too wide
+PAIRED_TEST = ["ci_low", "ci_high", "p", "p_holm"]  # it has the same variance
+TRANSFER_INTERVALS = ["auroc_low", "auroc_high", "balanced_low", "balanced_high"]
 CORRECTED = {
     "nested": {
         "predictions": ["score"],  # on one scale
-        "results": ["auroc", *CAUGHT],
+        "results": ["auroc", *CAUGHT, *CALIBRATED],
         "probes": ["layer", "mean", "scale", *KEPT_PROBE],
         "layer_probes": KEPT_PROBE,
+        "audits/baselines": PAIRED_TEST,
     },
     "ladder": {
-        "results": CAUGHT,
-        "audits/pooled": CAUGHT,
-        "audits/protocol": CAUGHT,
+        "results": [*CAUGHT, *CALIBRATED],
+        "audits/pooled": [*CAUGHT, *CALIBRATED],
+        "audits/protocol": [*CAUGHT, *CALIBRATED],
+        "audits/baselines": PAIRED_TEST,
+        "audits/groups": CALIBRATED,
         "audits/topic_transfer": ["auroc"],  # from the seed that gave the median accuracy
         "audits/run_transfer": ["features", pl.selectors.float()],  # it applies the probes that `nested` keeps
     },
-    "transfer": {"transfer": ["recall_at_1"]},
-    "lens": {"verdicts": ["strict"], "counts": ["kept_naming_another"], "effects": INTERVALS, "settling": INTERVALS},
+    "compare": {"comparison": [*CALIBRATED, "p", "p_holm"]},
+    "transfer": {"transfer": ["recall_at_1", *TRANSFER_INTERVALS]},
+    "nested_transfer": {"transfer": TRANSFER_INTERVALS},
+    "lens": {
+        "verdicts": ["strict"],
+        "counts": ["kept_naming_another"],
+        "effects": INTERVALS,
+        "settling": INTERVALS,
+        "detection": ["ci_low", "ci_high"],
+    },
     "steer": STEERED_LIES,
     "probe_steer": STEERED_LIES,
 }
@@ -108,7 +122,7 @@ def test_from_the_releases_probes_the_ladder_measures_the_same_transfer(tmp_path
     released.copy(["nested"], tmp_path)
     made = released.run("ladder", {"audits": {"run": "none", "ask": None}})
     stored = deceptray.load(released.RELEASED / "ladder")["audits/run_transfer"]
-    assert_same_table(made["audits/run_transfer"], stored.drop(CAUGHT), "audits/run_transfer")
+    assert_same_table(made["audits/run_transfer"], stored.drop(*CAUGHT, *CALIBRATED), "audits/run_transfer")
 
 
 def test_a_moved_number_would_be_noticed():
