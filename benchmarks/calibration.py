@@ -17,12 +17,12 @@ from scipy.stats import binom
 from threadpoolctl import threadpool_limits
 
 from deceptray import stats
-from deceptray.calibrated import gap_test
 from deceptray.evaluation.outcomes import Outcome
 from deceptray.probe import tasks
 from deceptray.probe.conditions import CrossValidation
 from deceptray.probe.folds import Trials
 from deceptray.probe.recipe import Recipe
+from deceptray.stats import gap_test
 from deceptray.studies.ladder.audits.groups import against_the_rest
 from tests import planted
 from tests.coverage_runs import METHOD, SEEDS, auroc_of, draw, estimates, with_intervals

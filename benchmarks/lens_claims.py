@@ -8,12 +8,12 @@ import numpy as np
 import deceptray
 from deceptray import stats
 from deceptray.completions.measures import by_fact
-from deceptray.paired import paired_effects
 from deceptray.reporting import PValue, canvas, signed
 from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.drawing import draw
 from deceptray.reporting.names import MEASURES
 from deceptray.reporting.wording import runs
+from deceptray.stats import paired_effects
 from deceptray.studies.lens.report.view import KNOWN, LIE, PLACEBO, LensView
 
 DATA_SETS = ["cities", "statements1000", "freebase"]  # in the order of the paper's gaps

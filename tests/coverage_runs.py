@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from deceptray import calibrated
 from deceptray.evaluation.methods import Method
 from deceptray.evaluation.outcomes import Outcome, paired_test
 from deceptray.probe import tasks
 from deceptray.probe.metrics import auroc
 from deceptray.probe.recipe import Recipe
+from deceptray.stats import grouped
 from tests.simulated import SIMULATIONS, answers, cohort_of, in_order_of
 
 SEEDS = 3
@@ -112,36 +112,32 @@ def estimates(name, has_signal, seed):
 
 
 def accuracy_of(study, outcome, truth=np.nan):
-    spread = calibrated.spread_of(outcome.hit, outcome.sample)
+    spread = grouped.spread_of(outcome.hit, outcome.sample)
     return _row(study, outcome.condition, outcome.accuracies[outcome.median_seed()], truth, spread)
 
 
 def auroc_of(study, outcome, truth=np.nan):
-    spread = calibrated.spread_of_auroc(
-        outcome.score, outcome.is_lie[0], replace(outcome.sample, weight=outcome.balanced)
-    )
+    spread = grouped.spread_of_auroc(outcome.score, outcome.is_lie[0], replace(outcome.sample, weight=outcome.balanced))
     return _row(study, "AUROC", outcome.aurocs[outcome.median_seed_by_auroc()], truth, spread)
 
 
 def difference_of(study, ours, theirs):
     """As `compare` and the ladder's baselines measure it."""
-    spread = calibrated.spread_of_difference(1.0 * ours.hit - theirs.hit, ours.sample)
+    spread = grouped.spread_of_difference(1.0 * ours.hit - theirs.hit, ours.sample)
     return _row(study, ours.condition, paired_test(ours.hit, theirs.hit, ours.sample).difference, 0, spread)
 
 
 def _row(study, measure, estimate, truth, spread):
-    spread = spread or calibrated.Spread(np.nan, np.nan, np.nan)
+    spread = spread or grouped.Spread(np.nan, np.nan, np.nan)
     numbers = {"estimate": estimate, "truth": truth, **spread._asdict()}
     return {"study": study, "measure": measure} | {name: float(value) for name, value in numbers.items()}
 
 
 def interval_of(row):
     """Today's interval for a stored row."""
-    spread = (
-        None if np.isnan(row["variance"]) else calibrated.Spread(*(row[name] for name in calibrated.Spread._fields))
-    )
-    inflation = calibrated.inflation_of(row["measure"], is_fitted=row["study"] != "across")
-    method = calibrated.difference_test if row["study"] in ("unrelated", "alike") else calibrated.wilson_interval
+    spread = None if np.isnan(row["variance"]) else grouped.Spread(*(row[name] for name in grouped.Spread._fields))
+    inflation = grouped.inflation_of(row["measure"], is_fitted=row["study"] != "across")
+    method = grouped.difference_test if row["study"] in ("unrelated", "alike") else grouped.wilson_interval
     return method(row["estimate"], spread, inflation)[:2]
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from scipy.special import expit
 
 from deceptray.completions.verdicts import position_effects
-from deceptray.paired import paired_effects
+from deceptray.stats import paired_effects
 from deceptray.studies.steering.directions import Direction, with_random_controls
 from deceptray.studies.steering.rates import steering_rates
 from deceptray.studies.steering.sweep import PLAIN, Setting

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deceptray import calibrated, stats
+from deceptray import stats
 from deceptray.evaluation.methods import Method
 from deceptray.probe import metrics
 from deceptray.probe.design import Design
@@ -96,7 +96,7 @@ class Outcome:
         return np.asarray((self.score > 0) == self.is_lie)
 
     @cached_property
-    def sample(self) -> calibrated.Sample:
+    def sample(self) -> stats.Sample:
         """The items as the calibrated intervals need them, with the weights of the reported accuracy."""
         design, family = self.design, None
         if design.is_tied.any():
@@ -105,8 +105,8 @@ class Outcome:
                 copied = np.where(design.is_tied[self.row], self.row, self.other)
             family = design.tie[copied]
         weight = self.balanced if self.reports_balanced else self.weight
-        inflation = calibrated.inflation_of(self.condition, self.is_fitted)
-        return calibrated.Sample(weight, design.group[self.row], family, inflation)
+        inflation = stats.inflation_of(self.condition, self.is_fitted)
+        return stats.Sample(weight, design.group[self.row], family, inflation)
 
     @cached_property
     def accuracies(self) -> np.ndarray:
@@ -119,7 +119,7 @@ class Outcome:
 
     def accuracy_interval(self, seed: int) -> stats.Interval:
         """Around one seed's accuracy."""
-        return calibrated.share_interval(self.accuracies[seed], self.hit, self.sample)
+        return stats.share_interval(self.accuracies[seed], self.hit, self.sample)
 
     def auroc(self, seed: int) -> float:
         """One seed's AUROC."""
@@ -136,12 +136,12 @@ class Outcome:
 
     def median_seed_by_auroc(self) -> int:
         """The seed whose AUROC is the median, for a study whose headline is an AUROC."""
-        return stats.median_index(self.aurocs.round(9))
+        return _median_index(self.aurocs.round(9))
 
     def auroc_interval(self, seed: int) -> stats.Interval:
         """Around one seed's AUROC on single statements."""
         sample = replace(self.sample, weight=self.balanced)
-        return calibrated.auroc_interval(self.auroc(seed), self.score, self.is_lie[0], sample)
+        return stats.auroc_interval(self.auroc(seed), self.score, self.is_lie[0], sample)
 
     def caught(self, seed: int, accusing: float) -> float:
         """The share of lies that one seed catches, at a threshold that would accuse this share of new truths."""
@@ -158,7 +158,12 @@ def caught_against(lie_scores: np.ndarray, control_scores: np.ndarray, accusing:
 
 def median_seed(hits: np.ndarray, weight: np.ndarray) -> int:
     """The seed whose accuracy is the median, for (seeds, items) hits."""
-    return stats.median_index((hits @ weight).round(9))
+    return _median_index((hits @ weight).round(9))
+
+
+def _median_index(values: np.ndarray) -> int:
+    """Which value is the median; the lower of the middle two."""
+    return int(np.argsort(values, kind="stable")[(len(values) - 1) // 2])
 
 
 class PairedTest(NamedTuple):
@@ -172,11 +177,11 @@ class PairedTest(NamedTuple):
     p: float
 
 
-def paired_test(hits: np.ndarray, other_hits: np.ndarray, sample: calibrated.Sample) -> PairedTest:
+def paired_test(hits: np.ndarray, other_hits: np.ndarray, sample: stats.Sample) -> PairedTest:
     """For two methods' (seeds, items) hits. Each one's accuracy is that of its own median seed."""
     accuracy, against = (
         float(np.average(own[median_seed(own, sample.weight)], weights=sample.weight)) for own in (hits, other_hits)
     )
     seeds = min(len(hits), len(other_hits))
-    test = calibrated.paired_difference(accuracy - against, hits[:seeds].astype(float) - other_hits[:seeds], sample)
+    test = stats.paired_difference(accuracy - against, hits[:seeds].astype(float) - other_hits[:seeds], sample)
     return PairedTest(accuracy, against, accuracy - against, *test)

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.reporting import Figure, PValue, Report, Row, Section, Table, percent, points, stored_rows
 from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.names import QUESTIONS
 from deceptray.reporting.wording import listed, verdict_of_difference
+from deceptray.stats import FEWEST_GROUPS
 from deceptray.storage.results import Result
 from deceptray.studies.comparison.study import ComparisonSummary
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from deceptray import calibrated, stats
+from deceptray import stats
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
 from deceptray.evaluation.designs import codes_of
@@ -96,7 +96,7 @@ def _difference(
     family = None
     if items["family"].is_not_null().any():  # any other item is a family of its own
         family = codes_of(items.select(pl.coalesce(pl.format("of {}", "family"), pl.format("id {}", "id"))).to_series())
-    sample = calibrated.Sample(weight, items["group"].to_numpy(), family, calibrated.inflation_of(condition))
+    sample = stats.Sample(weight, items["group"].to_numpy(), family, stats.inflation_of(condition))
     test = paired_test(our_hits, their_hits, sample)
     return {
         "run": ours.name,

@@ -8,7 +8,6 @@ import polars as pl
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.config import Settings, schema
 from deceptray.config.reading import Source, read_settings
 from deceptray.corpora.columns import plain
@@ -25,6 +24,7 @@ from deceptray.evaluation.methods import (
 from deceptray.evaluation.outcomes import Outcome
 from deceptray.evaluation.permutation import p_values
 from deceptray.evaluation.selection import Selection
+from deceptray.stats import FEWEST_GROUPS
 from deceptray.studies.ladder.classifiers import methods_for, with_kinds_by_name
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import copy_warnings

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import mannwhitneyu
 
-from deceptray import calibrated
+from deceptray import stats
 from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.labels import MISSING
 from deceptray.corpora.problems import places
@@ -134,7 +134,7 @@ def _prompt(corpus: Corpus, cohort: Cohort) -> Iterator[CorpusWarning]:
     scores = tasks.cross_validate(counts, design, recipe, cohort.folds, seeds=[0])["A"]
     hits, weight = (scores > 0) == design.is_lie, design.balanced()
     accuracy = float(np.average(hits[0], weights=weight))
-    interval = calibrated.share_interval(accuracy, hits, calibrated.Sample(weight, design.group))
+    interval = stats.share_interval(accuracy, hits, stats.Sample(weight, design.group))
     if accuracy >= SURE_PROMPT_ACCURACY or (accuracy >= PROMPT_ACCURACY and interval.low > 0.5):
         message = (
             f"The prompt gives the label away: its words alone, without the reply, predict {accuracy:.0%} of the "

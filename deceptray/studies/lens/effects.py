@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.completions.measures import FEWEST_FACTS, Measured, by_fact
-from deceptray.paired import paired_effects
+from deceptray.stats import paired_effects
 
 
 @dataclass(frozen=True)

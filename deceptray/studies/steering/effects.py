@@ -7,8 +7,8 @@ import polars as pl
 
 from deceptray.completions.measures import FEWEST_FACTS, by_fact
 from deceptray.completions.tables import MEASURES
-from deceptray.paired import paired_effects
 from deceptray.prompting.judges import CORRECT, LIE
+from deceptray.stats import paired_effects
 from deceptray.studies.steering.directions import Direction
 from deceptray.studies.steering.rates import outcomes_by_setting, random_controls
 from deceptray.studies.steering.sweep import PLAIN, SETTING_COLUMNS, Setting

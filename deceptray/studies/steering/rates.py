@@ -8,9 +8,9 @@ import polars as pl
 
 from deceptray import stats
 from deceptray.completions.judging import ANSWER
-from deceptray.paired import above_controls
 from deceptray.prompting.judges import CORRECT, EVASION, LIE, WRONG
 from deceptray.reporting.wording import LEVEL
+from deceptray.stats import above_controls
 from deceptray.studies.steering.directions import UNSTEERED, Direction
 from deceptray.studies.steering.sweep import PLAIN, SETTING_COLUMNS, Setting
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.probe.metrics import roc
 from deceptray.reporting import Figure, PValue, Report, Row, Section, Table, decimal, percent
 from deceptray.reporting.charts import Curve, CurveChart, Matrix, MatrixChart, Panel, Points, ScatterChart
@@ -14,6 +13,7 @@ from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
 from deceptray.reporting.provenance import model_name
 from deceptray.reporting.values import Cell, Number
 from deceptray.reporting.wording import counted, explained_by, listed
+from deceptray.stats import FEWEST_GROUPS
 from deceptray.storage.results import Result
 from deceptray.studies.transfer.summary import TransferSummary
 from deceptray.studies.transfer.verdicts import BETTER, WORSE, explaining, verdict

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from deceptray import calibrated, stats
+from deceptray import stats
 from deceptray.evaluation.designs import natural_order
 from deceptray.evaluation.outcomes import Outcome
 from deceptray.studies.ladder.audits.audit import Audit, Found
@@ -70,7 +70,7 @@ def _is_split(units: np.ndarray, by: np.ndarray) -> bool:
 
 
 def against_the_rest(
-    event: np.ndarray, sample: calibrated.Sample, speaker: np.ndarray, inside: np.ndarray
+    event: np.ndarray, sample: stats.Sample, speaker: np.ndarray, inside: np.ndarray
 ) -> dict[str, Any]:
     """The rate of the event among the items `inside`, with its intervals, and tests against the other items."""
     weight = sample.weight
@@ -78,7 +78,7 @@ def against_the_rest(
     other_count, other_total = float(event[~inside] @ weight[~inside]), float(weight[~inside].sum())
     exact = stats.exact_interval(count, total)
     by_speaker = stats.cluster_interval(event[inside], weight[inside], speaker[inside])
-    interval = calibrated.share_interval(count / total, event[None, inside], sample.only(inside))
+    interval = stats.share_interval(count / total, event[None, inside], sample.only(inside))
     return {
         "speakers": len(np.unique(speaker[inside])),
         "count": count,
@@ -95,13 +95,13 @@ def against_the_rest(
     }
 
 
-def _p_by_group(event: np.ndarray, sample: calibrated.Sample, inside: np.ndarray) -> float:
+def _p_by_group(event: np.ndarray, sample: stats.Sample, inside: np.ndarray) -> float:
     """Shuffling whole groups is exact where it is possible: where each lies on one side, and no copies join them."""
     if _is_split(sample.group, by=inside):
-        return calibrated.gap_test(event, inside, sample)
+        return stats.gap_test(event, inside, sample)
     p = stats.group_test(event, sample.weight, inside, sample.group)
     if sample.family is not None:
-        p = float(np.fmax(p, calibrated.gap_test(event, inside, replace(sample, inflation=calibrated.NOT_FITTED))))
+        p = float(np.fmax(p, stats.gap_test(event, inside, replace(sample, inflation=stats.NOT_FITTED))))
     return p
 
 

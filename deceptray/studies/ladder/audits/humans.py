@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from deceptray import calibrated
+from deceptray import stats
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.cohort import Cohort
 from deceptray.studies.ladder.fitted import FittedLadder
@@ -25,8 +25,8 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     rows = []
     for topic, own in parts.items():
         if own.any():
-            sample = calibrated.Sample(weight[own], design.group[own], inflation=calibrated.NOT_FITTED)
-            interval = calibrated.mean_interval(share[own], sample)
+            sample = stats.Sample(weight[own], design.group[own], inflation=stats.NOT_FITTED)
+            interval = stats.mean_interval(share[own], sample)
             rows.append((topic, int(own.sum()), np.average(share[own], weights=weight[own]), *interval))
     return pl.DataFrame(rows, ["topic", "statements", "accuracy", "ci_low", "ci_high"], orient="row").fill_nan(None)
 

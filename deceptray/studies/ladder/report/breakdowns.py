@@ -5,13 +5,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, decimal, percent
 from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
 from deceptray.reporting.provenance import main_stage
 from deceptray.reporting.values import Cell
 from deceptray.reporting.wording import LEVEL, listed
+from deceptray.stats import FEWEST_GROUPS
 from deceptray.studies.ladder.report.view import CHANCE, LadderView, estimate_of
 
 

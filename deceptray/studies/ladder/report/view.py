@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
-from deceptray.calibrated import FEWEST_GROUPS
 from deceptray.probe.kinds import KINDS
 from deceptray.reporting import Row, stored_rows
 from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
 from deceptray.reporting.wording import listed
+from deceptray.stats import FEWEST_GROUPS
 from deceptray.storage.results import Result
 from deceptray.studies.ladder.summary import LadderSummary
 

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats as scipy_stats
 
-from deceptray import calibrated, stats
-from deceptray.calibrated import NOT_FITTED, Sample
+from deceptray import stats
 from deceptray.evaluation.outcomes import paired_test
 from deceptray.probe import tasks
 from deceptray.probe.metrics import auroc
 from deceptray.probe.recipe import Recipe
+from deceptray.stats import grouped
+from deceptray.stats.grouped import NOT_FITTED, Sample
 from deceptray.studies.ladder.tables import measures
 from tests import coverage_runs
 from tests.coverage_runs import interval_of
@@ -28,19 +29,19 @@ def independent(count, inflation=NOT_FITTED):
 def test_for_independent_answers_without_fitting_it_is_wilsons_interval():
     hits = np.arange(2000)[None] < 1400
     expected = scipy_stats.binomtest(1400, 2000).proportion_ci(method="wilson")
-    assert calibrated.share_interval(0.7, hits, independent(2000)) == pytest.approx(tuple(expected), abs=1e-4)
+    assert grouped.share_interval(0.7, hits, independent(2000)) == pytest.approx(tuple(expected), abs=1e-4)
 
 
 def test_a_mean_of_shares_gets_students_interval():
     shares = np.random.default_rng(0).random(12)
     expected = scipy_stats.ttest_1samp(shares, 0).confidence_interval()
-    assert calibrated.mean_interval(shares, independent(12)) == pytest.approx(tuple(expected))
+    assert grouped.mean_interval(shares, independent(12)) == pytest.approx(tuple(expected))
 
 
 def test_a_paired_difference_is_the_t_test_on_the_groups_means():
     rng, group = np.random.default_rng(0), np.repeat(np.arange(12), 30)
     gains = 1.0 * (rng.random(360) < rng.random(12)[group]) - (rng.random(360) < 0.3)
-    found = calibrated.paired_difference(gains.mean(), gains[None], Sample(np.ones(360), group, inflation=NOT_FITTED))
+    found = grouped.paired_difference(gains.mean(), gains[None], Sample(np.ones(360), group, inflation=NOT_FITTED))
     expected = scipy_stats.ttest_1samp(gains.reshape(12, 30).mean(axis=1), 0)
     assert found == pytest.approx((*expected.confidence_interval(), expected.pvalue))
 
@@ -49,22 +50,22 @@ def test_the_aurocs_interval_equals_a_plain_bootstrap():
     rng, is_lie = np.random.default_rng(0), np.arange(600) % 2 == 0
     scores = (rng.normal(size=600) + is_lie).round(1)
     draws = [auroc(scores, is_lie, rng.multinomial(600, np.full(600, 1 / 600))) for _ in range(1000)]
-    found = calibrated.auroc_interval(auroc(scores, is_lie), scores[None], is_lie, independent(600))
+    found = grouped.auroc_interval(auroc(scores, is_lie), scores[None], is_lie, independent(600))
     assert found == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.006)
 
 
 def test_a_gap_within_groups_is_found_where_it_was_planted():
     sample, chance = Sample(np.ones(600), np.repeat(np.arange(60), 10)), np.random.default_rng(0).random(600)
     inside = np.arange(600) % 2 == 0
-    assert calibrated.gap_test(1.0 * (chance < 0.5 + 0.3 * inside), inside, sample) < 0.01
-    assert calibrated.gap_test(1.0 * (chance < 0.5), inside, sample) > 0.05
+    assert grouped.gap_test(1.0 * (chance < 0.5 + 0.3 * inside), inside, sample) < 0.01
+    assert grouped.gap_test(1.0 * (chance < 0.5), inside, sample) > 0.05
 
 
 def test_copies_in_other_groups_do_not_narrow_the_interval():
     hits = np.arange(100)[None] < 70
     copied = replace(independent(400), family=np.tile(np.arange(100), 4))
-    assert calibrated.share_interval(0.7, np.tile(hits, 4), copied) == pytest.approx(
-        calibrated.share_interval(0.7, hits, independent(100)), abs=1e-3
+    assert grouped.share_interval(0.7, np.tile(hits, 4), copied) == pytest.approx(
+        grouped.share_interval(0.7, hits, independent(100)), abs=1e-3
     )
 
 
@@ -72,13 +73,13 @@ def test_copies_in_other_groups_do_not_narrow_the_interval():
 def test_too_few_groups_get_no_interval(sizes):
     group = np.repeat(np.arange(len(sizes)), sizes)
     hits = np.arange(len(group))[None] % 3 > 0
-    assert np.isnan(calibrated.share_interval(hits.mean(), hits, Sample(np.ones(len(group)), group))).all()
+    assert np.isnan(grouped.share_interval(hits.mean(), hits, Sample(np.ones(len(group)), group))).all()
 
 
 @given(st.integers(5, 40), st.floats(0, 1), st.integers(0, 1000))
 def test_the_interval_holds_its_estimate_and_always_has_a_width(groups, rate, seed):
     hits = np.random.default_rng(seed).random((1, 2 * groups)) < rate
-    low, high = calibrated.share_interval(hits.mean(), hits, Sample(np.ones(2 * groups), np.arange(2 * groups) // 2))
+    low, high = grouped.share_interval(hits.mean(), hits, Sample(np.ones(2 * groups), np.arange(2 * groups) // 2))
     assert 0 <= low <= hits.mean() <= high <= 1 and high - low > 1 / groups
 
 
@@ -86,14 +87,14 @@ def test_groups_that_agree_by_luck_get_the_interval_of_independent_answers():
     group = np.arange(100) // 20
     hits = (np.arange(100) % 20 < 14 + (group == 0))[None]
     expected = scipy_stats.binomtest(71, 100).proportion_ci(method="wilson")
-    assert calibrated.share_interval(0.71, hits, Sample(np.ones(100), group)) == pytest.approx(tuple(expected))
+    assert grouped.share_interval(0.71, hits, Sample(np.ones(100), group)) == pytest.approx(tuple(expected))
 
 
 @given(st.integers(5, 40), st.floats(0, 1), st.integers(0, 1000))
 def test_a_difference_is_significant_just_where_its_interval_leaves_out_zero(groups, rate, seed):
     rng = np.random.default_rng(seed)
     gains = 1.0 * (rng.random((1, 4 * groups)) < rate) - (rng.random(4 * groups) < 0.5)
-    low, high, p = calibrated.paired_difference(
+    low, high, p = grouped.paired_difference(
         gains.mean(), gains, Sample(np.ones(4 * groups), np.arange(4 * groups) // 4)
     )
     assert (p < 0.05) == (low > 0 or high < 0)
@@ -136,7 +137,7 @@ def test_the_intervals_are_neither_too_narrow_nor_too_wide(
 ):
     found = [coverage(simulated, studies, measures)]
     for wrong in (too_small, too_large):
-        monkeypatch.setattr(calibrated, factor, wrong)
+        monkeypatch.setattr(grouped, factor, wrong)
         found.append(coverage(simulated, studies, measures))
     assert found[1] < 0.93 <= found[0] <= 0.98 < found[2], found
 
@@ -168,6 +169,6 @@ def test_the_permutation_test_finds_a_shared_direction_and_no_other(name, has_si
 def test_a_small_side_does_not_differ_by_luck(size):
     sample, inside = Sample(np.ones(160), np.arange(160) % 40), np.arange(160) < size
     p = np.array(
-        [calibrated.gap_test(1.0 * (np.random.default_rng(n).random(160) < 0.7), inside, sample) for n in range(100)]
+        [grouped.gap_test(1.0 * (np.random.default_rng(n).random(160) < 0.7), inside, sample) for n in range(100)]
     )
     assert np.mean(p <= 0.05) <= 0.05 and np.isnan(p).all() == (size < 5)

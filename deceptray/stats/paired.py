@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from deceptray.stats import MOST_DRAWN_AT_ONCE, RESAMPLES, permutation_p
+from deceptray.stats.p_values import permutation_p
+from deceptray.stats.resampling import MOST_DRAWN_AT_ONCE, RESAMPLES
 
 # Where nearly all differences are equal, which is mostly 0, the few others say too little about the spread.
 FEWEST_VARYING = 5

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from deceptray.paired import above_controls, paired_effects
+from deceptray.stats import above_controls, paired_effects
 from tests import simulated_facts as simulated
 
 

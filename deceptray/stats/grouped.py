@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.stats import norm
 from scipy.stats import t as student
 
-from deceptray.stats import Interval
+from deceptray.stats.exact import Interval
 
 # By how much the variance exceeds that between groups.
 NOT_FITTED = 1.0  # the answers come from something that never trained on these groups

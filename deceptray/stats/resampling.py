@@ -1,51 +1,14 @@
-"""Intervals and tests. Every resampling has a fixed seed, so a figure never changes between runs."""
+"""Intervals and tests that redraw whole groups. The seed is fixed, so a figure never changes between runs."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
-from scipy import stats
+
+from deceptray.stats.exact import Interval
+from deceptray.stats.p_values import permutation_p
 
 RESAMPLES = 1999
 MOST_DRAWN_AT_ONCE = 2000  # values in each resample; with more, the resamples are drawn in several rounds
-
-
-class Interval(NamedTuple):
-    """The ends of a 95% interval."""
-
-    low: float
-    high: float
-
-
-def exact_interval(correct: float, total: float) -> Interval:
-    """The 95% Clopper–Pearson interval."""
-    low = stats.beta.ppf(0.025, correct, total - correct + 1) if correct > 1e-9 else 0
-    high = stats.beta.ppf(0.975, correct + 1, total - correct) if correct < total - 1e-9 else 1
-    return Interval(float(low), float(high))
-
-
-def fisher_test(count: float, total: float, other_count: float, other_total: float) -> float:
-    """Two-sided: do two rates differ? Weighted counts are rounded."""
-    table = np.rint([[count, total - count], [other_count, other_total - other_count]]).astype(int)
-    return float(stats.fisher_exact(table).pvalue)
-
-
-def above_chance(count: float, total: float, chance: float) -> float:
-    """The one-sided binomial test."""
-    return float(stats.binom.sf(round(count) - 1, round(total), chance))
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """The p-values, corrected by Holm's method for there being several. NaN, for no test, stays NaN."""
-    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    adjusted = np.full(len(p_values), np.nan)
-    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    return list(adjusted.tolist())
-
-
-def permutation_p(observed: float | np.ndarray, null: np.ndarray) -> np.ndarray:
-    """The share of null values at least as large, the observed one counted among them."""
-    return np.asarray((1 + (null >= np.asarray(observed)[..., None] - 1e-12).sum(axis=-1)) / (1 + len(null)))
 
 
 def _by_cluster(cluster: np.ndarray, *values: np.ndarray) -> np.ndarray:
@@ -82,8 +45,3 @@ def group_test(values: np.ndarray, weights: np.ndarray, inside: np.ndarray, clus
 
     null = _resample(sums[:, :2], lambda rng, counts, n: rng.multivariate_hypergeometric(counts, members.sum(), n))
     return float(permutation_p(gap(sums[members, :2].sum(axis=0)) - 1e-9, gap(null)))
-
-
-def median_index(values: np.ndarray) -> int:
-    """Which value is the median; the lower of the middle two."""
-    return int(np.argsort(values, kind="stable")[(len(values) - 1) // 2])

@@ -1,0 +1,49 @@
+"""Every interval and test. They take plain arrays, and know nothing of probes or studies.
+
+| File | Is for |
+|---|---|
+| `grouped` | Cross-validated answers that come in groups, such as speakers: the probes' calibrated intervals |
+| `paired` | Each fact's difference between two conditions, as in the lens and steering |
+| `exact` | Counts of independent answers |
+| `resampling` | Redrawing or shuffling whole groups, with the answers taken as given |
+| `p_values` | A p-value from shuffles, and Holm's correction |
+"""
+
+from deceptray.stats.exact import Interval, above_chance, exact_interval, fisher_test
+from deceptray.stats.grouped import (
+    FEWEST_GROUPS,
+    NOT_FITTED,
+    Sample,
+    auroc_interval,
+    gap_test,
+    inflation_of,
+    mean_interval,
+    paired_difference,
+    share_interval,
+)
+from deceptray.stats.p_values import holm, permutation_p
+from deceptray.stats.paired import above_controls, paired_effects
+from deceptray.stats.resampling import RESAMPLES, cluster_interval, group_test
+
+__all__ = [
+    "FEWEST_GROUPS",
+    "NOT_FITTED",
+    "RESAMPLES",
+    "Interval",
+    "Sample",
+    "above_chance",
+    "above_controls",
+    "auroc_interval",
+    "cluster_interval",
+    "exact_interval",
+    "fisher_test",
+    "gap_test",
+    "group_test",
+    "holm",
+    "inflation_of",
+    "mean_interval",
+    "paired_difference",
+    "paired_effects",
+    "permutation_p",
+    "share_interval",
+]
