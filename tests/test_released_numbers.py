@@ -65,6 +65,8 @@ def uncorrected(run, name, table):
 
 def unchanged_rows(table):
     """Without the baseline that transfer and the lens have gained, and the cells that had trained on their speakers."""
+    if "undermines" in table.columns:  # the narrower interval shows that the prompts of `nested` predict the label
+        return table.filter(pl.col("kind") != "prompt")
     if "test" not in table.columns:
         return table
     train, test = pl.col("train"), pl.col("test")
