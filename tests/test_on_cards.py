@@ -114,7 +114,6 @@ def test_a_real_model_on_a_real_corpus_in_process_and_as_a_job(cluster_with_two_
         (stage,) = run.about.stages.values()
         assert (stage.device, stage.dtype, stage.notices) == ("cuda", "float16", [])
         assert run.store.read("report.html") and 0 < vector_error(run, on_cpu) < 1e-2
-        print(study, vector_error(run, on_cpu))
         if study == "ladder":
             np.testing.assert_allclose(run.results["auroc"], on_cpu.results["auroc"], atol=0.02)
         else:
