@@ -82,8 +82,8 @@ class Cards(TorchFunctionMode):
             func = getattr(self, name)
         if func is scaled_dot_product_attention and card is not None:
             self._choose_attention_kernel(card, *args, **kwargs)
-        if func is linear and card is not None:
-            func = _linear_as_on_a_card
+        if card is not None:
+            func = {linear: _linear_as_on_a_card, torch.histc: _histogram_as_on_a_card}.get(func, func)
         result = func(*args, **kwargs)
         for each in tree_leaves(result):
             if isinstance(each, Tensor) and not any(each is given for given in tensors):
@@ -159,6 +159,11 @@ def _linear_as_on_a_card(inputs, weight, bias=None):
     """It sums in float32 and rounds once, which on most processors is also far quicker than their float16."""
     assert inputs.dtype == weight.dtype, "mat1 and mat2 must have the same dtype"
     return linear(inputs.float(), weight.float(), bias if bias is None else bias.float()).to(inputs.dtype)
+
+
+def _histogram_as_on_a_card(values, **options):
+    """On a CPU, torch takes no whole numbers here."""
+    return torch.histc(values.float(), **options).to(values.dtype)
 
 
 def _by_text(q, k, v, q_ends, k_ends, most_q, most_k, scale):
