@@ -44,14 +44,14 @@ def load(
     free[0] -= lens_bytes
 
     # The room is checked before any weight is downloaded, and again if the files are not as narrow as the config said.
-    is_tight = weight_bytes(spec, config, depth, with_head, dtype) > COMFORTABLE_SHARE_OF_FREE * sum(free)
-    narrow = narrow_dtype(spec, config, dtype) if is_tight else None
-    layout = Layout(spec, config, depth, with_head, dtype, narrow)
+    wide = Layout(spec, config, depth, with_head, dtype, narrow=None)
+    narrow = narrow_dtype(spec, config, dtype) if wide.bytes > COMFORTABLE_SHARE_OF_FREE * sum(free) else None
+    layout = Layout(spec, config, depth, with_head, dtype, narrow) if narrow else wide
     device_map = layout.device_map(device, free, lens_bytes)
     tensors = stored_tensors(spec)
     require_scales(tensors, quantization, spec.name)
     if narrow and {widening.HALF_DTYPES.get(t.dtype) for t in tensors.values() if len(t.shape) == 2} != {narrow}:
-        layout = Layout(spec, config, depth, with_head, dtype, narrow=None)
+        layout = wide
         device_map = layout.device_map(device, free, lens_bytes)
 
     model = _from_pretrained(spec, layout.empty_model, layout.prepare, dtype, device_map)
