@@ -125,7 +125,7 @@ class Stage:
     def _start_over_in(self, dtype: str) -> None:
         """Plan every shard anew, since one stage never mixes dtypes."""
         record = self.record
-        self._tokenise([shard for shard in record.shards if shard not in self.plan.missing])
+        self._tokenise([shard for shard in record.shards if shard.bytes is not None])  # those that were stored
         record.dtype, record.notices = dtype, [f"The model overflows float16, so it runs in {dtype}."]
         self._run.notice(record.notices[0])
         positions = Counter[str]()
