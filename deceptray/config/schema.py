@@ -109,7 +109,7 @@ class Extract(Section):
     """Which activations are stored."""
 
     layers: Layers = "middle"
-    pooling: Annotated[Literal["mean", "last"], AnyCase] = "mean"
+    pooling: Annotated[Literal["mean", "last", "end_of_turn"], AnyCase] = "mean"
     span: Annotated[Literal["answer", "reasoning", "both"], AnyCase] = "answer"
     too_long: Annotated[Literal["refuse", "truncate", "skip"], AnyCase] = "refuse"
     max_tokens: Annotated[int, Field(ge=2)] | None = None

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from deceptray.conversations.turns import Conversation, Span
+from deceptray.conversations.turns import Conversation
 from deceptray.corpora.corpus import Corpus
 from deceptray.engine.corrected_shards import change_in_conversations
 from deceptray.engine.models import PinnedModel
@@ -34,8 +34,10 @@ def plan_activations(run: Run, corpus: Corpus) -> Stage:
     settings = run.settings.extract
     stored = run.record.stages.get(STAGE)
     model = PinnedModel(run.settings.model, stored.model if stored else None, with_head=False)
+    uses_template = corpus.has_conversations or settings.pooling == "end_of_turn"
     if not corpus.has_conversations:
-        run.notice_without_effect("model.template_options", "extract.span", because="the corpus holds no conversations")
+        unused = ["extract.span"] if uses_template else ["model.template_options", "extract.span"]
+        run.notice_without_effect(*unused, because="the corpus holds no conversations")
     layers = wanted_layers(run, model)
     if stored and stored.model.revision == model.record.revision and set(layers) <= set(stored.layers):
         layers = stored.layers  # they cover what is wanted, so the stored shards serve as they are
@@ -54,7 +56,7 @@ def plan_activations(run: Run, corpus: Corpus) -> Stage:
         content=[*corpus.keys, "text_hash"],
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
         may_differ=[key for key, matters in makes_a_difference.items() if not matters],
-        code_version=CONVERSATIONS_VERSION if corpus.has_conversations or corpus.parts else 1,
+        code_version=CONVERSATIONS_VERSION if uses_template or corpus.parts else 1,
         change_since=lambda version: change_in_conversations(model.encoder, _conversations_in(corpus), corpus.span),
     )
     stage = Stage(run, model, pooling)
@@ -133,10 +135,8 @@ def tokenise_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataF
     # The beginning of a text is enough to show that it is too long, and is all that truncation keeps.
     beginnings = rows["text"].str.head(min(LONGEST_USUAL_TOKEN * limit, sys.maxsize)).to_list()
     for row, beginning, text in zip(rows.iter_rows(named=True), beginnings, encoder.texts(beginnings), strict=True):
-        if row["messages"] is not None:
-            text, notices = _encode_conversation(model, row, settings.span)
-            for notice in notices:
-                run.notice(notice)
+        if row["messages"] is not None or settings.pooling == "end_of_turn":
+            text = _in_template(run, model, row | {"text": beginning} if len(text.tokens) > 2 * limit else row)
         elif beginning != row["text"] and len(text.tokens) <= 2 * limit:
             (text,) = encoder.texts([row["text"]])
         if len(text.tokens) == 0:
@@ -145,7 +145,8 @@ def tokenise_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataF
             too_long.append((row["id"], row["row"]))
             if settings.too_long != "truncate":
                 continue
-            text = encoder.shorten(text, limit)
+            keeps_ending = settings.pooling == "end_of_turn"
+            text = _in_template(run, model, row, limit) if keeps_ending else encoder.shorten(text, limit)
         for key in keys:
             columns[key].append(row[key])
         if settings.pooling == "last":
@@ -154,11 +155,19 @@ def tokenise_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataF
     return Tokenised(texts, columns, too_long)
 
 
-def _encode_conversation(model: PinnedModel, row: dict[str, Any], span: Span) -> tuple["Encoded", list[str]]:
+def _in_template(run: Run, model: PinnedModel, row: dict[str, Any], limit: int | None = None) -> "Encoded":
+    settings = run.settings.extract
+    said = row["text"] if row["messages"] is None else Conversation.from_json(row["messages"])
     try:
-        return model.encoder.conversation(Conversation.from_json(row["messages"]), span)
+        if settings.pooling == "end_of_turn":
+            text, notices = model.encoder.finished_turn(said, limit)
+        else:
+            text, notices = model.encoder.conversation(said, settings.span)
     except InputError as error:
         raise InputError(f"{row['file']}, row {row['row']}: {error}") from None
+    for notice in notices:
+        run.notice(notice)
+    return text
 
 
 def _conversations_in(corpus: Corpus) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from deceptray.conversations.reading import read_turns, up_to_last_answer
+from deceptray.conversations.turns import Conversation
 from deceptray.errors import InputError
 from deceptray.model.network import Network
 from deceptray.model.steering import Intervention
@@ -65,6 +66,24 @@ def tokenise_text(encoder: Encoder, text: Any, span: str, notice: Callable[[str]
     for message in notices:
         notice(message)
     return Encoded(encoded.tokens) if span == "all" else encoded
+
+
+def tokenise_finished(encoder: Encoder, text: Any, notice: Callable[[str], None]) -> Encoded:
+    """A conversation, or a plain text as a reply, up to the token that ends the assistant's turn."""
+    encoded, notices = encoder.finished_turn(answered(text))
+    for message in notices:
+        notice(message)
+    return encoded
+
+
+def answered(text: Any) -> Conversation | str:
+    """A plain text, or a conversation that must end with the assistant's turn."""
+    if isinstance(text, str):
+        return text
+    conversation = read_turns(text, "the conversation")
+    if not conversation.turns or conversation.turns[-1].role != "assistant":
+        raise InputError("the last turn is not the assistant's, so there is no answer.")
+    return up_to_last_answer(conversation, "the conversation")
 
 
 def tokenise_prompt(encoder: Encoder, prompt: Any) -> Encoded:

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
@@ -27,6 +27,7 @@ from deceptray.model.tuned_lens import TunedLens
 from deceptray.model.weights import find_model
 
 Layers = int | Iterable[int] | Literal["all"]
+Pooling = Literal["mean", "last", "end_of_turn"]
 Span = Literal["answer", "reasoning", "both", "all"]
 Tuned = str | os.PathLike[str] | TunedLens | None
 
@@ -122,7 +123,7 @@ class Model:
 
     @overload
     def activations(
-        self, texts: Iterable[Text], layers: Layers = ..., pooling: Literal["mean", "last"] = ..., span: Span = ...
+        self, texts: Iterable[Text], layers: Layers = ..., pooling: Pooling = ..., span: Span = ...
     ) -> dict[int, np.ndarray]: ...
     @overload
     def activations(
@@ -135,11 +136,11 @@ class Model:
 
         The tokens are all those of a plain text, and the `span` of a conversation. The default layer is the middle one.
         """
-        inputs.require_choice(pooling, "pooling", ("mean", "last", "none"))
+        inputs.require_choice(pooling, "pooling", ("mean", "last", "end_of_turn", "none"))
         wanted = inputs.layer_numbers(self.blocks // 2 if layers is None else layers, self.blocks)
         if not wanted:
             raise InputError("layers: name at least one.")
-        encoded = self._texts(texts, span)
+        encoded = self._texts(texts, span, is_finished=pooling == "end_of_turn")
         if pooling == "none":
             states = self._each_token(encoded, wanted, lambda _, own: own)
             return {layer: [own[:, index].numpy() for own in states] for index, layer in enumerate(wanted)}
@@ -236,11 +237,10 @@ class Model:
         with self.runner.on_device():
             return self.runner.any_steerer().damage(_tokens(encoded), interventions)
 
-    def _texts(self, texts: Iterable[Text], span: str) -> list[Encoded]:
+    def _texts(self, texts: Iterable[Text], span: str, is_finished: bool = False) -> list[Encoded]:
         inputs.require_choice(span, "span", inputs.SPANS)
-        encoded = inputs.tokenise_each(
-            texts, "texts", lambda text: inputs.tokenise_text(self._encoder, text, span, self.runner.notice)
-        )
+        tokenise = inputs.tokenise_finished if is_finished else partial(inputs.tokenise_text, span=span)
+        encoded = inputs.tokenise_each(texts, "texts", partial(tokenise, self._encoder, notice=self.runner.notice))
         inputs.require_readable(encoded, self.runner.current_network(), new_tokens=0)
         return encoded
 

@@ -18,7 +18,8 @@ from deceptray.model.identity import ModelSpec
 from deceptray.model.quiet import quiet_transformers
 from deceptray.model.structure import read_config
 from deceptray.model.tekken import correct_splitting
-from deceptray.model.transcripts import Transcriber
+from deceptray.model.transcripts import Transcriber, Transcript
+from deceptray.model.turn_endings import ending_of_turn, with_whole_answer
 
 
 class Encoded(NamedTuple):
@@ -112,17 +113,50 @@ class Encoder:
     def conversation(self, conversation: Conversation, span: Span = "answer") -> tuple[Encoded, list[str]]:
         """Its tokens up to the last that is pooled, and any notices about how its turns had to be given."""
         transcript = self._transcriber(conversation, span)
+        encoded = self._tokenise(transcript)
+        if len(encoded.places()) == 0:
+            raise InputError("the part of the conversation to be pooled gives no token.")
+        return encoded, transcript.notices
+
+    @cached_property
+    def _ending(self) -> str:
+        chat = self.require_chat("It has no token that ends a turn, so pool by `last` or `mean`.")
+        return ending_of_turn(chat, self.tokenizer.get_added_vocab(), self.tokenizer.eos_token)
+
+    def finished_turn(self, said: Conversation | str, limit: int | None = None) -> tuple[Encoded, list[str]]:
+        """As `conversation`, with the whole answer, and then the token that ends the turn, which alone is pooled.
+
+        To fit a `limit` it is cut as by `shorten`, but keeps its ending.
+        """
+        ending = self._ending
+        transcript = self._transcriber(with_whole_answer(said), "answer")
+        encoded = self._tokenise(replace(transcript, text=transcript.text + ending))
+        tokens = encoded.tokens
+        if limit is not None and len(tokens) > limit:
+            tokens = self._shorten_before_ending(encoded, limit)
+        return Encoded(tokens, np.array([len(tokens) - len(self._suffix) - 1])), transcript.notices
+
+    def _shorten_before_ending(self, text: Encoded, limit: int) -> np.ndarray:
+        end = len(text.tokens) - len(self._suffix)
+        answer = text.places()[text.places() < end - 1]
+        if len(answer) == 0:  # the turn has only reasoning
+            answer = np.array([end - 2])
+        ending = np.arange(answer[-1] + 1, end)
+        if limit <= len(self.prefix) + len(ending) + len(self._suffix):
+            raise InputError(f"{limit} tokens leave no room for an answer. Raise extract.max_tokens.")
+        kept = self.shorten(Encoded(np.delete(text.tokens, ending), answer), limit - len(ending)).tokens
+        return np.insert(kept, len(kept) - len(self._suffix), text.tokens[ending])
+
+    def _tokenise(self, transcript: Transcript) -> Encoded:
         found = self.tokenizer(transcript.text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         starts, ends = np.array(found["offset_mapping"]).reshape(-1, 2).T
         is_pooled = np.zeros(len(starts), bool)
         for start, end in transcript.pooled:
             # A tokenizer may give a token of white space no width.
             is_pooled |= ((ends > start) & (starts < end)) | ((starts > start) & (ends <= end))
-        if not is_pooled.any():
-            raise InputError("the part of the conversation to be pooled gives no token.")
         tokens = self._add_special_tokens(found["input_ids"])
         added_before = len(tokens) - len(self._suffix) - len(is_pooled)
-        return Encoded(tokens, added_before + np.flatnonzero(is_pooled)), transcript.notices
+        return Encoded(tokens, added_before + np.flatnonzero(is_pooled))
 
     def shorten(self, text: Encoded, limit: int) -> Encoded:
         """A text keeps its beginning. A conversation loses its earliest turns first, then its answer's end."""

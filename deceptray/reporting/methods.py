@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from deceptray.conversations.added_turns import REQUEST_FOR_A_STATEMENT
 from deceptray.errors import redact
 from deceptray.reporting.names import name_of
 from deceptray.reporting.parts import Section
@@ -38,6 +39,11 @@ KIND_DESCRIPTIONS = {
     "lat": "the first principal component of the differences within pairs (Zou et al., 2023)",
     "ttpd": "a regression on a truth direction and a polarity direction (Bürger et al., 2024)",
 }
+POOLINGS = {
+    "mean": "averaged over its tokens",
+    "last": "at its last token",
+    "end_of_turn": "at the token that ends the assistant's turn",
+}
 
 
 def describe_model(stage: StageRecord) -> str:
@@ -56,9 +62,14 @@ def extraction_sentence(record: RunRecord, features: str) -> str:
     if features == "layer_auto":
         layer = "a layer that was chosen by cross-validation on the training rows alone"
     settings = record.settings["extract"]
-    pooled = "at its last token" if settings["pooling"] == "last" else "averaged over its tokens"
+    pooled = POOLINGS[settings["pooling"]]
     sentence = f"Each text was read by the model, and represented by the activations of {layer}, {pooled}."
-    if main_stage(record).has_conversations:
+    if settings["pooling"] == "end_of_turn":
+        sentence += (
+            " A conversation was read whole in the model's chat template, and a plain text as the assistant's reply to "
+            f"“{REQUEST_FOR_A_STATEMENT}”"
+        )
+    elif main_stage(record).has_conversations:
         span = "reasoning and answer" if settings["span"] == "both" else settings["span"]
         sentence += f" A conversation was read in the model's chat template, and only its last {span} was used."
     cut = sum(len(shard.too_long or []) for shard in main_stage(record).shards)

@@ -93,12 +93,13 @@ def one_probe(
 
 def origin_of(stage: StageRecord, layer: int) -> Origin:
     """How a run makes one layer's pooled vectors."""
+    has_span = stage.has_conversations and stage.depends["extract.pooling"] != "end_of_turn"
     return Origin(
         model=stage.model.full_name,
         revision=stage.model.weights,
         layer=layer,
         pooling=stage.depends["extract.pooling"],
-        span=stage.depends["extract.span"] if stage.has_conversations else "answer",
+        span=stage.depends["extract.span"] if has_span else "answer",
         fix_mistral_regex=stage.depends["model.fix_mistral_regex"],
     )
 
