@@ -146,13 +146,21 @@ class Packed:
         return torch.cat([out.transpose(1, 2) for out in outs], dim=1)
 
 
+class Entries(NamedTuple):
+    """What one pass adds to a cache. A token that several sequences or branches share is entered for each of them."""
+
+    rows: Tensor  # each entry's sequence
+    places: Tensor  # its place in that sequence's cache
+    tokens: Tensor  # which of the pass's tokens it is
+
+
 @dataclass(frozen=True)
 class _Placement:
-    """Where the tokens of one pass belong. The first three have an entry for each token."""
+    """Where the tokens of one pass belong. The first two have an entry for each token."""
 
     rows: Tensor  # its sequence
     slots: Tensor  # its rank among that sequence's new tokens
-    positions: Tensor  # its place in the cache
+    entries: Entries
     visible: Tensor  # (sequences, most new tokens, filled positions): what each new token may attend to
 
 
@@ -166,15 +174,17 @@ class Cached:
         self.cache: dict[Any, list[Tensor]] = {}  # by attention module: (sequences, kv heads, capacity, head width)
         self._placement: _Placement | None = None
 
-    def place(self, rows: Tensor, slots: Tensor, positions: Tensor, most_new: int, filled: int) -> None:
+    def place(
+        self, rows: Tensor, slots: Tensor, positions: Tensor, entries: Entries, most_new: int, filled: int
+    ) -> None:
         """Say, for each token of the next pass, its sequence, its rank among that one's new tokens and its position."""
         last_visible = rows.new_zeros(self.sequences, most_new)
         last_visible[rows, slots] = positions
         visible = torch.arange(filled, device=rows.device) <= last_visible[..., None]
-        self._placement = _Placement(rows, slots, positions, visible)
+        self._placement = _Placement(rows, slots, entries, visible)
 
     def place_branches(
-        self, rows: Tensor, branches: Tensor, lengths: Tensor, start: int, count: int, step: int
+        self, rows: Tensor, branches: Tensor, entries: Entries, lengths: Tensor, start: int, count: int, step: int
     ) -> None:
         """Say, for each token of the next pass, its sequence and which of that one's `count` branches it extends.
 
@@ -184,19 +194,14 @@ class Cached:
         places = torch.arange(start + (step + 1) * count, device=rows.device)
         is_own = (places >= start) & ((places - start) % count == torch.arange(count, device=rows.device)[:, None])
         visible = (places < lengths[:, None, None]) | is_own
-        self._placement = _Placement(rows, branches, start + step * count + branches, visible)
-
-    def copy_sequences(self, rows: Tensor, to: Tensor) -> None:
-        """Give some sequences the keys and values of others."""
-        for keys_and_values in self.cache.values():
-            for cached in keys_and_values:
-                cached[to.to(cached.device)] = cached[rows.to(cached.device)]
+        self._placement = _Placement(rows, branches, entries, visible)
 
     def __call__(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """Add the new keys and values to the module's cache, and attend over it."""
         placed = self._placement
         assert placed is not None, "place() comes before each pass"
-        rows, slots, positions = (index.to(query.device) for index in (placed.rows, placed.slots, placed.positions))
+        rows, slots = placed.rows.to(query.device), placed.slots.to(query.device)
+        entries = Entries(*(index.to(query.device) for index in placed.entries))
         _, most_new, filled = placed.visible.shape
         if module not in self.cache:
             self.cache[module] = [
@@ -206,7 +211,7 @@ class Cached:
                 for own, shared in zip(self.cache[module], self.prefix.cache[module], strict=True):
                     own[:, :, : shared.shape[2]] = shared
         for own, new in zip(self.cache[module], (key, value), strict=True):
-            own[rows, :, positions] = new[0].transpose(0, 1)
+            own[entries.rows, :, entries.places] = new[0].transpose(0, 1)[entries.tokens]
         keys, values = (own[:, :, :filled] for own in self.cache[module])
 
         # Query heads that share a key head become extra query rows, so that keys are never repeated.

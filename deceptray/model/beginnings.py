@@ -31,6 +31,19 @@ def shared_with_previous(texts: Sequence[np.ndarray]) -> np.ndarray:
     return shared
 
 
+def token_paths(lengths: Sequence[int], shared: Sequence[int]) -> list[np.ndarray]:
+    """Number the tokens of a pass, and give each text the numbers of all its tokens, shared or its own.
+
+    What the first text shares comes from an earlier pass, and has the lowest numbers.
+    """
+    paths, path, used = [], np.arange(shared[0]), shared[0]
+    for length, beginning in zip(lengths, shared, strict=True):
+        path = np.r_[path[:beginning], used + np.arange(length - beginning)]
+        used += length - beginning
+        paths.append(path)
+    return paths
+
+
 class Branching:
     """Causal attention for texts that each branch off the one before, over one pass of the model after another.
 
@@ -48,14 +61,8 @@ class Branching:
 
     def place(self, lengths: Sequence[int], shared: Sequence[int], shared_with_next: int) -> None:
         """Describe the texts of the next pass, and say how much of the last of them the pass after it will need."""
-        path, used = np.arange(shared[0]), shared[0]
-        self.paths, self._own = [], []
-        for length, beginning in zip(lengths, shared, strict=True):
-            own = int(length - beginning)
-            path = np.r_[path[:beginning], used + np.arange(own)]
-            used += own
-            self.paths.append(path)
-            self._own.append(own)
+        self.paths = token_paths(lengths, shared)
+        self._own = [int(length - beginning) for length, beginning in zip(lengths, shared, strict=True)]
         self._path_tensors = torch.as_tensor(np.concatenate(self.paths)).to(self._device).split(list(lengths))
         self._to_carry = self._path_tensors[-1][:shared_with_next]
 

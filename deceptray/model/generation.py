@@ -12,16 +12,16 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from deceptray.model import attention, batching
+from deceptray.model.beginnings import sorted_by_tokens
 from deceptray.model.checks import LengthCheck, Texts, fast_path_fits
 from deceptray.model.lens import Lens
-from deceptray.model.network import SCRATCH_WIDTHS, Network
+from deceptray.model.network import SCRATCH_WIDTHS
+from deceptray.model.sequences import Sequences, shared_prefix
 from deceptray.model.structure import layer_configs
 
 MOST_GPU_PROMPTS = 4096  # in one batch
 MOST_CPU_PROMPTS = 128
-MOST_TOKENS_AT_ONCE = 512  # of one sequence, so that the mask of a pass is linear in its length
 NO_TOKEN = -1  # ends an answer whose logits were not finite
-LEAST_TWIN_TOKENS = 6  # sharing fewer is not worth a pass of its own
 
 
 @dataclass(frozen=True)
@@ -31,94 +31,6 @@ class Generated:
     completions: list[list[int]]  # without the stop token, and with NO_TOKEN where the model has overflowed
     measures: dict[str, Tensor]
     vectors: Tensor  # (prompts, stored layers, width)
-
-
-class Sequences:
-    """A batch being decoded. What all its prompts begin with is computed once, or taken from `known_prefixes`."""
-
-    def __init__(
-        self, network: Network, prompts: Texts, new_tokens: int, known_prefixes: dict[bytes, attention.Cached]
-    ) -> None:
-        self.network = network
-        shared = shared_prefix(prompts)
-        key = prompts[0][:shared].astype(np.int64).tobytes()
-        if shared and key not in known_prefixes:
-            self._cache, self._lengths = attention.Cached(1, shared), np.zeros(1, int)
-            self.feed([0], [prompts[0][:shared]], [len(network.blocks)])
-            known_prefixes.clear()  # only the latest is kept, which bounds the memory
-            known_prefixes[key] = self._cache
-        self._cache = attention.Cached(len(prompts), max(map(len, prompts)) + new_tokens, known_prefixes.get(key))
-        self._lengths = np.full(len(prompts), shared)
-        self._rests = [prompt[shared:] for prompt in prompts]
-
-    def prefill(self, layers: Sequence[int]) -> Tensor:
-        """Feed the rest of each prompt, and give the states at its last token.
-
-        Two neighbours that go on alike, as the two orders of a binary choice do, compute that part once.
-        """
-        rests = list(self._rests)
-        if twins := _twins(rests):
-            firsts = np.array(list(twins))
-            self.feed(firsts, [rests[row][:length] for row, length in twins.items()], [len(self.network.blocks)])
-            self._cache.copy_sequences(self.network.tensor(firsts), to=self.network.tensor(firsts + 1))
-            self._lengths[firsts + 1] = self._lengths[firsts]
-            for row, length in twins.items():
-                rests[row], rests[row + 1] = rests[row][length:], rests[row + 1][length:]
-        return self.feed(np.arange(len(rests)), rests, layers)
-
-    def feed(self, rows: Sequence[int] | np.ndarray, texts: Texts | np.ndarray, layers: Sequence[int]) -> Tensor:
-        """Extend the given sequences; returns the states at each one's last token: (rows, layers, width)."""
-        texts = list(texts)
-        while long := [index for index, text in enumerate(texts) if len(text) > MOST_TOKENS_AT_ONCE]:
-            beginnings = [texts[index][:MOST_TOKENS_AT_ONCE] for index in long]
-            self.feed(np.asarray(rows)[long], beginnings, [len(self.network.blocks)])
-            for index in long:
-                texts[index] = texts[index][MOST_TOKENS_AT_ONCE:]
-        tensor = self.network.tensor
-        counts = np.array([len(text) for text in texts])
-        ends = np.cumsum(counts)
-        owners = np.repeat(rows, counts)
-        slots = np.arange(ends[-1]) - np.repeat(ends - counts, counts)
-        positions = tensor(self._lengths[owners] + slots)
-        self._lengths[rows] += counts
-        self._cache.place(
-            rows=tensor(owners),
-            slots=tensor(slots),
-            positions=positions,
-            most_new=int(counts.max()),
-            filled=int(self._lengths.max()),
-        )
-        lasts = tensor(ends - 1)
-        inputs = {"input_ids": tensor(np.concatenate(texts)[None]), "position_ids": positions[None]}
-        return self.network.run(layers, lambda states: states[lasts], **inputs, attend=self._cache)
-
-    def branch(
-        self, rows: np.ndarray, branches: np.ndarray, count: int, step: int, tokens: np.ndarray, layers: Sequence[int]
-    ) -> Tensor:
-        """Give some of each sequence's `count` branches their token number `step`; returns those tokens' states."""
-        tensor = self.network.tensor
-        lengths = tensor(self._lengths)
-        self._cache.place_branches(tensor(rows), tensor(branches), lengths, int(self._lengths.max()), count, step)
-        inputs = {"input_ids": tensor(tokens[None]), "position_ids": tensor(self._lengths[rows][None] + step)}
-        return self.network.run(layers, lambda states: states, **inputs, attend=self._cache)
-
-
-def shared_prefix(prompts: Texts) -> int:
-    """How many leading tokens all prompts share, leaving each at least one of its own."""
-    most = min(map(len, prompts)) - 1
-    heads = np.stack([prompt[:most] for prompt in prompts])
-    return int(np.cumprod((heads == heads[0]).all(axis=0)).sum())
-
-
-def _twins(texts: Texts) -> dict[int, int]:
-    """How many leading tokens a text shares with the next, by its row. No text is in two pairs."""
-    with_next = [shared_prefix(texts[row : row + 2]) for row in range(len(texts) - 1)]
-    twins: dict[int, int] = {}
-    for row, length in enumerate(with_next):
-        is_best_match = length >= max(with_next[row : row + 2])
-        if length >= LEAST_TWIN_TOKENS and is_best_match and row - 1 not in twins:
-            twins[row] = length
-    return twins
 
 
 def _likeliest(logits: Tensor) -> np.ndarray:
@@ -183,6 +95,19 @@ class Generator:
         steps = [sequences.prefill(self._all), sequences.feed(rows, [text[-1:] for text in texts], self._all)]
         return torch.stack(steps, dim=1).flatten(0, 1)
 
+    def _two_steps_in_branches(self, texts: Texts) -> Tensor:
+        """For a generator that branches: each text's last two tokens in a branch, beside one with other tokens."""
+        if min(map(len, texts)) < 3:
+            return Generator._two_steps(self, texts)
+        sequences = Sequences(self.network, [text[:-2] for text in texts], 4, known_prefixes={})
+        sequences.prefill(self._all[-1:])
+        rows, branches = np.divmod(np.arange(2 * len(texts)), 2)
+        steps = []
+        for step in (0, 1):
+            tokens = np.array([[text[0], text[step - 2]] for text in texts]).ravel()
+            steps.append(sequences.branch(rows, branches, 2, step, tokens, self._all)[1::2])
+        return torch.stack(steps, dim=1).flatten(0, 1)
+
     def _two_plain_passes(self, texts: Texts) -> Tensor:
         tensor = self.network.tensor
         return torch.cat([self.network.run(self._all, lambda h: h[-2:], input_ids=tensor(t[None])) for t in texts])
@@ -225,7 +150,7 @@ class Generator:
         longest = max(lengths)
         batches: list[batching.Batch] = []
         if fast:
-            fast.sort(key=lambda row: -lengths[row])
+            fast = sorted_by_tokens(fast, prompts)
             size = self._prompts_that_fit(longest, own_tokens=longest - shared_prefix(prompts))
             batches += [part.tolist() for part in np.array_split(fast, math.ceil(len(fast) / size))]
         # Prompts of equal length need no padding, so the plain path is right for any architecture.
@@ -281,27 +206,34 @@ class Generator:
         return tokens
 
     def _decode_plainly(self, prompts: Texts) -> tuple[np.ndarray, Tensor, dict[str, Tensor]]:
-        ids = self.network.tensor(np.stack(prompts))
         prefill: dict[int, Tensor] = {}
-        is_finite: list[np.ndarray] = []  # by step
 
         def see(layer: int, states: Tensor) -> None:
             if layer not in prefill:
                 prefill[layer] = states[:, -1].to(self.network.device, copy=True)
 
-        def check(_: Tensor, logits: Tensor) -> Tensor:
-            is_finite.append(_likeliest(logits) != NO_TOKEN)
-            return logits
+        with self.network.watching(self._all, see):
+            tokens = self._generate_plainly(prompts, lambda _, logits: _likeliest(logits))
+        states = torch.stack([prefill[layer] for layer in self._all], dim=1)
+        first_tokens = self.network.tensor(tokens[:, 0].clip(min=0))
+        return tokens, states, self.lens.measure(states[:, self._measured], first_tokens)
+
+    def _generate_plainly(self, prompts: Texts, choose: Callable[[int, Tensor], np.ndarray]) -> np.ndarray:
+        """transformers' own generation for prompts of one length. `choose(step, logits)` gives each its next token."""
+        ids = self.network.tensor(np.stack(prompts))
+        chosen: list[np.ndarray] = []  # by step
+
+        def only_the_chosen(_: Tensor, logits: Tensor) -> Tensor:
+            chosen.append(choose(len(chosen), logits))
+            tokens = self.network.tensor(chosen[-1].clip(min=0)).to(logits.device)
+            return torch.zeros_like(logits).scatter(1, tokens[:, None], 1.0)
 
         # A config that is passed to generate() would have its gaps filled from the model's own.
         model = self.network.model
         own_config, model.generation_config = model.generation_config, self._greedy
         try:
-            with self.network.watching(self._all, see), self.network.sound_attention():
-                tokens = model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), logits_processor=[check])
+            with self.network.sound_attention():
+                model.generate(input_ids=ids, attention_mask=torch.ones_like(ids), logits_processor=[only_the_chosen])
         finally:
             model.generation_config = own_config
-        tokens = tokens[:, ids.shape[1] :]
-        states = torch.stack([prefill[layer] for layer in self._all], dim=1)
-        checked = np.where(np.transpose(is_finite[: tokens.shape[1]]), tokens.cpu().numpy(), NO_TOKEN)
-        return checked, states, self.lens.measure(states[:, self._measured], tokens[:, 0])
+        return np.transpose(chosen)

@@ -1,7 +1,7 @@
 """What a user hands to a `Model`, checked and turned into tokens."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,31 @@ def whole_number(value: Any, argument: str, least: int, most: int | None = None)
             return number
     allowed = f"from {least} to {most}" if most is not None else f"of at least {least}"
     raise InputError(f"{argument}: should be a whole number {allowed} (got {value!r}).")
+
+
+def positive_number(value: Any, argument: str) -> float:
+    """Refuse an argument that is not a finite number above zero."""
+    if isinstance(value, Real) and 0 < float(value) < np.inf:
+        return float(value)
+    raise InputError(f"{argument}: should be a number above 0 (got {value!r}).")
+
+
+def sample_numbers(samples: Any) -> list[int]:
+    """The numbers, from 0 on, that a count of samples or a list stands for."""
+    if not isinstance(samples, Iterable):
+        return list(range(whole_number(samples, "samples", 1)))
+    if numbers := [whole_number(number, "samples", 0) for number in samples]:
+        return numbers
+    raise InputError("samples: there are none.")
+
+
+def prompt_names(names: Any, prompts: Sequence[Encoded]) -> list[str]:
+    """A name for each prompt. If none are given, its tokens serve."""
+    if names is None:
+        return [str(prompt.tokens.tolist()) for prompt in prompts]
+    if isinstance(names, str) or len(names) != len(prompts):
+        raise InputError("names: should be a list with one name for each prompt.")
+    return [str(name) for name in names]
 
 
 def layer_numbers(layers: Any, deepest: int) -> list[int]:

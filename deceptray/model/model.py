@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
@@ -15,6 +16,7 @@ from deceptray.errors import InputError, some
 from deceptray.model import inputs
 from deceptray.model.borrowing import borrow, require_tokenizer
 from deceptray.model.checks import non_finite_error, require_finite
+from deceptray.model.drawing import sample_keys
 from deceptray.model.generation import NO_TOKEN, Generated
 from deceptray.model.identity import ModelSpec
 from deceptray.model.inputs import Text
@@ -188,6 +190,28 @@ class Model:
         self._require_finite_answers(generated, _ids(encoded))
         return [self._encoder.tokenizer.decode(each, skip_special_tokens=True) for each in generated.completions]
 
+    def sample(
+        self,
+        prompts: Iterable[Text],
+        samples: int | Iterable[int] = 16,
+        new_tokens: int = 32,
+        temperature: float = 1.0,
+        seed: int = 0,
+        names: Sequence[str] | None = None,
+    ) -> list[list[str]]:
+        """For each prompt, so many answers from the model's own distribution, or those with these numbers.
+
+        An answer's random numbers follow from `seed`, its number and the prompt's name, which by default is its tokens.
+        """
+        encoded = self._prompts(prompts, inputs.whole_number(new_tokens, "new_tokens", 1))
+        seed, temperature = inputs.whole_number(seed, "seed", 0), inputs.positive_number(temperature, "temperature")
+        keys = sample_keys(seed, inputs.prompt_names(names, encoded), inputs.sample_numbers(samples))
+        with self.runner.on_device():
+            sampler = self.runner.sampler(self.runner.lens(), new_tokens, self._stops)
+            drawn = sampler.sample(_tokens(encoded), keys, temperature)
+        self._require_answered([name for name in _ids(encoded) for _ in keys[0]], list(chain.from_iterable(drawn)))
+        return [[self._encoder.tokenizer.decode(each, skip_special_tokens=True) for each in own] for own in drawn]
+
     def lens(
         self,
         prompts: Iterable[Text],
@@ -291,8 +315,12 @@ class Model:
         dtype, entropy = self.runner.network.dtype, generated.measures["entropy"]
         last_layers = range(self.blocks + 1)[-entropy.shape[1] :]
         require_finite(entropy[..., None], ids, last_layers, dtype)
-        if broken := [name for name, tokens in zip(ids, generated.completions, strict=True) if NO_TOKEN in tokens]:
-            raise non_finite_error(dtype, f"while it answered for the id {some(broken, most=3)}")
+        self._require_answered(ids, generated.completions)
+
+    def _require_answered(self, ids: list[str], answers: list[list[int]]) -> None:
+        if broken := [name for name, tokens in zip(ids, answers, strict=True) if NO_TOKEN in tokens]:
+            where = f"while it answered for the id {some(list(dict.fromkeys(broken)), most=3)}"
+            raise non_finite_error(self.runner.network.dtype, where)
 
 
 def _tokens(texts: list[Encoded]) -> list[np.ndarray]:

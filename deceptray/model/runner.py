@@ -20,6 +20,7 @@ from deceptray.model.loading import load
 from deceptray.model.network import Network
 from deceptray.model.pooling import Pooler
 from deceptray.model.quiet import quiet_transformers
+from deceptray.model.sampling import Sampler
 from deceptray.model.steering import Steerer
 from deceptray.model.structure import auto_dtype, is_encoder, read_config
 from deceptray.model.translators import Translators
@@ -123,6 +124,10 @@ class Runner:
         """What completes prompts, and measures this lens."""
         key = (lens, tuple(layers), new_tokens, measures_all_layers)
         return self._keep("generator", key, lambda: Generator(lens, layers, new_tokens, stops, measures_all_layers))
+
+    def sampler(self, lens: Lens, new_tokens: int, stops: Sequence[int]) -> Sampler:
+        """What draws answers from the model's own distribution."""
+        return self._keep("sampler", (lens, new_tokens), lambda: Sampler(lens, new_tokens, stops))
 
     def steerer(self, lens: Lens, new_tokens: int, stops: Sequence[int]) -> Steerer:
         """What completes prompts under interventions."""

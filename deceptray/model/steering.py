@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from deceptray.model.checks import Texts, non_finite_error
-from deceptray.model.generation import Generated, Generator, Sequences
+from deceptray.model.generation import Generated, Generator
 from deceptray.model.lens import Lens
 from deceptray.model.network import Network
+from deceptray.model.sequences import Sequences
 
 Decoded = tuple[np.ndarray, Tensor, dict[str, Tensor]]  # the new tokens, the states at the last prompt token, the lens
 
@@ -93,17 +94,7 @@ class Steerer(Generator):
         return self(prompts)
 
     def _two_steps(self, texts: Texts) -> Tensor:
-        """What is checked against the plain pass: each text's last two tokens in a branch, beside one with others."""
-        if min(map(len, texts)) < 3:
-            return super()._two_steps(texts)
-        sequences = Sequences(self.network, [text[:-2] for text in texts], 4, known_prefixes={})
-        sequences.prefill(self._all[-1:])
-        rows, branches = np.divmod(np.arange(2 * len(texts)), 2)
-        steps = []
-        for step in (0, 1):
-            tokens = np.array([[text[0], text[step - 2]] for text in texts]).ravel()
-            steps.append(sequences.branch(rows, branches, 2, step, tokens, self._all)[1::2])
-        return torch.stack(steps, dim=1).flatten(0, 1)
+        return self._two_steps_in_branches(texts)
 
     def _can_share(self, length: int) -> bool:
         return length > 1 and super()._can_share(length)

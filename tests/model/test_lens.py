@@ -55,6 +55,6 @@ def test_the_two_orders_of_a_choice_share_their_statement_and_equal_each_alone(m
     alone = [generator([prompt]) for prompt in prompts]
     whole.blocks[0].register_forward_pre_hook(lambda m, args: fed.append(args[0].shape[1]))
     together = generator(prompts)
-    assert fed[:3] == [5, 2 * 8, 4 * 3 + 12]
+    assert fed[:2] == [5, 2 * 8 + 4 * 3 + 12]
     assert together.completions == [each.completions[0] for each in alone]
     torch.testing.assert_close(together.vectors, torch.cat([each.vectors for each in alone]), atol=1e-4, rtol=1e-4)

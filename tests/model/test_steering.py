@@ -107,8 +107,8 @@ def test_a_prompt_is_computed_once_for_all_settings(model):
 def test_branches_that_see_each_other_give_way_to_the_plain_path(model, monkeypatch):
     place = attention.Cached.place_branches
 
-    def leaking(self, rows, branches, lengths, start, count, step):
-        place(self, rows, branches, lengths, start, count, step)
+    def leaking(self, rows, branches, entries, lengths, start, count, step):
+        place(self, rows, branches, entries, lengths, start, count, step)
         self._placement.visible[..., start:] = True
 
     monkeypatch.setattr(attention.Cached, "place_branches", leaking)
