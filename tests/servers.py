@@ -38,6 +38,12 @@ def wait_for(condition, seconds=180):
     return found
 
 
+def printed_json(stdout):
+    """What a driver printed. Ray's own messages reach the same stream, at any time."""
+    (line,) = [line for line in stdout.splitlines() if line.startswith(("[", "{", '"'))]
+    return json.JSONDecoder().raw_decode(line)[0]
+
+
 def free_ports(count):
     with contextlib.ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]

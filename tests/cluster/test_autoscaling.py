@@ -1,6 +1,5 @@
 """Scaling from zero under Ray's own autoscaler. Its nodes run on loopback, and their GPUs are only numbers."""
 
-import json
 import subprocess
 import sys
 
@@ -57,7 +56,7 @@ print(json.dumps([too_large, pool.device, sorted(int(name) for name, _ in done),
 def drive(code, env):
     done = subprocess.run([sys.executable, "-c", DRIVER + code], env=env, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1]), done.stderr
+    return servers.printed_json(done.stdout), done.stderr
 
 
 def test_the_pool_grows_to_the_clusters_limit_and_gives_its_nodes_back(tmp_path):
