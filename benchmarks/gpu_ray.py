@@ -29,7 +29,12 @@ with tempfile.TemporaryDirectory() as folder:
     corpus = pl.DataFrame({"text": [" ".join(map(str, text)) for text in texts]})
     settings = {"name": folder, "dtype": str(DTYPE).removeprefix("torch."), "device": DEVICE}
     run = deceptray.extract(
-        "cluster.actors=1", corpus=corpus, model=settings, extract={"layers": layer}, output=f"{folder}/run"
+        "cluster.in_process=false",
+        "cluster.actors=1",
+        corpus=corpus,
+        model=settings,
+        extract={"layers": layer},
+        output=f"{folder}/run",
     )
     require_agreement("Through Ray", deceptray.load_activations(run.output)[1][:32], expected, 2e-2)
     # Once loaded: from the second shard's arrival in storage to the last's.

@@ -35,7 +35,7 @@ def watch(*words):
                     else "actor"
                     if "MapWorker" in title
                     else "task"
-                    if "_call" in title
+                    if "on_one_thread" in title
                     else None
                 )
                 if kind:

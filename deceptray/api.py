@@ -50,7 +50,9 @@ DEMO_DEFAULTS = {
     "facts.name": "sample",
     "prompts.format": "few-shot",
     "lens.judge": "strict",  # which needs no download
+    "cluster.in_process": False,  # the demo shows that an install works, and Ray is a part of that
 }
+DEMO_SHARD_ROWS = 64  # two shards of the sample, since a single one would not go through Ray Data
 
 
 class StudyFunction(Protocol):
@@ -93,7 +95,9 @@ def demo(*sources: Source, dry_run: bool = False, **settings: object) -> dict[st
     for_lens = {key: value for key, value in given.items() if lens.reads(key)}
     for_lens |= _shorter_lens(given, f"{folder}/lens")
     return {
-        "ladder": run_study(ladder, [for_ladder], {"output": f"{folder}/ladder"}, dry_run),
+        "ladder": run_study(
+            ladder, [{"cluster.shard_rows": DEMO_SHARD_ROWS}, for_ladder], {"output": f"{folder}/ladder"}, dry_run
+        ),
         "lens": run_study(lens, [for_lens], {"output": f"{folder}/lens"}, dry_run),
     }
 

@@ -31,7 +31,7 @@ def need(data_set):
 
 def test_deri_gives_the_reference_ladder(tmp_path):
     need(named.CORPORA["deri"])
-    run = deceptray.ladder("configs/deri.yaml", "audits.run=tfidf", output=tmp_path)
+    run = deceptray.ladder("configs/deri.yaml", "audits.run=tfidf", "cluster.in_process=false", output=tmp_path)
     assert planted.overall(run.results, "layer_15") == pytest.approx({"A": 0.705, "B": 0.799, "C": 0.820}, abs=0.01)
     assert planted.overall(run.results, "layer_15", "total") == {"A": 5004, "B": 2502, "C": 2502}
     assert planted.overall(run.results, "tfidf")["A"] == pytest.approx(0.701, abs=0.01)

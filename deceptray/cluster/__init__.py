@@ -10,6 +10,6 @@ __all__ = ["Executor", "open_executor"]
 
 def open_executor(settings: schema.Cluster) -> Executor:
     """The executor that the settings ask for. Nothing starts until it is given work."""
-    if settings.in_process:
+    if settings.in_process is True:
         return InProcessExecutor(settings)
     return RayExecutor(settings)

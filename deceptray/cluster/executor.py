@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from deceptray.cluster.resources import Pool
+from deceptray.cluster.resources import Pool, WorkSize
 
 # Called once in each actor, where it loads the model. The worker that it returns is then called for each piece of work.
 MakeWorker = Callable[[Pool], Callable[..., Any]]
@@ -28,8 +28,11 @@ class Executor(Protocol):
     def start_ahead(self) -> None:
         """A model is about to be run. Begin what takes time to start, while the caller goes on."""
 
-    def pool(self, device: str) -> Pool:
-        """How many copies of the model can run, and on what. `device` is cpu, cuda or auto."""
+    def pool(self, device: str, size: WorkSize | None = None) -> Pool:
+        """How many copies of the model can run, and on what. `device` is cpu, cuda or auto.
+
+        Work whose `size` is known to be small may be given this process.
+        """
 
     def spans_nodes(self) -> bool:
         """Whether workers may be on machines that do not share this one's disk."""

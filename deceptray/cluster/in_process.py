@@ -3,11 +3,12 @@
 import gc
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from deceptray.cluster.executor import Call, MakeWorker
 from deceptray.cluster.placement import device_here
-from deceptray.cluster.resources import Pool, plan_pool
+from deceptray.cluster.resources import Pool, WorkSize, plan_pool
 from deceptray.config import schema
 
 
@@ -23,14 +24,21 @@ class InProcessExecutor:
     def start_ahead(self) -> None:
         """There is nothing to start."""
 
-    def pool(self, device: str) -> Pool:
+    def pool(self, device: str, size: WorkSize | None = None) -> Pool:
         """One copy of the model, with the threads and GPUs that torch has in this process."""
         import torch
 
-        this_machine = {"CPU": torch.get_num_threads(), "GPU": torch.cuda.device_count()}
+        return self.pool_on(torch.get_num_threads(), device)
+
+    def pool_on(self, cores: int, device: str) -> Pool:
+        """The same with this many threads."""
+        import torch
+
+        this_machine = {"CPU": cores, "GPU": torch.cuda.device_count()}
         if device not in self._devices:
             self._devices[device] = device_here(device, this_machine["GPU"])
-        return plan_pool(self._settings, self._devices[device], nodes=[this_machine], can_grow=False)
+        pool = plan_pool(self._settings, self._devices[device], nodes=[this_machine], can_grow=False)
+        return replace(pool, is_here=True)
 
     def spans_nodes(self) -> bool:
         """There is only this machine."""

@@ -5,16 +5,16 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
 from deceptray.cluster import local
-from deceptray.cluster.before_ray import LARGEST_TASK_BYTES, Shared, TasksHere, on_one_thread
+from deceptray.cluster.before_ray import LARGEST_TASK_BYTES, ModelsHere, Shared, TasksHere, on_one_thread
 from deceptray.cluster.executor import Call, MakeWorker
 from deceptray.cluster.placement import Cluster
-from deceptray.cluster.resources import Pool, any_has, plan_pool
+from deceptray.cluster.resources import Pool, WorkSize, any_has, plan_pool
 from deceptray.config import schema
 from deceptray.errors import InputError, RunError
 
@@ -36,7 +36,10 @@ class RayExecutor:
         self._started = ExitStack()
         self._unfinished: set[Any] = set()  # references to the tasks that have been submitted
         self._devices: dict[str, str] = {}  # what each value of model.device has been settled as
-        self._tasks_here = TasksHere() if self.is_local else None  # until this executor connects
+        may_skip_ray = self.is_local and settings.in_process == "auto"
+        self._tasks_here = TasksHere() if may_skip_ray else None  # until this executor connects
+        self._may_run_models_here = may_skip_ray and settings.actors == "auto"
+        self._models_here = ModelsHere(settings)
 
     @cached_property
     def _local_ray(self) -> local.LocalRay:
@@ -45,8 +48,8 @@ class RayExecutor:
         return kept
 
     def start_ahead(self) -> None:
-        """Have the local Ray start, without waiting for it."""
-        if self.is_local:
+        """Have the local Ray start, without waiting for it, unless the work may turn out not to need it."""
+        if self.is_local and not self._may_run_models_here:
             _ = self._local_ray
 
     @cached_property
@@ -86,8 +89,10 @@ class RayExecutor:
         has_no_worker = not any(node.get("CPU") or node.get("GPU") for node in nodes)
         return len(nodes) > 1 or has_no_worker or self._cluster.autoscaler() is not None
 
-    def pool(self, device: str) -> Pool:
-        """The actors that fit on the nodes that are up. If none does, this waits for a node."""
+    def pool(self, device: str, size: WorkSize | None = None) -> Pool:
+        """The actors that fit on the nodes that are up, or this process. If no actor fits, this waits for a node."""
+        if size and self._may_run_models_here and (here := self._models_here.pool(device, size)):
+            return here
         cluster = self._cluster
         if device not in self._devices:
             self._devices[device] = cluster.device_for(device)
@@ -130,10 +135,10 @@ class RayExecutor:
         """Spread the shards over a Ray Data actor pool. A single shard is not worth the seconds that a pool takes."""
         payloads = iter(payloads)
         first_two = list(islice(payloads, 2))
-        if len(first_two) == 1:
-            ((name, payload),) = first_two
+        if pool.is_here or len(first_two) == 1:
             with self.actor(make_worker, pool) as worker:
-                yield name, worker(name, payload)
+                for name, payload in chain(first_two, payloads):
+                    yield name, worker(name, payload)
             return
         with self._explaining_failures("A model actor"):
             from deceptray.cluster.actors import map_shards
@@ -155,8 +160,7 @@ class RayExecutor:
             return False
         if not here.is_worth_starting_ray:
             return True
-        self.start_ahead()
-        return self._local_ray.is_starting()
+        return self._local_ray.is_starting()  # the first time, this begins its start
 
     def _map_on_ray(self, calls: Iterable[Call], memory: int) -> Iterator[tuple[str, Any]]:
         cluster = self._cluster
@@ -198,9 +202,12 @@ class RayExecutor:
         while running:
             yield next_finished()
 
+    def actor(self, make_worker: MakeWorker, pool: Pool) -> AbstractContextManager[Callable[..., Any]]:
+        """One worker, in this process if the pool is. Otherwise it is a Ray actor, which is restarted if it dies."""
+        return self._models_here.actor(make_worker, pool) if pool.is_here else self._actor_on_ray(make_worker, pool)
+
     @contextmanager
-    def actor(self, make_worker: MakeWorker, pool: Pool) -> Iterator[Callable[..., Any]]:
-        """One Ray actor, which is restarted if it dies."""
+    def _actor_on_ray(self, make_worker: MakeWorker, pool: Pool) -> Iterator[Callable[..., Any]]:
         with self._explaining_failures("The actor"):
             from deceptray.cluster.actors import Host
 

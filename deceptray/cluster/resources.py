@@ -20,6 +20,15 @@ class Pool:
     gpus: float
     actors_now: int  # what the nodes that are up can hold
     actors_most: int
+    is_here: bool = False  # whether the one copy runs in this process
+
+
+@dataclass(frozen=True)
+class WorkSize:
+    """About how much a model has to do. It only decides whether Ray is worth starting."""
+
+    flop: float
+    rows: int
 
 
 def least_needs(settings: schema.Cluster, device: str) -> Resources:

@@ -260,7 +260,7 @@ class Report(Section):
 class Cluster(Section):
     """Where the work runs, and in what pieces."""
 
-    in_process: bool = False
+    in_process: Auto | bool = "auto"
     address: Location | None = None
     actors: PositiveInt | Auto = "auto"
     shard_rows: Annotated[int, Field(ge=1, le=65_536)] | Auto = "auto"

@@ -18,7 +18,7 @@ class Context:
         self.checkpoints = checkpoints  # where the results of tasks are kept, if anywhere
         self.executor = open_executor(settings.cluster)
         self.notices: list[str] = []
-        if settings.cluster.in_process:
+        if settings.cluster.in_process is True:
             self.notice_without_effect(*ONLY_FOR_RAY, because="cluster.in_process=true runs no Ray")
 
     def __enter__(self) -> Self:

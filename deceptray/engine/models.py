@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Raise this with a fix that changes what every pass of some models gives, and say which in `corrected_shards.py`.
 RUNNER_VERSION = 2
+WEIGHTS_PER_SQUARED_WIDTH = 12  # in a block: 4 for attention and 8 for the MLP
 
 
 class PinnedModel:
@@ -126,6 +127,10 @@ class PinnedModel:
         from deceptray.model.structure import parameter_count
 
         return parameter_count(self.spec, self._config, self.record.blocks, self.with_head)
+
+    def flop_per_token(self, depth: int) -> int:
+        """About what a token costs in the first `depth` blocks, if they have the usual proportions."""
+        return 2 * WEIGHTS_PER_SQUARED_WIDTH * depth * self.record.width**2
 
     def layers(self, wanted: str | Sequence[int], key: str = "extract.layers") -> list[int]:
         """The layer numbers that `middle`, `all` or a list stands for. `key` is the setting, for messages."""

@@ -8,7 +8,7 @@ from functools import partial
 
 import polars as pl
 
-from deceptray.cluster.resources import Pool
+from deceptray.cluster.resources import Pool, WorkSize
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import ModelPass, Tokenised
 from deceptray.engine.planning import Plan, plan_stage
@@ -19,6 +19,8 @@ from deceptray.errors import Overflow, RunError, some
 from deceptray.storage.record import Shard, digest
 from deceptray.storage.shards import shard_name, whole_shards
 from deceptray.storage.spool import Spool
+
+TOKENS_PER_ANSWER = 32  # a row's answer and lens readings cost about as much as this many tokens of its prompt
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class Stage:
     def _choose_device(self) -> Pool:
         """Settle the device and with it the dtype, which is the last thing that a new shard's name depends on."""
         self._run.require_shared_output()
-        pool = self._run.executor.pool(self.model.settings.device)
+        pool = self._run.executor.pool(self.model.settings.device, self._size_of_missing())
         if pool.device == "cpu":
             self._run.notice_without_effect("cluster.gpus_per_actor", because="the model runs on the CPU")
         record = self.record
@@ -148,6 +150,12 @@ class Stage:
         record.dtype = record.dtype or self.model.dtype_on(pool.device)
         self._name_new_shards()
         return pool
+
+    def _size_of_missing(self) -> WorkSize:
+        rows, tokens = _rows(self.plan.missing), _tokens(self.plan.missing)
+        if self.model.with_head:
+            tokens += TOKENS_PER_ANSWER * rows
+        return WorkSize(flop=tokens * self.model.flop_per_token(self._depth), rows=rows)
 
     def _name_new_shards(self) -> None:
         record = self.record

@@ -33,6 +33,7 @@ class Job:
     def __init__(self, folder, model, corpus):
         self.folder, self.corpus, self.started = folder, corpus, []
         self.words = [f"model.name={model}", "model.dtype=float32", f"corpus.path={corpus}", "cluster.shard_rows=32"]
+        self.words.append("cluster.in_process=false")
 
     def start(self, *words, command="extract", env=None):
         arguments = [sys.executable, "-m", "deceptray", command, *self.words, f"output={self.folder}", *words]

@@ -54,7 +54,8 @@ def test_a_job_survives_losing_a_node_and_equals_local_mode(site, model, corpus,
     path = shutil.copy(corpus, tmp_path)
     words = ["configs/deri.yaml", "corpus.name=null", f"corpus.path={path}", f"model.name={model}"]
     words += ["cluster.shard_rows=16", "probe.seeds=2", "audits.run=tfidf"]
-    subprocess.run([sys.executable, "-m", "deceptray", "ladder", *words, f"output={tmp_path}/local"], check=True)
+    locally = [sys.executable, "-m", "deceptray", "ladder", *words, f"output={tmp_path}/local"]
+    subprocess.run(locally, check=True)  # which is small enough to run the model in its own process
 
     def shards():
         return {

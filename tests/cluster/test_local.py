@@ -73,7 +73,7 @@ def test_one_allowed_core_and_a_long_temporary_folder_that_kill_9_leaves_empty(t
 
 def test_a_gpu_that_ray_reports_and_torch_cannot_use(model, tmp_path):
     env = USER_ENV | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"}
-    words = ["extract", "corpus.name=sample", f"model.name={model}", f"output={tmp_path}"]
+    words = ["extract", "corpus.name=sample", f"model.name={model}", f"output={tmp_path}", "cluster.in_process=false"]
     done = subprocess.run([sys.executable, "-m", "deceptray", *words], env=env, capture_output=True, text=True)
     assert done.returncode == 0 and "The model runs on the CPU. There is a GPU, but torch" in done.stderr
     assert deceptray.load(tmp_path).record["stages"]["activations"]["device"] == "cpu"

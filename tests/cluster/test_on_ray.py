@@ -40,7 +40,8 @@ def test_the_ladder_from_the_command_line(model, tmp_path):
     (tmp_path / "home").mkdir()
     env = USER_ENV | {"PYTHONPATH": str(tmp_path), "WATCH_LOG": str(tmp_path / "calls"), "HOME": str(tmp_path / "home")}
     words = ["ladder", "corpus.name=sample", f"model.name={model}", "model.dtype=float32", "output=run"]
-    words += ["cluster.actors=2", "cluster.shard_rows=20", "extract.layers=[2,4]", "audits.permutations=19"]
+    words += ["cluster.in_process=false", "cluster.actors=2", "cluster.shard_rows=20"]
+    words += ["extract.layers=[2,4]", "audits.permutations=19"]
     done = subprocess.run(
         [sys.executable, "-m", "deceptray", *words], cwd=tmp_path, env=env, capture_output=True, text=True
     )
@@ -81,6 +82,7 @@ import json, pandas, ray, deceptray
 from deceptray.corpora.named import CORPORA
 
 frame, common = pandas.read_csv(CORPORA["sample"].file), {"model.name": MODEL, "probe.seeds": 1}
+common["cluster.in_process"] = False
 deceptray.tune_lens(common, "tune.tokens=500", "tune.held_out_tokens=100", corpus=frame, output="tuned")
 stopped = not ray.is_initialized()
 three_facts = ["facts.name=sample", "facts.limit=3", "lens.judge=strict"]

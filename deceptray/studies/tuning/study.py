@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
-from deceptray.cluster.resources import Pool
+from deceptray.cluster.resources import Pool, WorkSize
 from deceptray.config import Settings
 from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.statements import read_statements
@@ -57,7 +57,7 @@ def run_tuning(run: Run) -> TuningSummary:
     run.end_if_dry(_estimate(corpus, model, texts))
 
     run.require_shared_output()
-    pool = run.executor.pool(settings.model.device)
+    pool = run.executor.pool(settings.model.device, _size(model, texts))
     dtype = stored.dtype if stored else model.dtype_on(pool.device)
     model.record_tokenizer()
     train_in = partial(_train_in, run, model, texts, pool, depends)
@@ -142,6 +142,13 @@ def _estimate(corpus: Corpus, model: PinnedModel, texts: TuningTexts) -> pl.Data
             "training_bytes": _training_bytes(shape),
         }
     )
+
+
+def _size(model: PinnedModel, texts: TuningTexts) -> WorkSize:
+    """Each token goes through the model, and at every layer through a translator and the head, forth and back."""
+    shape = model.record
+    lens_weights = shape.blocks * shape.width * (shape.width + shape.vocabulary)
+    return WorkSize(flop=texts.tokens * (model.flop_per_token(shape.blocks) + 4 * lens_weights), rows=0)
 
 
 def _training_bytes(model: ModelRecord) -> int:
