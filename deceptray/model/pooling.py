@@ -1,6 +1,6 @@
 """Texts in, one float32 vector per text and layer out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import count
 
@@ -21,6 +21,7 @@ LEAST_SHARED = 1 / 8  # of the tokens; to share fewer saves less than it costs
 SHARED_TOKENS_PER_OWN = 8  # in a batch's budget, since a shared token takes only the room of its keys and values
 Pooled = int | np.ndarray  # the place from which a text is pooled to its end, or the places of its pooled tokens
 Keep = Callable[[Tensor], Tensor]
+Take = Callable[[batching.Batch, Tensor], None]  # is handed the rows of one pass, and what was kept of their states
 
 
 def places_of(span: Pooled, length: int) -> np.ndarray:
@@ -71,7 +72,8 @@ class Pooler:
     def _states_sharing(self, texts: Texts) -> Tensor:
         """As `states`. The last text gets a pass of its own, so that carrying a beginning over is checked too."""
         rows = list(range(len(texts)))
-        return self._run_sharing(self.network, texts, [0] * len(texts), [rows[:-1], rows[-1:]], average=False)
+        passes = self._run_sharing(self.network, texts, [0] * len(texts), [rows[:-1], rows[-1:]], average=False)
+        return torch.cat(list(passes))
 
     def compile_if_worthwhile(self, tokens: int) -> None:
         """`tokens` is about how many this copy of the model is going to see."""
@@ -118,10 +120,9 @@ class Pooler:
 
     def _run_sharing(
         self, network: Network, texts: Texts, spans: Sequence[Pooled], passes: Sequence[batching.Batch], average: bool
-    ) -> Tensor:
-        """As `_run`, where each text takes over what it shares with the one before. `passes` divides them in order."""
+    ) -> Iterator[Tensor]:
+        """As `_run` for each of `passes`, which divide the texts in order. Shared beginnings are computed once."""
         shared, attend = np.r_[shared_with_previous(texts), 0], Branching(network.device)
-        found = []
         for rows in passes:
             attend.place(
                 [len(texts[row]) for row in rows], shared[rows].tolist(), shared_with_next=shared[rows[-1] + 1]
@@ -134,8 +135,7 @@ class Pooler:
                 ),
             }
             keep = _after_carried(attend, _keeping(network, places, average))
-            found.append(network.run(self.layers, keep, **inputs, attend=attend))
-        return torch.cat(found)
+            yield network.run(self.layers, keep, **inputs, attend=attend)
 
     def can_pack(self, length: int) -> bool:
         """Whether a text of this many tokens can take the packed path."""
@@ -148,6 +148,28 @@ class Pooler:
 
     def pool(self, texts: Texts, spans: Sequence[Pooled]) -> Tensor:
         """The mean over each text's pooled tokens: (texts, layers, width), on the CPU."""
+        pooled = torch.empty(len(texts), len(self.layers), self.network.shape.width, device=self.network.device)
+
+        def take(rows: batching.Batch, means: Tensor) -> None:
+            pooled[self.network.tensor(rows)] = means
+
+        self._run_all(texts, spans, take, average=True)
+        return pooled.cpu()
+
+    def each_token(self, texts: Texts, spans: Sequence[Pooled], keep: Callable[[int, Tensor], Tensor]) -> list[Tensor]:
+        """For each text, on the CPU, what `keep(row, states)` makes of its pooled tokens' (tokens, layers, width)."""
+        found = {}
+
+        def take(rows: batching.Batch, states: Tensor) -> None:
+            counts = [len(places_of(spans[row], len(texts[row]))) for row in rows]
+            for row, own in zip(rows, states.float().split(counts), strict=True):
+                found[row] = keep(row, own).cpu()
+
+        self._run_all(texts, spans, take, average=False)
+        return [found[row] for row in range(len(texts))]
+
+    def _run_all(self, texts: Texts, spans: Sequence[Pooled], take: Take, average: bool) -> None:
+        """Put each text through the fastest path that fits it. `take` may get a row again, and then the later holds."""
         lengths = [len(text) for text in texts]
         alone = attention.rescales_beyond(self.network.config)
         short = [row for row, n in enumerate(lengths) if self.can_pack(n)]
@@ -156,49 +178,32 @@ class Pooler:
             self.network.notice("Texts longer than the model's sliding window take the plain, slower path.")
         padded = batching.padded_batches(plain, lengths, self.budget, slack=0.1)
         padded += [[row] for row, n in enumerate(lengths) if n > alone]
-        pooled = torch.empty(len(texts), len(self.layers), self.network.shape.width, device=self.network.device)
+        longest = max(short, key=lengths.__getitem__, default=-1)
+        of_longest: list[Tensor] = []  # for the check against the plain pass
+
+        def take_and_note(rows: batching.Batch, values: Tensor) -> None:
+            if longest in rows:
+                counts = [1 if average else len(places_of(spans[row], lengths[row])) for row in rows]
+                of_longest[:] = [values.split(counts)[rows.index(longest)]]
+            take(rows, values)
 
         def work(network: Network, rows: batching.Batch) -> None:
-            packed = self.can_pack(lengths[rows[0]])
-            means = self._run(network, [texts[row] for row in rows], [spans[row] for row in rows], packed, average=True)
-            pooled[network.tensor(rows)] = means
+            own_texts, own_spans = [texts[row] for row in rows], [spans[row] for row in rows]
+            take_and_note(rows, self._run(network, own_texts, own_spans, self.can_pack(lengths[rows[0]]), average))
 
         batching.run_splitting(padded, partial(work, self.network), lengths)
-        if short:
-            is_shared = self._pool_sharing(texts, spans, short, pooled)
-            if not is_shared:
-                self._run_batches(batching.packed_batches(short, lengths, self.budget), work, lengths)
-            row = max(short, key=lengths.__getitem__)
-            plainly = partial(self._run, self.network, [texts[row]], [spans[row]], packed=False, average=True)
-            if not self._lengths[is_shared].passes(lengths[row], lambda: pooled[row : row + 1], plainly):
-                if is_shared:
-                    self.shares = False
-                else:
-                    self.packs = False
-                return self.pool(texts, spans)
-        return pooled.cpu()
-
-    def each_token(self, texts: Texts, spans: Sequence[Pooled], keep: Callable[[int, Tensor], Tensor]) -> list[Tensor]:
-        """For each text, on the CPU, what `keep(row, states)` makes of its pooled tokens' (tokens, layers, width)."""
-        lengths, found = [len(text) for text in texts], {}
-
-        def run(rows: batching.Batch, packed: bool) -> list[Tensor]:
-            own_spans = [spans[row] for row in rows]
-            states = self._run(self.network, [texts[row] for row in rows], own_spans, packed, average=False)
-            return list(states.float().split([len(places_of(spans[row], lengths[row])) for row in rows]))
-
-        def work(rows: batching.Batch) -> None:
-            for row, states in zip(rows, run(rows, packed=self.can_pack(lengths[rows[0]])), strict=True):
-                found[row] = keep(row, states).cpu()
-
-        if short := [row for row, length in enumerate(lengths) if self.can_pack(length)]:
-            longest = [max(short, key=lengths.__getitem__)]
-            fast, plain = (lambda: run(longest, packed=True)[0]), (lambda: run(longest, packed=False)[0])
-            self.packs = self._lengths[False].passes(lengths[longest[0]], fast, plain)
-        packed = [row for row, length in enumerate(lengths) if self.can_pack(length)]
-        alone = [[row] for row, length in enumerate(lengths) if not self.can_pack(length)]
-        batching.run_splitting([*batching.packed_batches(packed, lengths, self.budget), *alone], work, lengths)
-        return [found[row] for row in range(len(texts))]
+        if not short:
+            return
+        is_shared = self._run_if_sharing(texts, spans, short, take_and_note, average)
+        if not is_shared:
+            self._run_batches(batching.packed_batches(short, lengths, self.budget), work, lengths)
+        plainly = partial(self._run, self.network, [texts[longest]], [spans[longest]], packed=False, average=average)
+        if not self._lengths[is_shared].passes(lengths[longest], lambda: of_longest[0], plainly):
+            if is_shared:
+                self.shares = False
+            else:
+                self.packs = False
+            self._run_all(texts, spans, take, average)
 
     def _run_batches(
         self, batches: Sequence[batching.Batch], work: Callable[[Network, batching.Batch], None], lengths: Sequence[int]
@@ -208,8 +213,10 @@ class Pooler:
         else:
             batching.run_splitting(batches, partial(work, self.network), lengths)
 
-    def _pool_sharing(self, texts: Texts, spans: Sequence[Pooled], rows: Sequence[int], pooled: Tensor) -> bool:
-        """Fill these rows of `pooled`, if their texts share enough for that to pay. Says whether it did."""
+    def _run_if_sharing(
+        self, texts: Texts, spans: Sequence[Pooled], rows: Sequence[int], take: Take, average: bool
+    ) -> bool:
+        """Run these rows, if their texts share enough for that to pay. Says whether it did."""
         rows = sorted_by_tokens(rows, texts)
         lengths = np.array([len(texts[row]) for row in rows])
         shared = shared_with_previous([texts[row] for row in rows])
@@ -221,8 +228,9 @@ class Pooler:
             beginnings = shared_with_previous(own_texts)
             room = np.array(list(map(len, own_texts))) - beginnings + beginnings // SHARED_TOKENS_PER_OWN
             passes = batching.packed_batches(range(len(run)), room.tolist(), self.budget)
-            means = self._run_sharing(network, own_texts, [spans[row] for row in run], passes, average=True)
-            pooled[network.tensor(run)] = means
+            found = self._run_sharing(network, own_texts, [spans[row] for row in run], passes, average)
+            for places, values in zip(passes, found, strict=True):
+                take([run[place] for place in places], values)
 
         # One run of neighbouring texts for each lane.
         work_so_far = np.cumsum(lengths - shared)

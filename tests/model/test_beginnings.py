@@ -48,7 +48,11 @@ def test_any_span_and_budget_give_the_plain_vectors(model, seed, budget, queries
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(beginnings, "QUERIES_AT_ONCE", queries)
         found = pooler.pool(texts, places)
-    torch.testing.assert_close(found, plain_means(model, texts, places, [3]), atol=1e-4, rtol=1e-4)
+        each = pooler.each_token(texts, places, lambda _, states: states)
+    expected = plain_means(model, texts, places, [3])
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(torch.stack([own.mean(dim=0) for own in each]), expected, atol=1e-4, rtol=1e-4)
+    assert pooler.packs and pooler.shares and list(map(len, each)) == list(map(len, places))
 
 
 def tokens_fed(model, texts):
