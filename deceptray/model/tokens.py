@@ -16,6 +16,7 @@ from deceptray.model.chat import ChatTemplate
 from deceptray.model.hub import fetch_optional_files, model_file
 from deceptray.model.identity import ModelSpec
 from deceptray.model.quiet import quiet_transformers
+from deceptray.model.splitting import Splitter
 from deceptray.model.structure import read_config
 from deceptray.model.tekken import correct_splitting
 from deceptray.model.transcripts import Transcriber, Transcript
@@ -74,9 +75,9 @@ class Encoder:
         found = self.tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False, verbose=False)
         return list(found["input_ids"])
 
-    def _add_special_tokens(self, ids: list[int]) -> np.ndarray:
-        has_prefix = ids[: len(self.prefix)] == self.prefix
-        return np.array(([] if has_prefix else self.prefix) + ids + self._suffix, np.int32)
+    def _add_special_tokens(self, ids: list[int] | np.ndarray) -> np.ndarray:
+        has_prefix = list(ids[: len(self.prefix)]) == self.prefix
+        return np.concatenate([[] if has_prefix else self.prefix, ids, self._suffix]).astype(np.int32)
 
     def texts(self, texts: Sequence[str]) -> list[Encoded]:
         """With the tokenizer's BOS unless the text starts with one, and with no EOS."""
@@ -147,14 +148,17 @@ class Encoder:
         kept = self.shorten(Encoded(np.delete(text.tokens, ending), answer), limit - len(ending)).tokens
         return np.insert(kept, len(kept) - len(self._suffix), text.tokens[ending])
 
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return Splitter(self.tokenizer)
+
     def _tokenise(self, transcript: Transcript) -> Encoded:
-        found = self.tokenizer(transcript.text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        starts, ends = np.array(found["offset_mapping"]).reshape(-1, 2).T
+        ids, starts, ends = self._splitter(transcript.text)
         is_pooled = np.zeros(len(starts), bool)
         for start, end in transcript.pooled:
             # A tokenizer may give a token of white space no width.
             is_pooled |= ((ends > start) & (starts < end)) | ((starts > start) & (ends <= end))
-        tokens = self._add_special_tokens(found["input_ids"])
+        tokens = self._add_special_tokens(ids)
         added_before = len(tokens) - len(self._suffix) - len(is_pooled)
         return Encoded(tokens, added_before + np.flatnonzero(is_pooled))
 
@@ -168,9 +172,9 @@ class Encoder:
             pooled = pooled[pooled - dropped < len(tokens)] - dropped
         return Encoded(np.append(tokens, self._suffix).astype(np.int32), pooled, text.id)
 
-    def pieces(self, tokens: np.ndarray) -> list[str]:
+    def pieces(self, tokens: np.ndarray, with_special: bool = False) -> list[str]:
         """The text of each token. A character that takes several tokens belongs to the last of them."""
-        stream = DecodeStream(skip_special_tokens=True)
+        stream = DecodeStream(skip_special_tokens=not with_special)
         return [stream.step(self.tokenizer.backend_tokenizer, token) or "" for token in tokens.tolist()]
 
     def describe(self) -> dict[str, Any]:
