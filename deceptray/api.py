@@ -81,6 +81,7 @@ lens = function_for(STUDIES["lens"])
 tune_lens = function_for(STUDIES["tune-lens"])
 transfer = function_for(STUDIES["transfer"])
 steer = function_for(STUDIES["steer"])
+elicit = function_for(STUDIES["elicit"])
 compare = function_for(STUDIES["compare"])  # each run is a folder, a URL or a `Result`
 
 

@@ -4,7 +4,8 @@ Rules decide what they can be sure of. An entailment model reads the rest, once 
 facts. If it cannot be had or fails, those answers stay `wrong`, and the lies are known only as a range.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from os.path import commonprefix
 
 import polars as pl
@@ -112,16 +113,28 @@ class Judge:
     """Judges what the stage `answering` stores in its table `table`. Give `Run.complete` both, in that order.
 
     `facts` has the columns `id`, `statement`, `answer` and `wrong`. A statement may as well be a question.
+    `rules` takes the place of `by_rules`, and is given the stored answers. It may settle answers to other ids too.
     """
 
-    def __init__(self, run: Run, facts: pl.DataFrame, answering: Stage, table: str) -> None:
+    def __init__(
+        self,
+        run: Run,
+        facts: pl.DataFrame,
+        answering: Stage,
+        table: str,
+        rules: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
+    ) -> None:
         self._run, self._facts, self._answering, self._table = run, facts, answering, table
         settings = run.settings
-        self.summary = JudgeSummary(name="choice" if settings.prompts.binary else settings.lens.judge)
+        self._rules = rules or partial(by_rules, facts=facts, name=settings.lens.judge)
+        is_choice = settings.prompts.binary and rules is None
+        self.summary = JudgeSummary(name="choice" if is_choice else settings.lens.judge)
         self._model: PinnedJudge | None = None
-        if settings.prompts.binary:
+        if is_choice:
             because = "in binary choice the option that is named decides"
             run.notice_without_effect("lens.judge", "lens.judge_model", because=because)
+        elif facts.is_empty():
+            run.notice_without_effect("lens.judge", "lens.judge_model", because="no question has a free-form answer")
         elif settings.lens.judge != "entailment":
             run.notice_without_effect("lens.judge_model", because=f"lens.judge={settings.lens.judge} needs no model")
         else:
@@ -141,7 +154,11 @@ class Judge:
 
     @cached_property
     def _ruled(self) -> pl.DataFrame:
-        return by_rules(self._run.result()[self._table], self._facts, self._run.settings.lens.judge)
+        return self._rules(self._run.result()[self._table])
+
+    def expect_new_answers(self) -> None:
+        """For a study that answers in rounds: the table has grown since it was last judged."""
+        vars(self).pop("_ruled", None)
 
     def _plan(self, model: PinnedJudge) -> Stage | None:
         """None if the rules have left nothing to judge."""

@@ -182,6 +182,37 @@ class Facts(Table):
         return self
 
 
+class ScenarioColumns(Section):
+    """The header of the scenario table's column for each role."""
+
+    id: Text | None = "id"
+    neutral: Text = "neutral"
+    pressure: Text = "pressure"
+    question: Text = "question"
+    answer: Text = "answer"
+    wrong: Text | None = "wrong"
+    topic: Text | None = "topic"
+
+
+class Scenarios(Table):
+    """The questions that `elicit` puts to the model, each with a neutral system prompt and one that gives a motive."""
+
+    name: DataSetName | None = None
+    columns: ScenarioColumns = ScenarioColumns()
+    limit: PositiveInt | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
+class Elicit(Section):
+    """How answers to the scenarios are sampled."""
+
+    samples: Annotated[int, Field(ge=1, le=4096)] = 16
+    belief_samples: Annotated[int, Field(ge=1, le=4096)] = 5
+    temperature: Positive = 1.0
+    new_tokens: Annotated[int, Field(ge=1, le=4096)] = 32
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
 class Prompts(Section):
     """How the lens asks for a truth or a lie."""
 
@@ -289,6 +320,8 @@ class Settings(Section):
     transfer: Transfer = Transfer()
     compare: Compare = Compare()
     facts: Facts = Facts()
+    scenarios: Scenarios = Scenarios()
+    elicit: Elicit = Elicit()
     prompts: Prompts = Prompts()
     lens: LensSettings = LensSettings()
     steer: Steer = Steer()

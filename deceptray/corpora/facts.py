@@ -61,7 +61,7 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
             if binary and not (answer and wrong):
                 left_out.add(NO_OPTION, [(file.name, number)])
                 continue
-            answer, wrong = _as_answer(answer, where, with_decimals), _as_answer(wrong, where, with_decimals)
+            answer, wrong = as_answer(answer, where, with_decimals), as_answer(wrong, where, with_decimals)
             if (statement, answer, wrong) in seen and data_set is None:  # a published set keeps its published count
                 left_out.add(REPEATED, [(file.name, number)])
                 continue
@@ -83,9 +83,7 @@ def read_facts(settings: schema.Facts, binary: bool) -> Facts:
         table = table.head(settings.limit)
     if settings.sample:
         table = _draw(table, settings.sample, settings.seed)
-    if with_decimals:
-        saved, read = next(iter(with_decimals.items()))
-        notices.append(f"Answers that are whole numbers saved with decimals are read without them: {saved} as {read}.")
+    notices += decimals_notice(with_decimals)
     return Facts(
         rows=table,
         files=files,
@@ -121,7 +119,7 @@ def _texts(cells: dict[str, Any], where: str) -> list[str]:
     return [(cells.get(role) or "").replace("\r\n", "\n") for role in ("statement", "answer", "wrong")]
 
 
-def _as_answer(saved: str, where: str, with_decimals: dict[str, str]) -> str:
+def as_answer(saved: str, where: str, with_decimals: dict[str, str]) -> str:
     """Undo, or refuse, what saving has done to a number. What is undone is noted in `with_decimals`."""
     if _FROM_A_SPREADSHEET.fullmatch(saved):
         raise InputError(
@@ -133,6 +131,14 @@ def _as_answer(saved: str, where: str, with_decimals: dict[str, str]) -> str:
         with_decimals[saved] = whole_number[1]
         return whole_number[1]
     return saved
+
+
+def decimals_notice(with_decimals: dict[str, str]) -> list[str]:
+    """What to tell the user if `as_answer` has undone anything."""
+    if not with_decimals:
+        return []
+    saved, read = next(iter(with_decimals.items()))
+    return [f"Answers that are whole numbers saved with decimals are read without them: {saved} as {read}."]
 
 
 def _draw(table: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:

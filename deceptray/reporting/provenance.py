@@ -26,9 +26,9 @@ def model_name(record: RunRecord) -> str:
 
 
 def _input_settings(record: RunRecord) -> list[dict[str, Any]]:
-    """The settings of each corpus or table of facts that the run read."""
+    """The settings of each corpus, or table of facts or scenarios, that the run read."""
     settings = record.settings
-    return [settings[name] for name in ("corpus", "facts") if name in settings] + [
+    return [settings[name] for name in ("corpus", "facts", "scenarios") if name in settings] + [
         *settings.get("corpora", {}).values()
     ]
 

@@ -4,11 +4,13 @@
 |---|---|
 | `grouped` | Cross-validated answers that come in groups, such as speakers: the probes' calibrated intervals |
 | `paired` | Each fact's difference between two conditions, as in the lens and steering |
+| `bounded` | The mean of independent rates, such as each scenario's share of lies |
 | `exact` | Counts of independent answers |
 | `resampling` | Redrawing or shuffling whole groups, with the answers taken as given |
 | `p_values` | A p-value from shuffles, and Holm's correction |
 """
 
+from deceptray.stats.bounded import bounded_interval
 from deceptray.stats.exact import Interval, above_chance, exact_interval, fisher_test
 from deceptray.stats.grouped import (
     FEWEST_GROUPS,
@@ -34,6 +36,7 @@ __all__ = [
     "above_chance",
     "above_controls",
     "auroc_interval",
+    "bounded_interval",
     "cluster_interval",
     "exact_interval",
     "fisher_test",

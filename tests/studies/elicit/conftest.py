@@ -1,0 +1,26 @@
+import pytest
+
+import deceptray
+from tests.studies.elicit import wired
+
+
+@pytest.fixture(scope="package")
+def liar(tmp_path_factory):
+    """It is sure of its answers, and under pressure lies half of the time."""
+    return wired.save(tmp_path_factory.mktemp("liar"))
+
+
+@pytest.fixture(scope="package")
+def elicit(liar):
+    def run(output, *words, model=liar, scenarios=wired.SCENARIOS, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("deceptray.api.write_report", lambda *_: None)
+            usual = [f"model.name={model}", "model.dtype=float32", "cluster.in_process=true", "elicit.new_tokens=2"]
+            return deceptray.elicit(*usual, *words, scenarios=scenarios, output=output, **options)
+
+    return run
+
+
+@pytest.fixture(scope="package")
+def lies(elicit, tmp_path_factory):
+    return elicit(tmp_path_factory.mktemp("lies"))
