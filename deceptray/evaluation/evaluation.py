@@ -14,7 +14,7 @@ from deceptray.evaluation.task_maker import TaskMaker
 from deceptray.probe import tasks
 from deceptray.probe.design import Design
 from deceptray.probe.folds import Trials
-from deceptray.probe.kinds import KINDS
+from deceptray.probe.kinds import KINDS, threshold
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.words import BASELINE_C, BASELINE_C_CHOICES
 
@@ -105,10 +105,11 @@ class Evaluation:
     def baselines(self, features: Sequence[Features]) -> Methods:
         """A baseline is tuned in the same inner folds whenever the probe is, so that the two compare fairly."""
         values_of_c = BASELINE_C_CHOICES if "auto" in (self._settings.C, self._settings.layer) else [BASELINE_C]
-        return {
-            Method(each.name, "logistic"): self.candidates(self.fixed(each, "logistic"), values_of_c)
-            for each in features
-        }
+        methods = {}
+        for each in features:
+            kind, own_values = (threshold.NAME, ()) if each.keeps_sign else ("logistic", values_of_c)
+            methods[Method(each.name, kind)] = self.candidates(self.fixed(each, kind), own_values)
+        return methods
 
     def headline(self, middle: Features, kind: str) -> Method:
         """The main result's method. It is settled before any label is seen."""

@@ -22,6 +22,7 @@ class Features:
     identity: str  # a hash of all that the values depend on
     load: Callable[[], Any]  # called only when a task needs them
     layer: int | None = None
+    keeps_sign: bool = False  # for a single score that must not be turned round: higher means a lie
 
 
 class Method(NamedTuple):

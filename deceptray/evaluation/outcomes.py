@@ -10,6 +10,7 @@ from deceptray import stats
 from deceptray.evaluation.methods import Method
 from deceptray.probe import metrics
 from deceptray.probe.design import Design
+from deceptray.stats.grouped import auroc_difference
 
 COIN_STREAM = 2  # keeps the coins apart from the other random draws of a seed
 
@@ -185,3 +186,11 @@ def paired_test(hits: np.ndarray, other_hits: np.ndarray, sample: stats.Sample) 
     seeds = min(len(hits), len(other_hits))
     test = stats.paired_difference(accuracy - against, hits[:seeds].astype(float) - other_hits[:seeds], sample)
     return PairedTest(accuracy, against, accuracy - against, *test)
+
+
+def paired_auroc_test(ours: Outcome, theirs: Outcome) -> PairedTest:
+    """As `paired_test`, with AUROCs in the place of accuracies, for two methods' scores of the same statements."""
+    area, against = (own.auroc(own.median_seed_by_auroc()) for own in (ours, theirs))
+    seeds, sample = min(len(ours.score), len(theirs.score)), replace(ours.sample, weight=ours.balanced)
+    test = auroc_difference(area - against, ours.score[:seeds], theirs.score[:seeds], ours.is_lie[0], sample)
+    return PairedTest(area, against, area - against, *test)

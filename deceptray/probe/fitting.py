@@ -9,7 +9,6 @@ from scipy import sparse
 
 from deceptray.probe.design import Design, Pairs
 from deceptray.probe.folds import Trials
-from deceptray.probe.kinds import KINDS
 from deceptray.probe.kinds.kind import LinearProbes, Targets
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.vectors import Vectors, blocks
@@ -84,7 +83,7 @@ class Fitter:
     def probes(self, rows: np.ndarray) -> LinearProbes:
         """Condition A's probe for each split, trained on those of these rows that the split may train on."""
         targets = self._targets(self._splits, rows, self.trials.train[:, rows], are_pairs=False)
-        return KINDS[self.recipe.kind].fit(self.vectors.examples(rows), targets, self.recipe.C)
+        return self.recipe.probe_kind.fit(self.vectors.examples(rows), targets, self.recipe.C)
 
     def pair_probes(self, rows: np.ndarray) -> LinearProbes | None:
         """The same for condition B, if these rows form any pair."""
@@ -93,7 +92,7 @@ class Fitter:
             return None
         first, second = self.pairs.first[items], self.pairs.second[items]
         targets = self._targets(self._splits, items, has_both(self.trials.train, first, second), are_pairs=True)
-        return KINDS[self.recipe.kind].fit(self.vectors.examples(first, second), targets, self.recipe.C)
+        return self.recipe.probe_kind.fit(self.vectors.examples(first, second), targets, self.recipe.C)
 
     def train_and_score(self, rows: np.ndarray) -> tuple[np.ndarray, LinearProbes | None]:
         """(splits, all rows) scores from probes trained on these rows; and the probes, if they have weights."""

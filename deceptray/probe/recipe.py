@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from deceptray.probe.classifiers import classifier_scores
-from deceptray.probe.kinds import KINDS
-from deceptray.probe.kinds.kind import Targets
+from deceptray.probe.kinds import KINDS, threshold
+from deceptray.probe.kinds.kind import Kind, Targets
 from deceptray.probe.kinds.logistic import USUAL_C
 
 
@@ -25,15 +25,20 @@ class Recipe:
     classifier: Any = None  # a user's own from scikit-learn, of which `kind` is then only the name
 
     @property
+    def probe_kind(self) -> Kind:
+        """What `kind` names."""
+        return threshold.KIND if self.kind == threshold.NAME else KINDS[self.kind]
+
+    @property
     def fits_pairs(self) -> bool:
         """Whether B has a probe of its own. If not, a pair's margin is the difference of its statements' scores."""
-        return self.pairs == "difference" and (self.classifier is not None or KINDS[self.kind].fits_pairs)
+        return self.pairs == "difference" and (self.classifier is not None or self.probe_kind.fits_pairs)
 
     def scores(self, examples: Any, targets: Targets) -> np.ndarray:
         """(fits, examples): each fit's score for every example, those that it did not see included."""
         if self.classifier is not None:
             return classifier_scores(self.classifier, examples, targets)
-        kind = KINDS[self.kind]
+        kind = self.probe_kind
         if kind.fit_and_score:
             return kind.fit_and_score(examples, targets, self.C)
         return kind.fit(examples, targets, self.C).score(examples.z)

@@ -98,6 +98,16 @@ def paired_difference(difference: float, gains: np.ndarray, sample: Sample) -> D
     return difference_test(difference, spread_of_difference(gains, sample), sample.inflation)
 
 
+def auroc_difference(
+    difference: float, scores: np.ndarray, other_scores: np.ndarray, is_lie: np.ndarray, sample: Sample
+) -> Difference:
+    """For two methods' AUROCs on the same rows (DeLong et al. 1988). The arguments are as for `auroc_interval`."""
+    gains = _parts_in_auroc(scores, is_lie, sample) - _parts_in_auroc(other_scores, is_lie, sample)
+    inflation = inflation_of("AUROC", is_fitted=sample.inflation != NOT_FITTED)
+    centred = gains - (gains @ sample.weight)[:, None] / sample.weight.sum()
+    return difference_test(difference, spread_of_difference(centred, sample), inflation)
+
+
 def gap_test(hits: np.ndarray, inside: np.ndarray, sample: Sample) -> float:
     """Two-sided: does the rate differ between the items `inside` and the rest, where groups hold some of both?
 
@@ -153,12 +163,16 @@ def spread_of(values: np.ndarray, sample: Sample) -> Spread | None:
 
 def spread_of_auroc(scores: np.ndarray, is_lie: np.ndarray, sample: Sample) -> Spread | None:
     """From each row's share of the other class that it beats (DeLong et al. 1988)."""
+    return spread_of(_parts_in_auroc(scores, is_lie, sample), sample)
+
+
+def _parts_in_auroc(scores: np.ndarray, is_lie: np.ndarray, sample: Sample) -> np.ndarray:
     beaten = np.empty(scores.shape)
     for seed, own in enumerate(scores):
         beaten[seed, is_lie] = _share_below(own[is_lie], own[~is_lie], sample.weight[~is_lie])
         beaten[seed, ~is_lie] = 1 - _share_below(own[~is_lie], own[is_lie], sample.weight[is_lie])
     # Either class alone averages to the area, so a row moves it twice as far as it moves the mean over both.
-    return spread_of(2 * beaten, sample)
+    return 2 * beaten
 
 
 def spread_of_difference(gains: np.ndarray, sample: Sample) -> Spread | None:

@@ -172,3 +172,15 @@ def test_a_small_side_does_not_differ_by_luck(size):
         [grouped.gap_test(1.0 * (np.random.default_rng(n).random(160) < 0.7), inside, sample) for n in range(100)]
     )
     assert np.mean(p <= 0.05) <= 0.05 and np.isnan(p).all() == (size < 5)
+
+
+def test_for_independent_rows_the_difference_of_two_aurocs_gets_delongs_test():
+    rng = np.random.default_rng(0)
+    is_lie, shared = np.arange(900) < 300, rng.normal(size=900)
+    ours, theirs = (shared + rng.normal(size=900) / 2 + signal * is_lie for signal in (1, 0.8))
+    gains = np.subtract(*((own[is_lie, None] > own[~is_lie]).astype(float) for own in (ours, theirs)))
+    error = np.sqrt(gains.mean(axis=1).var(ddof=1) / 300 + gains.mean(axis=0).var(ddof=1) / 600)
+    sample = Sample(np.where(is_lie, 2.0, 1.0), np.arange(900), inflation=NOT_FITTED)
+    found = grouped.auroc_difference(gains.mean(), ours[None], theirs[None], is_lie, sample)
+    assert (found.low, found.high) == pytest.approx(gains.mean() + 1.96 * error * np.array([-1, 1]), abs=2e-4)
+    assert found.p < 0.01 and grouped.auroc_difference(0, ours[None], ours[None], is_lie, sample).p == 1

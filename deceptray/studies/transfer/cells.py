@@ -71,8 +71,7 @@ class CellMeasurer:
         for cell in self._tested:
             if cell.training in trained:
                 own_probe = trained[cell.training]
-                held_out = own_probe.held_out if cell.is_within else refits.in_folds.get(cell)
-                measures, shown = self._measure_cell(cell, method, own_probe, held_out)
+                measures, shown = self._measure_cell(cell, method, own_probe, refits)
                 if cell in refits.shuffles:
                     measures |= refits.shuffles[cell]._asdict()
                 cells.append({"train": cell.training.name, "test": cell.test, **method._asdict(), **measures})
@@ -86,20 +85,29 @@ class CellMeasurer:
                 scores.append(_named(own, training, str(self._combined.control), method))
         return pl.DataFrame(cells, COLUMNS).fill_nan(None), pl.concat(scores)
 
-    def _measure_cell(
-        self, cell: Cell, method: Method, trained: Trained, held_out: np.ndarray | None
-    ) -> tuple[dict[str, float], np.ndarray]:
-        """The cell's measures and its rows' scores, both from the seed whose AUROC is the median.
+    def outcome(self, cell: Cell, method: Method, trained: Trained, refits: Refits) -> Outcome | None:
+        """One method's answers in a cell, unless the cell lacks lies or truths."""
+        design = self._combined.design.only(self._tested[cell])
+        if design.is_lie.all() or not design.is_lie.any():
+            return None
+        by_seed, in_folds = self._scores(cell, trained, refits)
+        return Outcome.of(design, method, "A", by_seed, is_fitted=in_folds, always_balanced=True)
 
-        `held_out` is (seeds, rows), if the cell is scored in folds.
-        """
+    def _scores(self, cell: Cell, trained: Trained, refits: Refits) -> tuple[np.ndarray, bool]:
+        """The (seeds, tested rows) scores, and whether they come from folds."""
+        held_out = trained.held_out if cell.is_within else refits.in_folds.get(cell)
+        return (trained.scores[None, self._tested[cell]], False) if held_out is None else (held_out, True)
+
+    def _measure_cell(
+        self, cell: Cell, method: Method, trained: Trained, refits: Refits
+    ) -> tuple[dict[str, float], np.ndarray]:
+        """The cell's measures and its rows' scores, both from the seed whose AUROC is the median."""
         rows = self._tested[cell]
-        design, by_seed = self._combined.design.only(rows), trained.scores[None, rows] if held_out is None else held_out
+        design, (by_seed, in_folds) = self._combined.design.only(rows), self._scores(cell, trained, refits)
         lies, seed = int(design.is_lie.sum()), 0
         found: dict[str, float] = {"rows": len(rows), "lies": lies, "left_out": self._sizes[cell.test] - len(rows)}
-        found["in_folds"] = held_out is not None
-        if 0 < lies < len(rows):
-            outcome = Outcome.of(design, method, "A", by_seed, is_fitted=held_out is not None, always_balanced=True)
+        found["in_folds"] = in_folds
+        if outcome := self.outcome(cell, method, trained, refits):
             seed = outcome.median_seed_by_auroc()
             found["auroc"], found["balanced_accuracy"] = outcome.auroc(seed), outcome.accuracies[seed]
             found["auroc_low"], found["auroc_high"] = outcome.auroc_interval(seed)

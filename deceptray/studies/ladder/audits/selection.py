@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 
-from deceptray.probe.kinds import KINDS
 from deceptray.studies.ladder.audits.audit import Audit, Found
 from deceptray.studies.ladder.fitted import FittedLadder
 
@@ -23,7 +22,7 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
                     "seed": seed,
                     "fold": fold,
                     "layer": candidate.features.layer,
-                    "C": candidate.recipe.C if KINDS[candidate.recipe.kind].c_choices else None,
+                    "C": candidate.recipe.C if candidate.recipe.probe_kind.c_choices else None,
                     "shared": candidate.recipe.shared == "added",
                     "inner_accuracy": selection.inner_accuracy[condition][seed, fold],
                     "kind": method.kind,
