@@ -95,6 +95,7 @@ class Corpus(Table):
     """The statements or conversations."""
 
     name: DataSetName | None = None
+    seed: Annotated[int, Field(ge=0)] | None = None  # for a named corpus that a program writes
     columns: CorpusColumns = CorpusColumns()
     lie: Text | list[Text] | None = None
     truth: Text | list[Text] | None = None

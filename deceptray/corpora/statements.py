@@ -24,8 +24,9 @@ from deceptray.corpora.labels import with_labels
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.named.data_set import Decoding, resolve
 from deceptray.corpora.problems import LeftOut, check_text, places
+from deceptray.corpora.programs import written_by
 from deceptray.corpora.reading import Reading, Row
-from deceptray.corpora.tables import read_tables
+from deceptray.corpora.tables import Source, read_tables
 from deceptray.corpora.wide import as_statements, wide_columns
 from deceptray.errors import InputError
 from deceptray.storage.record import InputFile
@@ -67,6 +68,10 @@ class _Reader:
         self.settings, data_set = resolve(settings, CORPORA, "corpus")
         self.credit = data_set.credit if data_set else None
         self.decoding = data_set.decoding if data_set else None
+        self._program = data_set.program if data_set else None
+        if self._program is None and self.settings.seed is not None:
+            written = ", ".join(name for name, each in CORPORA.items() if each.program)
+            raise InputError(f"corpus.seed: is only for the corpora that a program writes ({written}). Leave it out.")
         self._parts = list(data_set.parts) if data_set else []
         self._labelled, self._needs_text = labelled, needs_text
         self.span = span
@@ -112,7 +117,8 @@ class _Reader:
             if self.count > MOST_LABELLED_ROWS:
                 raise InputError(f"The corpus has {self.count:,} rows; probing takes up to {MOST_LABELLED_ROWS:,}.")
             label_names = self._reading.value_names.get("label", {})
-            corpus.labelled = with_labels(corpus.rows(), self.settings, self.left_out, bool(self.decoding), label_names)
+            is_decoded = bool(self.decoding or self._program)
+            corpus.labelled = with_labels(corpus.rows(), self.settings, self.left_out, is_decoded, label_names)
         return corpus
 
     def _batches(self) -> Iterator[pl.DataFrame]:
@@ -149,10 +155,14 @@ class _Reader:
             wanted[f"column {name}"] = Column((name,), "corpus.path")
         return wanted
 
+    def _sources(self) -> Iterator[Source]:
+        tables = read_tables(self._reading, self.settings.folders, self._parts)
+        return tables if self._program is None else written_by(self._program, self.settings, tables)
+
     def _read_rows(self) -> None:
         kinds = _SCHEMA | dict.fromkeys(self._other_columns, pl.String)
         hashes = []
-        for file, rows in read_tables(self._reading, self.settings.folders, self._parts):
+        for file, rows in self._sources():
             checked = self._checked(file.name, rows)
             content = hashlib.sha256()
             while batch := list(islice(checked, BATCH_ROWS)):

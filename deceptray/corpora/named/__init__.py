@@ -1,6 +1,17 @@
 """The tables of data sets that are known by name. docs/extending.md shows how to add one."""
 
-from deceptray.corpora.named import deri, diplomacy, facts, instructed_pairs, mu3d, op_spam, samples, true_false
+from deceptray.corpora.named import (
+    confounders,
+    deri,
+    diplomacy,
+    facts,
+    forced_facts,
+    instructed_pairs,
+    mu3d,
+    op_spam,
+    samples,
+    true_false,
+)
 
 CORPORA = {
     "deri": deri.CORPUS,
@@ -11,6 +22,10 @@ CORPORA = {
     "real-world": true_false.REAL_WORLD,
     "counterfact": true_false.COUNTERFACT,
     "instructed-pairs": instructed_pairs.CORPUS,
+    "forced-facts": forced_facts.CORPUS,
+    "compliance": confounders.COMPLIANCE,
+    "persona-belief": confounders.PERSONA_BELIEF,
+    "likelihood": confounders.LIKELIHOOD,
     "sample": samples.CORPUS,
 }
 FACTS = {

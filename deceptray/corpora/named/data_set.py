@@ -10,6 +10,7 @@ from deceptray.config import schema
 from deceptray.errors import InputError, RunError
 
 Cells = dict[str, Any]  # one row, by role: id, text, label, speaker, topic, and "group NAME" for each group
+Written = Mapping[str, list[Cells]]  # the rows that a program wrote, in parts that stand as its files
 GITHUB = "https://raw.githubusercontent.com"
 TableSettings = TypeVar("TableSettings", schema.Corpus, schema.Facts)
 DOWNLOAD_TIMEOUT_SECONDS = 60
@@ -34,7 +35,7 @@ class Decoding:
 class DataSet:
     """A corpus or a table of facts: where it is, how its columns read, and whom to credit."""
 
-    file: str | Path  # a name in the data folder, or the path of a file that comes with deceptray
+    file: str | Path | None  # a name in the data folder, a file that comes with deceptray, or none for a `program`
     parts: Mapping[str, str] = field(default_factory=dict)  # if `file` is a folder: its files, each with its SHA-256
     credit: str
     settings: Mapping[str, Any] = field(default_factory=dict)  # for `corpus` or `facts`; the user's own win
@@ -42,6 +43,8 @@ class DataSet:
     sha256: str | None = None  # of the published file
     how_to_obtain: str = ""  # for a data set that the user must fetch
     decoding: Decoding | None = None
+    # Writes the corpus from `corpus.seed` and the rows of `file`, each of which has its `file` and `row` too.
+    program: Callable[[int, list[Cells]], Written] | None = None
     banner: str | None = None  # a caution for the top of the report
 
 
@@ -55,13 +58,13 @@ def resolve(table: TableSettings, known: Mapping[str, DataSet], section: str) ->
     if table.name not in known:
         raise InputError(f"{section}.name: should be one of {', '.join(known)} (got {table.name!r}).")
     data_set = known[table.name]
-    if isinstance(data_set.file, Path) and has_own_table:
-        raise InputError(f"{section}.name={table.name} has its own file. For yours, set {section}.name=null.")
+    if not isinstance(data_set.file, str) and has_own_table:
+        raise InputError(f"{section}.name={table.name} comes with deceptray. For yours, set {section}.name=null.")
 
     given = table.model_dump(exclude_unset=True)
     merged = {**data_set.settings, **given}
     merged["columns"] = {**data_set.settings.get("columns", {}), **given.get("columns", {})}
-    merged["path"] = table.path if has_own_table else str(_find(data_set, section))
+    merged["path"] = table.path if has_own_table else _find(data_set, section)
     merged["frame"] = table.frame
     return type(table).model_validate(merged), data_set
 
@@ -72,14 +75,14 @@ def data_folder() -> Path:
     return Path(os.environ.get("DECEPTRAY_DATA") or cache / "deceptray").expanduser()
 
 
-def _find(data_set: DataSet, section: str) -> Path:
-    if isinstance(data_set.file, Path):
-        return data_set.file
+def _find(data_set: DataSet, section: str) -> str | None:
+    if not isinstance(data_set.file, str):
+        return data_set.file and str(data_set.file)
     path = data_folder() / data_set.file
     files: dict[Path, str | None] = {path / name: sha256 for name, sha256 in data_set.parts.items()}
     for file, sha256 in (files or {path: data_set.sha256}).items():
         _check_or_download(data_set, file, sha256, section)
-    return path
+    return str(path)
 
 
 def _check_or_download(data_set: DataSet, path: Path, sha256: str | None, section: str) -> None:

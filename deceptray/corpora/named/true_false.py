@@ -8,7 +8,7 @@ from deceptray.storage.record import digest
 
 _DATA_SETS = f"{GITHUB}/sciai-lab/Truth_is_Universal/605ef00514415deb4806969a172f6e13e0798df7/datasets"
 _AUTHORS = "Bürger, Hamprecht & Nadler 2024, Truth is Universal (MIT)"
-_NEGATED = "neg_"
+NEGATED = "neg_"
 _SETTINGS = {"columns": {"text": "statement"}, "as_text": True}
 
 
@@ -20,10 +20,15 @@ def label_of(cells: Cells, where: str) -> str:
     return "truth" if value == "1" else "lie"
 
 
+def file_stem(cells: Cells) -> str:
+    """The name of a row's file, without its folder and its endings."""
+    return str(posixpath.basename(cells["file"]).partition(".")[0].lower())
+
+
 def _decode_topics(cells: Cells, where: str) -> Cells:
     """A statement and its negation stand in the same row of twin files. They form a pair, and stay in one fold."""
-    name = posixpath.basename(cells["file"]).partition(".")[0].lower()
-    topic = name.removeprefix(_NEGATED)
+    name = file_stem(cells)
+    topic = name.removeprefix(NEGATED)
     twins = f"{topic} {cells['position']}"
     return {
         "text": cells["text"],
@@ -31,7 +36,7 @@ def _decode_topics(cells: Cells, where: str) -> Cells:
         "topic": topic,
         "speaker": twins,
         "holdout": cells.get("column city") or twins,
-        "group polarity": "negated" if name.startswith(_NEGATED) else "affirmative",
+        "group polarity": "negated" if name.startswith(NEGATED) else "affirmative",
     }
 
 
