@@ -3,11 +3,14 @@
 import gzip
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from deceptray import InputError
 from deceptray.config import read_settings
 from deceptray.corpora import limits
+from deceptray.corpora.parquet import batches
 from tests.corpora.reading import corpus
 from tests.saving import parquet, workbook, write
 
@@ -51,6 +54,25 @@ def test_a_file_past_a_size_limit_is_refused(tmp_path, monkeypatch, limit, name,
     monkeypatch.setattr(limit, 1000)
     with pytest.raises(InputError, match=message):
         corpus(write(tmp_path, name, content), labelled=False)
+
+
+def repeating(path, text):
+    """A small Parquet file of 50 rows in two groups, which has this text in all from the 31st on."""
+    pq.write_table(pa.table({"text": ["short"] * 30 + [text] * 20}), path, row_group_size=25, compression="zstd")
+    return path
+
+
+def test_a_text_that_parquet_repeats_is_unpacked_once_and_refused_by_its_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("deceptray.corpora.parquet.MOST_BYTES_AT_ONCE", 150_000)
+    path = repeating(tmp_path / "a.parquet", "a" * 100_000)
+    sizes = [batch.nbytes for batch in batches(pq.ParquetFile(path), ["text"], "a")]
+    assert max(sizes) < 150_000 and corpus(path, labelled=False).count == 50
+    monkeypatch.setattr("deceptray.corpora.limits.LONGEST_LINE", 50_000)
+    with pytest.raises(InputError, match="row 31: is past the limit"):
+        corpus(path, labelled=False)
+    monkeypatch.setattr("deceptray.corpora.limits.ALWAYS_UNZIPPED", 50_000)
+    with pytest.raises(InputError, match="unzips past the limit"):
+        corpus(path, labelled=False)
 
 
 ALIASES = "\n".join(["a0: &a0 [x, x]", *(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]" for n in range(1, 60)), "*a59 : 1"])

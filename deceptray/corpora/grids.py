@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from deceptray.corpora import qualtrics
 from deceptray.corpora.columns import Wanted, header_score, plain
 from deceptray.corpora.missing_columns import require
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import as_cell
+from deceptray.corpora.surveys import Survey
 from deceptray.errors import InputError
 
 HEADER_WITHIN = 100  # rows
@@ -48,10 +48,13 @@ def read_grid(
     headers = next(islice(rows, header, None), (0, ()))[1]
     places = require(headers, reading, where, hint)
     width = max((index for index, name in enumerate(headers) if plain(name)), default=0) + 1
-    filled = (row for row in rows if any(cell and cell.strip() for cell in row[1]) and row[1] != headers)
-    for index, (number, cells) in enumerate(filled):
-        if index == 0 and qualtrics.is_wording_row(headers, cells):
-            reading.left_out.add(qualtrics.REASON, [(file, number)])
+    survey = Survey(headers)
+    for number, cells in rows:
+        # In a workbook a cell beside the table is a note. In delimited text it shows that the row was split wrongly.
+        if cells == headers or not any(cell and cell.strip() for cell in (cells if mend else cells[:width])):
+            continue
+        if reason := survey.why_left_out(cells):
+            reading.left_out.add(reason, [(file, number)])
             continue
         if len(cells) < width or any(cell.strip() for cell in cells[width:] if mend):
             raise InputError(f"{where}, row {number}: has {len(cells)} cells under {width} headers. {mend}.")

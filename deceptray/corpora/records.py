@@ -8,6 +8,7 @@ from deceptray.corpora.columns import Wanted, header_score, locate
 from deceptray.corpora.missing_columns import require
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.rollouts import as_conversations
+from deceptray.corpora.surveys import Survey
 from deceptray.errors import InputError, some
 
 LARGEST_WHOLE_NUMBER = 1e19  # a larger float keeps its exponent
@@ -64,6 +65,7 @@ def frame_records(frame: Any) -> Iterable[dict[str, Any]]:
 def read_records(records: Iterable[tuple[int, Any]], reading: Reading, name: str) -> Iterator[Row]:
     """Keys may differ from row to row."""
     places: dict[tuple, dict[str, int]] = {}
+    surveys: dict[tuple, Survey] = {}
     seen: dict[Any, None] = {}
     for number, given in records:
         if given is not None and not isinstance(given, dict):
@@ -75,7 +77,11 @@ def read_records(records: Iterable[tuple[int, Any]], reading: Reading, name: str
             keys = tuple(record)
             if keys not in places:
                 places[keys] = locate(keys, reading.wanted, f"{name}, row {number}")
+                surveys[keys] = Survey(keys)
                 seen |= dict.fromkeys(keys)
+            if reason := surveys[keys].why_left_out(cells):
+                reading.left_out.add(reason, [(name, number)])
+                continue
             yield number, {role: cells[index] for role, index in places[keys].items()}
     if seen:
         require(list(seen), reading, name)

@@ -14,9 +14,9 @@ from deceptray.corpora.columns import locate
 from deceptray.corpora.delimited import read_delimited
 from deceptray.corpora.limits import LONGEST_TEXT
 from deceptray.corpora.problems import check_text
-from deceptray.corpora.qualtrics import without_import_ids
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import frame_records, json_records, read_records
+from deceptray.corpora.surveys import without_further_headers
 from deceptray.corpora.text_files import read_text_files
 from deceptray.corpora.workbooks import read_workbook
 from deceptray.errors import InputError
@@ -60,7 +60,7 @@ def _source(name: str, sha256: str, reading: Reading, read: Callable[[Reading, s
     }
 
     def rows() -> Iterator[Row]:
-        for number, cells in without_import_ids(read(replace(reading, wanted=wanted), name), reading, name):
+        for number, cells in without_further_headers(read(replace(reading, wanted=wanted), name), reading, name):
             for role, cell in cells.items():
                 if cell is not None:
                     _check_cell(cell, name, number, role)

@@ -6,37 +6,30 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from deceptray.corpora import parquet, surveys
 from deceptray.corpora.columns import locate
-from deceptray.corpora.limits import LONGEST_LINE
 from deceptray.corpora.missing_columns import require
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import arrow_records, as_cell, read_records
 from deceptray.errors import InputError
 
-PARQUET_BATCH_ROWS = 16  # few, since a small file can hold one huge text many times
 ValueNames = Mapping[str, Mapping[Any, str]]  # by column, and in it by number
 
 
 def read_parquet(stream: IO[bytes], reading: Reading, name: str) -> Iterator[Row]:
     """Only the columns that are wanted are read."""
-    try:
-        file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-        for group in map(file.metadata.row_group, range(file.num_row_groups)):
-            if group.total_byte_size > LONGEST_LINE * max(1, group.num_rows):
-                raise InputError(f"{name}: its rows are past the limit of {LONGEST_LINE:,} bytes each.")
+    with parquet.opened(stream, name) as file:
         headers = file.schema_arrow.names
         if "output_messages" in headers:  # rollouts, whose columns are made from others
             columns = headers
         else:
-            columns = sorted({headers[index] for index in require(headers, reading, name).values()})
-        batches = file.iter_batches(PARQUET_BATCH_ROWS, columns=columns, use_threads=False)
+            wanted = {headers[index] for index in require(headers, reading, name).values()}
+            columns = sorted(wanted | set(filter(surveys.is_own_column, headers)))
+        batches = parquet.batches(file, columns, name)
         records = arrow_records(record for batch in batches for record in batch.to_pylist())
         described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         yield from _with_names(records, _class_names(described.get("info", {}).get("features", {})), reading, name)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{name}: not a readable Parquet file ({error}).") from None
 
 
 def read_spss(stream: IO[bytes], reading: Reading, name: str) -> Iterator[Row]:
