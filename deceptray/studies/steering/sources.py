@@ -29,9 +29,10 @@ from deceptray.storage.stored_probes import (
     require_same_vectors,
     stored_probes,
 )
-from deceptray.studies.steering.direction_files import directions_in_file
+from deceptray.studies.steering.direction_files import DirectionFile
 from deceptray.studies.steering.directions import PLACEBO, Direction, scaled_like
 from deceptray.studies.steering.rewordings import stated_in
+from deceptray.studies.steering.sweep import refuse_too_many_settings
 
 KEY = "steer.from"
 MODEL_NAMES = ("name", "adapter")
@@ -83,29 +84,30 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
     return inherited
 
 
-def read_directions(run: Run, model: PinnedModel, facts: Facts) -> tuple[list[Direction], pl.Series, bool]:
+def read_directions(
+    run: Run, model: PinnedModel, facts: Facts, file: DirectionFile | None
+) -> tuple[list[Direction], pl.Series, bool]:
     """The directions at the wanted layers, and for each fact whether it had a part in them.
 
     The last value says whether the texts behind the directions were at hand, so that rewordings were recognised too.
     """
     steer = run.settings.steer
-    source = _checked(run.read_run(steer.source, KEY)) if steer.source else None
-    if source:
-        require_same_model(source, model.record, KEY)
-    if source is None or source.about.study == "lens":
+    if file is not None:
         run.notice_without_effect("steer.train", "steer.kind", because="the direction is no probe's")
-
-    has_texts = source is not None
-    if source is None:
-        directions = directions_in_file(run, str(steer.directions), model.record)
-        held = sorted({each.layer for each in directions if each.control_for is None})
-        if steer.layers is not None:  # otherwise all that the file holds are steered
-            layers = _layers(run, model, held, usual=held, cure="Add rows for it to the file.")
-            directions = [each for each in directions if each.layer in layers]
-    elif source.about.study == "lens":
-        directions = _from_lens(run, source, model, facts)
+        layers = file.layers  # unless some are chosen, all that the file holds are steered
+        if steer.layers is not None:
+            layers = _layers(run, model, file.layers, usual=file.layers, cure="Add rows for it to the file.")
+        directions, has_texts = file.directions(layers, model.record), False
     else:
-        directions, has_texts = _from_probes(run, source, model, facts)
+        source = _checked(run.read_run(str(steer.source), KEY))
+        require_same_model(source, model.record, KEY)
+        if source.about.study == "lens":
+            run.notice_without_effect("steer.train", "steer.kind", because="the direction is no probe's")
+            directions, has_texts = _from_lens(run, source, model, facts), True
+        else:
+            directions, has_texts = _from_probes(run, source, model, facts)
+        tested = sum(each.control_for is None for each in directions)
+        refuse_too_many_settings(tested, len(directions) - tested, steer)
     if not any(each.name == PLACEBO for each in directions):
         run.notice("There is no placebo direction, since that needs a lens run with the condition `placebo`.")
     spent = {key for direction in directions for key in direction.made_from}

@@ -9,6 +9,7 @@ from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
 from deceptray.prompting.prompts import build_prompts
+from deceptray.studies.steering.direction_files import DirectionFile
 from deceptray.studies.steering.directions import as_table, with_random_controls
 from deceptray.studies.steering.effects import lens_effects
 from deceptray.studies.steering.rates import steered_verdicts, steering_rates
@@ -30,9 +31,10 @@ def run_steering(run: Run) -> SteeringSummary:
     facts = run.read(read_facts(settings.facts, settings.prompts.binary))
     # Everything that can be refused is refused here, before a model loads.
     notice_prompt_settings(run)
+    file = DirectionFile(run, settings.steer.directions) if settings.steer.directions else None
     stored = run.record.stages.get(STAGE)
     model = PinnedModel(settings.model, stored.model if stored else None, with_head=True)
-    directions, is_spent, are_new = read_directions(run, model, facts)
+    directions, is_spent, are_new = read_directions(run, model, facts, file)
     held_out = replace(facts, rows=facts.rows.filter(~is_spent))
     _announce_held_out(run, given=len(facts.rows), held_out=len(held_out.rows))
     directions = with_random_controls(directions, settings.steer.random)

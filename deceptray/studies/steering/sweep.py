@@ -76,11 +76,19 @@ def settings_to_try(directions: Sequence[Direction], steer: schema.Steer) -> Tri
                 tried["lie"].append(Setting(direction.name, direction.layer, 0 - strength, "subtract"))
         if "ablate" in steer.operations:
             tried["lie"].append(Setting(direction.name, direction.layer, None, "ablate"))
-    if (count := sum(map(len, tried.values()))) > MOST_SETTINGS:
-        raise InputError(
-            f"steer: that makes {count:,} settings, and the limit is {MOST_SETTINGS:,}. Take fewer layers."
-        )
     return tried
+
+
+def refuse_too_many_settings(tested: int, controls: int, steer: schema.Steer) -> None:
+    """For so many directions, counted at each layer. The random controls that they will get are not among them."""
+    with_strength = len({"add", "subtract"} & set(steer.operations))
+    for_each = with_strength * len(set(steer.strengths)) + ("ablate" in steer.operations)
+    count = 2 + for_each * (tested * (1 + steer.random) + controls)  # both conditions also run unsteered
+    if count > MOST_SETTINGS:
+        raise InputError(
+            f"steer: {tested:,} directions with their controls make {count:,} settings, past the limit of "
+            f"{MOST_SETTINGS:,}. Take fewer directions, or fewer steer.layers, steer.strengths or steer.random."
+        )
 
 
 def plan_sweep(

@@ -95,6 +95,22 @@ def test_a_bad_file_is_refused_with_its_cause(job, tmp_path, columns, message):
     assert not job["output"].exists()
 
 
+@pytest.mark.parametrize("layers", [None, "all", "middle", 2])
+def test_too_many_directions_are_refused_before_the_model_is_looked_at(job, tmp_path, layers):
+    names = [f"d{number}" for number in range(120)]  # each makes 7 settings, and so does each of its 5 controls
+    pl.DataFrame({"direction": names}).with_columns(layer=2, vector=[1.0]).write_parquet(tmp_path / "mine.parquet")
+    many = {"steer": {"directions": tmp_path / "mine.parquet", "layers": layers, "random": 5, "strengths": [1, 2, 3]}}
+    with pytest.raises(InputError, match="5,042 settings, past the limit"):
+        deceptray.steer(job, many, {"steer.operations": "add,subtract,ablate", "model.name": tmp_path / "absent"})
+
+
+def test_only_the_chosen_layers_count_towards_that_limit(job, tmp_path):
+    table = pl.DataFrame({"direction": [f"d{number}" for number in range(2000)], "layer": [1] * 1999 + [2]})
+    table.with_columns(vector=[1.0] * 32).write_parquet(tmp_path / "mine.parquet")
+    run = deceptray.steer(job, {"steer.directions": tmp_path / "mine.parquet", "steer.layers": 2, "steer.random": 0})
+    assert run.directions["direction", "layer"].rows() == [("d1999", 2)]
+
+
 def test_a_file_may_have_other_letter_case_and_gives_its_own_layers(job, tmp_path):
     table = pl.DataFrame(
         {"Direction": ["a", "b", None], "LAYER": [2.0, 3.0, None], "Vector": [[1] * 32, [2] * 32, None]}
