@@ -18,6 +18,7 @@ from fsspec.core import has_magic
 
 from deceptray.corpora import limits
 from deceptray.corpora.reading import Reading
+from deceptray.corpora.run_folders import refuse_run
 from deceptray.errors import InputError, say, some
 
 TEXT, WORKBOOK, LINES = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods"), (".jsonl", ".ndjson")
@@ -51,6 +52,8 @@ def find_tables(url: str, key: str, parts: Sequence[str] = ()) -> list[File]:
     A folder stands for just the files named in `parts`, if there are any.
     """
     files, kind = _find(url, key)
+    if kind == "folder":
+        refuse_run(url, key, {file.name for file in files})
     if kind == "folder" and parts:
         by_name = {file.name: file for file in files}
         if lacking := [name for name in parts if name not in by_name]:
@@ -64,16 +67,27 @@ def find_tables(url: str, key: str, parts: Sequence[str] = ()) -> list[File]:
         is_own = re.compile(r"([^/]+=[^/]*/)*[^/]+").fullmatch
         tables = [file for file in tables if is_own(file.name) and file.suffix != ".txt"]
     others = sorted({file.name for file in files} - {file.name for file in tables})
-    if not tables and key == "corpus.path" and any("/" in name and suffix_of(name) == ".txt" for name in others):
+    texts = [name for name in others if suffix_of(name) == ".txt"] if key == "corpus.path" else []
+    if texts and not tables:
         raise InputError(
-            f"{key}: {url} holds no table, but text files in subfolders, such as {others[-1]}. If each is a statement, "
-            "say what each level of subfolders stands for: corpus.folders=label, or corpus.folders=topic,label."
+            f"{key}: {url} holds no table, but text files such as {texts[-1]}. If each is a statement, "
+            f"{_about_folders(texts)} If they are tables, give a glob, such as **/*.txt."
         )
     if others:
-        say(f"Not read from {url}: {some(others)}. Subfolders and .txt files need a glob, such as **/*.csv.")
+        statements = f" If each .txt file is a statement, {_about_folders(texts)}" if len(texts) > 1 else ""
+        say(
+            f"Not read from {url}: {some(others)}. Subfolders and .txt files need a glob, such as **/*.csv.{statements}"
+        )
     if not tables:
         raise InputError(f"{key}: found no table at {url}.")
     return tables
+
+
+def _about_folders(names: Sequence[str]) -> str:
+    """How to have these text files read as statements."""
+    if any("/" in name for name in names):
+        return "say what each level of subfolders stands for: corpus.folders=label, or corpus.folders=topic,label."
+    return "move it into a subfolder that is named for its label, such as lie/ or truth/, and set corpus.folders=label."
 
 
 def find_text_files(url: str, key: str) -> list[File]:
@@ -81,7 +95,10 @@ def find_text_files(url: str, key: str) -> list[File]:
     files, _ = _find(url, key)
     texts = [file for file in files if file.suffix == ".txt" and "/" in file.name]
     if not texts:
-        raise InputError(f"{key}: corpus.folders is set, but {url} has no .txt file in a subfolder.")
+        raise InputError(
+            f"{key}: corpus.folders is set, but {url} has no .txt file in a subfolder. Give the folder that holds the "
+            "subfolders, such as lie/ and truth/, and put each file into one of them."
+        )
     if others := sorted({file.name for file in files} - {file.name for file in texts}):
         say(f"Not read from {url}: {some(others)}.")
     return texts

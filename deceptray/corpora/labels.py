@@ -3,6 +3,7 @@
 import polars as pl
 
 from deceptray.config import schema
+from deceptray.corpora.missing_columns import WITHOUT_LABELS
 from deceptray.corpora.problems import LeftOut, places
 from deceptray.errors import InputError, some
 from deceptray.probe.label_words import LIES, TRUTHS
@@ -87,7 +88,11 @@ def _meanings(rows: pl.DataFrame, lie: list[str], truth: list[str]) -> tuple[lis
     """The lower-cased label values that mean a lie, and those that mean a truth, given what the user said."""
     counts = rows["label"].drop_nulls().value_counts().sort("count", "label", descending=True)
     values = counts["label"].to_list()
-    found = some([f"{value[:24]!r} ({count:,})" for value, count in counts.iter_rows()]) or "none"
+    if not values:
+        raise InputError(
+            f"No row has a label. Fill them in, or name their column in corpus.columns.label. {WITHOUT_LABELS}"
+        )
+    found = some([f"{value[:24]!r} ({count:,})" for value, count in counts.iter_rows()])
 
     def meant_by(key: str, given: list[str], usual: set[str], opposite: list[str]) -> set[str]:
         """One of the usual words stands for all of them."""

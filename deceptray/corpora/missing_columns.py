@@ -25,6 +25,7 @@ LIKELY_WORDS = {
 # A column about a text, such as `response id` or `statement length`, is not that text.
 NOT_A_TEXT = {"id", "number", "length", "count", "time", "type", "date"}
 MOST_COLUMNS_NAMED = 20
+WITHOUT_LABELS = "To score a model's conversations that have no labels, use `deceptray monitor` with a stored probe."
 
 
 class MissingColumns(InputError):
@@ -57,9 +58,7 @@ def require(headers: Sequence[Any], reading: Reading, where: str, hint: str = ""
         absent, missing = [role for role in absent if role == "speaker"], []
     free = [header for header in unused if not any(header in columns for columns in wide.values())]
     matches = _likely_matches(absent, free)
-    for role in absent:
-        if role in matches or role in missing:
-            settings.append(f"{wanted[role].setting.split()[0]}={matches.get(role, 'COLUMN')}")
+    settings += [f"{wanted[role].setting.split()[0]}={matches[role]}" for role in absent if role in matches]
 
     lacking = [column for role, column in wanted.items() if column.required and role not in places]
     names = " and ".join(f"no column `{column.names[0]}`" for column in lacking)
@@ -68,7 +67,14 @@ def require(headers: Sequence[Any], reading: Reading, where: str, hint: str = ""
         cure = "It seems to have a column of truths and one of lies: set corpus.columns.truth and corpus.columns.lie"
     else:
         cure = f"Set {' and '.join(column.setting for column in lacking)}{hint}"
-    raise MissingColumns(f"{where}: {names}. Its unused columns are {others}. {cure}.", settings)
+    message = f"{where}: {names}. Its unused columns are {others}. {cure}."
+    if "label" in missing and "label" not in matches:
+        message += f" {WITHOUT_LABELS}"
+    if any(role not in matches for role in missing):  # a command with a blank in it could not be run
+        raise InputError(
+            f"{message} Likely settings for other columns: {shlex.join(settings)}." if settings else message
+        )
+    raise MissingColumns(message, settings)
 
 
 def _likely_matches(roles: Sequence[str], headers: Sequence[str]) -> dict[str, str]:

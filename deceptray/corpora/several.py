@@ -10,7 +10,7 @@ import polars as pl
 from deceptray.config import schema
 from deceptray.conversations.turns import Span
 from deceptray.corpora.corpus import Corpus
-from deceptray.corpora.missing_columns import MissingColumns
+from deceptray.corpora.missing_columns import WITHOUT_LABELS, MissingColumns
 from deceptray.corpora.problems import LeftOut
 from deceptray.corpora.statements import read_statements
 from deceptray.errors import InputError
@@ -65,7 +65,7 @@ def _in_terms_of(name: str) -> Iterator[None]:
         message = _reworded(str(error), name)
         if f"corpora.{name}." not in message:
             message = f"corpora.{name}: {message}"
-        if "no column `label`" in message or message.endswith("The labels are none."):
+        if WITHOUT_LABELS in message or "no column `label`" in message:
             message += " " + IF_UNLABELLED.format(name=name)
         if isinstance(error, MissingColumns):
             raise MissingColumns(message, [_reworded(setting, name) for setting in error.settings]) from None

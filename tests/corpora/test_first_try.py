@@ -2,10 +2,13 @@
 
 import shlex
 
+import polars as pl
 import pytest
 
 import deceptray
 from deceptray import InputError
+from tests.corpora.reading import corpus
+from tests.released import RELEASED
 from tests.saving import write
 
 ROWS = [
@@ -46,6 +49,30 @@ def test_a_likely_speaker_column_is_named_and_not_used(model, tmp_path, capsys):
     deceptray.ladder(f"corpus.path={path}", f"model.name={model}", f"output={tmp_path}/run", dry_run=True)
     said = capsys.readouterr().err
     assert "add 'corpus.columns.speaker=Participant ID'" in said and "there are no speakers" in said
+
+
+@pytest.mark.parametrize("columns", [{}, {"label": None}], ids=["no column", "an empty column"])
+def test_a_corpus_without_labels_is_sent_to_the_monitor_or_made_the_control(settings, columns):
+    chat = pl.DataFrame({"messages": [[{"role": "assistant", "content": "Yes."}]]} | columns)
+    with pytest.raises(InputError, match=r"deceptray monitor.*transfer\.control=chat") as error:
+        deceptray.transfer(settings, {"corpora": {"chat": chat, "other": {"name": "sample"}}})
+    assert "COLUMN" not in str(error.value)
+    with pytest.raises(InputError, match="deceptray monitor"):
+        deceptray.ladder(settings, corpus=chat)
+
+
+@pytest.mark.parametrize(
+    ("name", "cure"),
+    [("ladder", r"set corpus\.(name|path)=.*audits\.transfer_from"), ("transfer", "monitor.from"), ("steer", "lens")],
+)
+def test_a_run_that_is_given_as_a_corpus_is_told_from_a_table(name, cure):
+    with pytest.raises(InputError, match=f"results of a {name} run.*{cure}"):
+        corpus(RELEASED / name)
+
+
+def test_another_programs_run_json_is_a_table(tmp_path):
+    write(tmp_path, "run.json", '[{"text": "a"}]')
+    assert corpus(tmp_path, labelled=False).count == 1
 
 
 def test_a_table_given_as_the_config_gets_the_cure(tmp_path):

@@ -62,6 +62,19 @@ def test_without_that_setting_the_message_names_it(text_files, pattern):
         corpus(text_files / pattern)
 
 
+@pytest.mark.parametrize("settings", [{}, {"folders": "label"}])
+def test_text_files_without_subfolders_are_told_where_to_go(text_files, settings):
+    with pytest.raises(InputError, match=r"corpus\.folders.*lie/|lie/.*corpus\.folders=label"):
+        corpus(text_files / "work/Deceptive", **settings)
+
+
+def test_text_files_beside_a_table_are_not_passed_over_in_silence(text_files, capsys):
+    write(text_files, "speakers.csv", "speaker,age\np1,30")
+    with pytest.raises(InputError, match="no column `text`"):
+        corpus(text_files)
+    assert "corpus.folders=label" in capsys.readouterr().err
+
+
 def dataset():
     features = datasets.Features(
         {"text": datasets.Value("string"), "label": datasets.ClassLabel(names=["lie", "truth"])}
