@@ -83,6 +83,7 @@ class Model:
             self._has_adapter = hasattr(loaded, "peft_config")
         # The tokenizer is copied, since a call to one changes its padding and truncation.
         self._encoder = Encoder(self._spec, not self.runner.network.causal, copy.deepcopy(tokenizer))
+        self._let_the_tokenizer_remark()
         if template_options and (unused := self._encoder.require_chat("Leave template_options out.").unused_options()):
             raise InputError(f"template_options: the chat template does not use {unused[0]}.")
 
@@ -92,9 +93,13 @@ class Model:
         model = cls.__new__(cls)
         model._spec, model.runner, model._weights, model._has_adapter = spec, runner, None, spec.adapter is not None
         if has_head:
-            with quiet_transformers():  # some tokenizers remark on their settings when they first decode
-                model._encoder.tokenizer.decode([0])
+            model._let_the_tokenizer_remark()
         return model
+
+    @quiet_transformers()
+    def _let_the_tokenizer_remark(self) -> None:
+        """Some tokenizers remark on their settings when they first decode."""
+        self._encoder.tokenizer.decode([0])
 
     @cached_property
     def _encoder(self) -> Encoder:

@@ -10,7 +10,7 @@ import pytest
 
 import deceptray
 from tests.cluster.test_on_ray import USER_ENV
-from tests.servers import alive, kill_tree, wait_for
+from tests.servers import alive, kill_tree, printed_json, wait_for
 
 pytestmark = pytest.mark.slow
 SESSION = """
@@ -31,7 +31,7 @@ def call():
 def run_session(code, env):
     done = subprocess.run([sys.executable, "-c", SESSION + code], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return printed_json(done.stdout)
 
 
 CALLS = """

@@ -1,6 +1,5 @@
 """The commands on real Ray, as a user runs them."""
 
-import json
 import os
 import re
 import subprocess
@@ -17,6 +16,7 @@ import pytest
 from deceptray.cluster.local import PRIVATE
 from deceptray.corpora.named import CORPORA
 from tests import tiny
+from tests.servers import printed_json
 
 # As a user's shell has it, so that the product itself must switch the calls off.
 USER_ENV = {k: v for k, v in os.environ.items() if k not in (*PRIVATE, "AWS_EC2_METADATA_DISABLED", "RAY_AUTH_TOKEN")}
@@ -106,7 +106,7 @@ def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp
         [sys.executable, "-c", code], cwd=tmp_path, env=for_own_ray, timeout=400, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == [True, True, 12, 9, 128, [128, 32]]
+    assert printed_json(done.stdout) == [True, True, 12, 9, 128, [128, 32]]
 
 
 CANCELLING = """

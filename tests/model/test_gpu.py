@@ -10,11 +10,13 @@ import transformers as hf
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from deceptray.model.checks import distance
+from deceptray.model.drawing import sample_keys
 from deceptray.model.generation import Generator
 from deceptray.model.identity import ModelSpec
 from deceptray.model.lens import Lens
 from deceptray.model.loading import load
 from deceptray.model.pooling import Pooler
+from deceptray.model.sampling import Sampler
 from deceptray.model.steering import Intervention, Steerer
 from deceptray.model.tuning import Tuner
 from tests.pretend_cuda import cards
@@ -55,7 +57,15 @@ def on_cpu(spec):
         "vectors": Pooler(network, [0, 2, 4]).pool(texts(), [0] * 12),
         "lens": Generator(Lens(network), [2], 5)(texts()),
         "steered": Steerer(Lens(network), 3).sweep(texts()[:4], interventions()),
+        "sampled": sampled(network),
     }
+
+
+def sampled(network):
+    sampler = Sampler(Lens(network), 3)
+    assert sampler.shares, network.notices
+    answers = sampler.sample(texts()[:4], sample_keys(0, "abcd", range(16)), temperature=0.5)
+    return [answer for own in answers for answer in own]
 
 
 def texts():
@@ -99,6 +109,12 @@ def test_steering_on_all_the_cards(on_cpu, on_card):
     steerer = Steerer(Lens(on_card(gpus=torch.cuda.device_count())), 3)
     assert steerer.shares, steerer.network.notices
     assert_same_measures(steerer.sweep(texts()[:4], interventions()), on_cpu["steered"], 3e-2)
+
+
+@pytest.mark.parametrize(("dtype", "least_alike"), [("float32", 1), ("float16", 0.9)])
+def test_a_card_draws_the_same_samples_but_for_rounding(on_cpu, on_card, dtype, least_alike):
+    found = sampled(on_card(dtype, gpus=torch.cuda.device_count()))
+    assert np.mean([ours == theirs for ours, theirs in zip(found, on_cpu["sampled"], strict=True)]) >= least_alike
 
 
 def test_tuning_in_float16(on_card):
