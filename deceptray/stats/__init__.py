@@ -5,6 +5,7 @@
 | `grouped` | Cross-validated answers that come in groups, such as speakers: the probes' calibrated intervals |
 | `paired` | Each fact's difference between two conditions, as in the lens and steering |
 | `bounded` | The mean of independent rates, such as each scenario's share of lies |
+| `planning` | The width and the power that a study of another size would have |
 | `exact` | Counts of independent answers |
 | `resampling` | Redrawing or shuffling whole groups, with the answers taken as given |
 | `p_values` | A p-value from shuffles, and Holm's correction |
@@ -25,6 +26,7 @@ from deceptray.stats.grouped import (
 )
 from deceptray.stats.p_values import holm, permutation_p
 from deceptray.stats.paired import above_controls, paired_effects
+from deceptray.stats.planning import Pilot
 from deceptray.stats.resampling import RESAMPLES, cluster_interval, group_test
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "NOT_FITTED",
     "RESAMPLES",
     "Interval",
+    "Pilot",
     "Sample",
     "above_chance",
     "above_controls",
