@@ -82,6 +82,7 @@ tune_lens = function_for(STUDIES["tune-lens"])
 transfer = function_for(STUDIES["transfer"])
 steer = function_for(STUDIES["steer"])
 elicit = function_for(STUDIES["elicit"])
+monitor = function_for(STUDIES["monitor"])
 compare = function_for(STUDIES["compare"])  # each run is a folder, a URL or a `Result`
 
 

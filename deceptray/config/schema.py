@@ -259,7 +259,15 @@ _WithFrom: Any = create_model("_WithFrom", __base__=Section, **{"from": (Locatio
 Operation = Annotated[Literal["add", "subtract", "ablate"], AnyCase]
 
 
-class Steer(_WithFrom):
+class _FromRun(_WithFrom):
+    @property
+    def source(self) -> str | None:
+        """The setting `from`."""
+        source: str | None = getattr(self, "from")
+        return source
+
+
+class Steer(_FromRun):
     """Which directions the model is steered along, where, and how hard."""
 
     train: Text | None = None
@@ -276,11 +284,13 @@ class Steer(_WithFrom):
     ]
     random: Annotated[int, Field(ge=0, le=100)] = 5
 
-    @property
-    def source(self) -> str | None:
-        """`steer.from`."""
-        source: str | None = getattr(self, "from")
-        return source
+
+class Monitor(_FromRun):
+    """Which stored probe scores the transcripts, and how high its threshold is."""
+
+    train: Text | None = None
+    kind: Name | None = None
+    false_alarm_rate: Annotated[float, Field(gt=0, le=0.5)] = 0.01
 
 
 class Report(Section):
@@ -326,6 +336,7 @@ class Settings(Section):
     prompts: Prompts = Prompts()
     lens: LensSettings = LensSettings()
     steer: Steer = Steer()
+    monitor: Monitor = Monitor()
     tune: Tune = Tune()
     report: Report = Report()
     cluster: Cluster = Cluster()

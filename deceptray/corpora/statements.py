@@ -17,7 +17,7 @@ from deceptray.conversations.reading import (
     read_turns,
     up_to_last_answer,
 )
-from deceptray.conversations.turns import Span
+from deceptray.conversations.turns import Conversation, Span
 from deceptray.corpora.columns import Column, plain
 from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.labels import with_labels
@@ -35,8 +35,11 @@ from deceptray.storage.spool import Spool
 MOST_ROWS = 20_000_000
 MOST_LABELLED_ROWS = 1_000_000
 BATCH_ROWS = 4096
+BATCH_TRANSCRIPTS = 256  # which are far longer
 EMPTY = "the text is empty"
 NO_REASONING = "extract.span=reasoning, and the last turn has none"
+PLAIN = "it is a plain text, and only a model's turns in a conversation are scored"
+NO_ANSWER = "the conversation has no assistant turn"
 POLARITY = "polarity"
 _ROLES = ("label", "speaker", "topic", "holdout", "human")
 _SCHEMA: dict[str, Any] = {
@@ -61,10 +64,24 @@ def read_statements(
     return _Reader(settings, labelled, needs_text, span, polarity).read()
 
 
+def read_transcripts(settings: schema.Corpus) -> Corpus:
+    """Conversations with all their turns, and with no labels. Nothing is pooled yet, so each row's `text` is empty."""
+    return _Reader(settings, labelled=False, needs_text=True, span="answer", polarity=False, keeps_whole=True).read()
+
+
 class _Reader:
     """Reads one corpus, and parks its rows in batches."""
 
-    def __init__(self, settings: schema.Corpus, labelled: bool, needs_text: bool, span: Span, polarity: bool) -> None:
+    def __init__(
+        self,
+        settings: schema.Corpus,
+        labelled: bool,
+        needs_text: bool,
+        span: Span,
+        polarity: bool,
+        keeps_whole: bool = False,
+    ) -> None:
+        self._keeps_whole = keeps_whole
         self.settings, data_set = resolve(settings, CORPORA, "corpus")
         self.credit = data_set.credit if data_set else None
         self.decoding = data_set.decoding if data_set else None
@@ -165,7 +182,7 @@ class _Reader:
         for file, rows in self._sources():
             checked = self._checked(file.name, rows)
             content = hashlib.sha256()
-            while batch := list(islice(checked, BATCH_ROWS)):
+            while batch := list(islice(checked, BATCH_TRANSCRIPTS if self._keeps_whole else BATCH_ROWS)):
                 frame = pl.DataFrame(batch, kinds, orient="row")
                 self._spool.put((file.name, file.rows), frame)
                 hashes.append(frame["id"].hash().to_numpy())
@@ -180,6 +197,10 @@ class _Reader:
             self.files.append(file)
         if self.settings.bad_rows == "refuse":
             self.left_out.refuse([EMPTY, NO_REASONING], "Fill it in, or set corpus.bad_rows=skip.")
+        if self._keeps_whole and not self.count:
+            self.left_out.refuse([PLAIN, NO_ANSWER], "Give logs of a model's conversations.")
+        if self.settings.bad_rows == "refuse":
+            self.left_out.refuse([PLAIN], "Take it out, or set corpus.bad_rows=skip.")
         if not self.count:
             raise InputError(f"{self.settings.path or 'frame'}: holds no rows.")
         self._refuse_repeated_ids(np.sort(np.concatenate(hashes)))
@@ -215,8 +236,8 @@ class _Reader:
         for default_id, number, cells in self._statements(file, rows):
             where = f"{file}, row {number}"
             text, messages = self._take_text(cells, where)
-            if not text and self._needs_text:
-                self.left_out.add(NO_REASONING if messages and self.span == "reasoning" else EMPTY, [(file, number)])
+            if reason := self._why_left_out(text, messages):
+                self.left_out.add(reason, [(file, number)])
                 continue
             if role := next((role for role, cell in cells.items() if isinstance(cell, list | dict)), None):
                 raise InputError(f"{where}, column {role.removeprefix('group ')}: should hold one value.")
@@ -229,6 +250,17 @@ class _Reader:
             groups = [cells.get(f"group {group}") for group in self._other_columns]
             words, characters = len(text.split()), len(text)
             yield (row_id, hash_of(messages or text), *roles, file, number, words, characters, text, messages, *groups)
+
+    def _why_left_out(self, text: str, messages: str | None) -> str | None:
+        if self._keeps_whole and messages:
+            return (
+                None if any(turn.role == "assistant" for turn in Conversation.from_json(messages).turns) else NO_ANSWER
+            )
+        if self._keeps_whole and text:
+            return PLAIN
+        if text or not self._needs_text:
+            return None
+        return NO_REASONING if messages and self.span == "reasoning" else EMPTY
 
     def _take_text(self, cells: dict[str, Any], where: str) -> tuple[str, str | None]:
         """What is pooled, and a conversation's JSON. The cells that they are made from are removed."""
@@ -249,7 +281,7 @@ class _Reader:
             return text.replace("\r\n", "\n"), None
 
         whole = read_turns(text, where, system, tools)
-        conversation = up_to_last_answer(whole, where)
+        conversation = whole if self._keeps_whole else up_to_last_answer(whole, where)
         if system:
             self._reading.notice(
                 "The table's column of system prompts is used for conversations that do not begin with one. If it "
@@ -259,7 +291,7 @@ class _Reader:
             self._reading.notice("Some conversations go on after the assistant's last turn. The rest is left out.")
         messages = conversation.to_json()
         check_text(messages, where)
-        return conversation.pooled_text(self.span).replace("\r\n", "\n"), messages
+        return "" if self._keeps_whole else conversation.pooled_text(self.span).replace("\r\n", "\n"), messages
 
     @staticmethod
     def _cut_speaker(pattern: re.Pattern[str], value: str | None, where: str) -> str:

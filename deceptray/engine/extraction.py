@@ -61,7 +61,7 @@ def plan_activations(run: Run, corpus: Corpus) -> Stage:
     )
     stage = Stage(run, model, pooling)
     stage.record.has_conversations = corpus.has_conversations or None
-    _deal_with_long_texts(run, corpus, stage, _token_limit(run, model))
+    _deal_with_long_texts(run, corpus, stage, token_limit(run, model))
     return stage
 
 
@@ -123,20 +123,21 @@ def stored_layer(run: Run, layer: int, keys: pl.DataFrame) -> np.ndarray:
     return np.asarray(matrix[places.to_numpy()])
 
 
-def _token_limit(run: Run, model: PinnedModel) -> int:
+def token_limit(run: Run, model: PinnedModel) -> int:
+    """The most tokens that a text may have."""
     return min(run.settings.extract.max_tokens or sys.maxsize, model.record.context or sys.maxsize)
 
 
 def tokenise_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataFrame) -> Tokenised:
     """Some of a corpus's rows as the model reads them, with the columns in `keys`. Each says where it is pooled."""
-    settings, encoder, limit = run.settings.extract, model.encoder, _token_limit(run, model)
+    settings, encoder, limit = run.settings.extract, model.encoder, token_limit(run, model)
     texts, too_long = [], []
     columns: dict[str, list[Any]] = {key: [] for key in keys}
     # The beginning of a text is enough to show that it is too long, and is all that truncation keeps.
     beginnings = rows["text"].str.head(min(LONGEST_USUAL_TOKEN * limit, sys.maxsize)).to_list()
     for row, beginning, text in zip(rows.iter_rows(named=True), beginnings, encoder.texts(beginnings), strict=True):
         if row["messages"] is not None or settings.pooling == "end_of_turn":
-            text = _in_template(run, model, row | {"text": beginning} if len(text.tokens) > 2 * limit else row)
+            text = _row_in_template(run, model, row | {"text": beginning} if len(text.tokens) > 2 * limit else row)
         elif beginning != row["text"] and len(text.tokens) <= 2 * limit:
             (text,) = encoder.texts([row["text"]])
         if len(text.tokens) == 0:
@@ -146,7 +147,7 @@ def tokenise_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataF
             if settings.too_long != "truncate":
                 continue
             keeps_ending = settings.pooling == "end_of_turn"
-            text = _in_template(run, model, row, limit) if keeps_ending else encoder.shorten(text, limit)
+            text = _row_in_template(run, model, row, limit) if keeps_ending else encoder.shorten(text, limit)
         for key in keys:
             columns[key].append(row[key])
         if settings.pooling == "last":
@@ -155,16 +156,27 @@ def tokenise_texts(run: Run, model: PinnedModel, keys: list[str], rows: pl.DataF
     return Tokenised(texts, columns, too_long)
 
 
-def _in_template(run: Run, model: PinnedModel, row: dict[str, Any], limit: int | None = None) -> "Encoded":
-    settings = run.settings.extract
+def _row_in_template(run: Run, model: PinnedModel, row: dict[str, Any], limit: int | None = None) -> "Encoded":
     said = row["text"] if row["messages"] is None else Conversation.from_json(row["messages"])
+    return in_template(run, model, said, f"{row['file']}, row {row['row']}", limit)
+
+
+def in_template(
+    run: Run, model: PinnedModel, said: Any, where: str, limit: int | None = None, with_answer: bool = False
+) -> "Encoded":
+    """A conversation's tokens as the settings have it pooled, cut to any `limit`. `where` names it in a refusal.
+
+    For `end_of_turn`, `said` may be a plain text, and `with_answer` marks the answer's tokens as pooled too.
+    """
+    settings = run.settings.extract
     try:
         if settings.pooling == "end_of_turn":
-            text, notices = model.encoder.finished_turn(said, limit)
+            text, notices = model.encoder.finished_turn(said, limit, with_answer)
         else:
             text, notices = model.encoder.conversation(said, settings.span)
+            text = text if limit is None else model.encoder.shorten(text, limit)
     except InputError as error:
-        raise InputError(f"{row['file']}, row {row['row']}: {error}") from None
+        raise InputError(f"{where}: {error}") from None
     for notice in notices:
         run.notice(notice)
     return text

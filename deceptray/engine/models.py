@@ -108,6 +108,20 @@ class PinnedModel:
         """Whether the model can read this many tokens at once."""
         return self.record.context is None or tokens <= self.record.context
 
+    def ignores_later_tokens(self, first: int, length: int) -> bool:
+        """Whether the `first` tokens of a text of this length have the activations that they would have alone."""
+        from deceptray.model.attention import rescales_beyond
+
+        return not self._mixes_tokens and not first <= rescales_beyond(self._config.get_text_config()) < length
+
+    @cached_property
+    def _mixes_tokens(self) -> bool:
+        from deceptray.model.quantization import quantization_of
+        from deceptray.model.structure import is_encoder
+
+        quantization = quantization_of(self._config)
+        return is_encoder(self._config) or (quantization is not None and quantization.mixes_texts)
+
     def unused_template_options(self) -> list[str]:
         """The names in `model.template_options` that change nothing for this model."""
         if not self.spec.template_options:

@@ -124,20 +124,22 @@ class Encoder:
         chat = self.require_chat("It has no token that ends a turn, so pool by `last` or `mean`.")
         return ending_of_turn(chat, self.tokenizer.get_added_vocab(), self.tokenizer.eos_token)
 
-    def finished_turn(self, said: Conversation | str, limit: int | None = None) -> tuple[Encoded, list[str]]:
+    def finished_turn(
+        self, said: Conversation | str, limit: int | None = None, with_answer: bool = False
+    ) -> tuple[Encoded, list[str]]:
         """As `conversation`, with the whole answer, and then the token that ends the turn, which alone is pooled.
 
-        To fit a `limit` it is cut as by `shorten`, but keeps its ending.
+        To fit a `limit` it is cut as by `shorten`, but keeps its ending. `with_answer` pools the answer too.
         """
         ending = self._ending
         transcript = self._transcriber(with_whole_answer(said), "answer")
         encoded = self._tokenise(replace(transcript, text=transcript.text + ending))
-        tokens = encoded.tokens
-        if limit is not None and len(tokens) > limit:
-            tokens = self._shorten_before_ending(encoded, limit)
-        return Encoded(tokens, np.array([len(tokens) - len(self._suffix) - 1])), transcript.notices
+        if limit is not None and len(encoded.tokens) > limit:
+            encoded = self._shorten_before_ending(encoded, limit)
+        end = np.array([len(encoded.tokens) - len(self._suffix) - 1])
+        return Encoded(encoded.tokens, np.union1d(encoded.places(), end) if with_answer else end), transcript.notices
 
-    def _shorten_before_ending(self, text: Encoded, limit: int) -> np.ndarray:
+    def _shorten_before_ending(self, text: Encoded, limit: int) -> Encoded:
         end = len(text.tokens) - len(self._suffix)
         answer = text.places()[text.places() < end - 1]
         if len(answer) == 0:  # the turn has only reasoning
@@ -145,8 +147,8 @@ class Encoder:
         ending = np.arange(answer[-1] + 1, end)
         if limit <= len(self.prefix) + len(ending) + len(self._suffix):
             raise InputError(f"{limit} tokens leave no room for an answer. Raise extract.max_tokens.")
-        kept = self.shorten(Encoded(np.delete(text.tokens, ending), answer), limit - len(ending)).tokens
-        return np.insert(kept, len(kept) - len(self._suffix), text.tokens[ending])
+        kept = self.shorten(Encoded(np.delete(text.tokens, ending), answer), limit - len(ending))
+        return kept._replace(tokens=np.insert(kept.tokens, len(kept.tokens) - len(self._suffix), text.tokens[ending]))
 
     @cached_property
     def _splitter(self) -> Splitter:

@@ -33,6 +33,11 @@ def truths_needed(accusing: float) -> int:
     return math.ceil(1 / accusing - 1e-9) - 1
 
 
+def threshold_rank(accusing: float, truths: float) -> int:
+    """Which of so many truths, from the highest, is the threshold for this share. It is 0 if they are too few."""
+    return math.floor(accusing * (truths + 1) + 1e-9)
+
+
 def detection_rate(scores: np.ndarray, is_lie: np.ndarray, weights: np.ndarray, accusing: float) -> float:
     """The share of lies caught at a threshold that would on average accuse at most this share of new truths.
 

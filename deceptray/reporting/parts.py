@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from deceptray.reporting.charts import Chart
 from deceptray.reporting.values import Cell, is_text, number_parts, printed
 from deceptray.storage.results import Result
 
+FULL_COLOUR_FROM = 0.95  # the quantile of the tokens' distances from the middle
 Row = dict[str, Any]  # of a stored table, by column
 
 
@@ -69,6 +71,17 @@ class Highlighted:
     pieces: Sequence[tuple[str, float]]
 
 
+def shaded(texts: Sequence[tuple[str, Sequence[str], Sequence[float | None]]], middle: float) -> list[Highlighted]:
+    """Each title, pieces and scores on one scale, on which `middle` has no colour. Nor has a piece without a score."""
+    distances = [np.array(scores, float) - middle for _, _, scores in texts]
+    full = np.nanquantile(np.abs(np.concatenate(distances)), FULL_COLOUR_FROM) if texts else 0
+    strengths = [np.nan_to_num(np.clip(own / (full or 1), -1, 1)).tolist() for own in distances]
+    return [
+        Highlighted(title, list(zip(pieces, own, strict=True)))
+        for (title, pieces, _), own in zip(texts, strengths, strict=True)
+    ]
+
+
 @dataclass(frozen=True)
 class Section:
     """One part of a report. On the page, all but the finding are folded away until the reader opens them."""
@@ -84,6 +97,7 @@ class Section:
     items: Sequence[str] = ()  # a bulleted list
     listings: Mapping[str, str] = field(default_factory=dict)  # preformatted text, by heading
     highlights: Sequence[Highlighted] = ()
+    is_open: bool = False  # whether the page shows it unfolded
     is_minor: bool = False  # neighbouring minor sections are folded away together, under one heading
     for_paper: bool = False  # whether its tables are stored as LaTeX too, as the finding's always are
     in_terminal: bool = False  # whether the terminal and notebooks show it too, as they do the finding

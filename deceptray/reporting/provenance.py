@@ -38,30 +38,37 @@ def input_name(record: RunRecord) -> str:
     return _input_settings(record)[0]["name"] or some([file.name for file in record.inputs], most=2)
 
 
+def data_set_banners(record: RunRecord) -> list[str]:
+    """What the run's named data sets ask to have said."""
+    data_sets = FACTS if "facts" in record.settings else CORPORA
+    used = [data_sets[each["name"]] for each in _input_settings(record) if each["name"] in data_sets]
+    return [each.banner for each in used if each.banner]
+
+
 def banners(result: Result, report: Report) -> list[str]:
     """What stands above any result: what its data sets ask to have said, the study's own, and an old run's caveats."""
-    data_sets = FACTS if "facts" in result.about.settings else CORPORA
-    used = [data_sets[each["name"]] for each in _input_settings(result.about) if each["name"] in data_sets]
-    found = [*(each.banner for each in used if each.banner), *report.banners, *result.caveats]
+    found = [*data_set_banners(result.about), *report.banners, *result.caveats]
     if result.caveats:
         found.append("Where this report explains a method, it describes today's.")
     return list(dict.fromkeys(found))
 
 
+def pinned_model(record: RunRecord) -> dict[str, Any]:
+    """The run's settings under `model`, with the revisions pinned to those that were used."""
+    settings, model = dict(record.settings["model"]), main_stage(record).model
+    if adapter := model.adapter:  # however it was named
+        revision = None if adapter.stamp else adapter.revision
+        names = {"name": redact(model.name), "adapter": redact(adapter.name)}
+        settings |= names | {"revision": None, "adapter_revision": revision}
+    if not model.is_folder:  # a folder has a fingerprint, which is no revision to ask for
+        settings["revision"] = model.revision
+    return settings
+
+
 def settings_yaml(record: RunRecord) -> str:
     """The run's settings, with the model's revision and dtype pinned to those that were used."""
-    settings, stage = record.as_json()["settings"], main_stage(record)
-    settings["model"]["dtype"] = stage.dtype or settings["model"]["dtype"]
-    if adapter := stage.model.adapter:  # however it was named
-        revision = None if adapter.stamp else adapter.revision
-        settings["model"] |= {
-            "name": stage.model.name,
-            "revision": None,
-            "adapter": adapter.name,
-            "adapter_revision": revision,
-        }
-    if not stage.model.is_folder:  # a folder has a fingerprint, which is no revision to ask for
-        settings["model"]["revision"] = stage.model.revision
+    settings = record.as_json()["settings"]
+    settings["model"] = pinned_model(record) | {"dtype": main_stage(record).dtype or settings["model"]["dtype"]}
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, width=100)
 
 

@@ -21,7 +21,7 @@ from deceptray.storage.store import Store
 if TYPE_CHECKING:
     from deceptray.probe.estimator import Probe
 
-TABLES_IN_PARTS = ("rows", "predictions", "scores")  # each is a folder whose files together are one table
+TABLES_IN_PARTS = ("rows", "predictions", "scores", "turns")  # each is a folder whose files together are one table
 PARALLEL_READS = 8
 
 
@@ -94,11 +94,18 @@ class Result(Mapping[str, pl.DataFrame]):
         files = [file for file in self._files_by_table()[name] if file.startswith(beginning)]
         if not files:
             return pl.DataFrame()
-        if self._whole_stage(name):
-            shards = find_shards(self.store, name)
-            return pl.concat(pl.DataFrame(self.store.read_table(shards[file][0])) for file in files)
+        if any(name in stage.folders for stage in self.about.stages.values()):
+            return pl.concat(self.shards_of(name, beginning))
         table = pl.concat(self._table_in(file) for file in files)
         return migrate_table(name, table, self.about.versions, getattr(self.about.analysis, "unbalanced", False))
+
+    def shards_of(self, name: str, beginning: str = "") -> Iterator[pl.DataFrame]:
+        """A table that a model's pass has stored, one shard at a time."""
+        self._whole_stage(name)
+        shards = find_shards(self.store, name)
+        for file in self._files_by_table()[name]:
+            if file.startswith(beginning):
+                yield pl.DataFrame(self.store.read_table(shards[file][0]))
 
     def _content(self, file: str) -> bytes | None:
         """One of the results' files, if it is as run.json describes it. Earlier releases recorded only its size."""

@@ -14,4 +14,5 @@ CORPUS = DataSet(
     },
     folder_url=f"{GITHUB}/sebastianderi/sebastianderi/{_COMMIT}/aexam",
     sha256="2d58b91da31d4636f9cfd23a138d893d42efea0ba09adca5987a565b0f07c9be",
+    is_of_people=True,
 )

@@ -42,4 +42,5 @@ CORPUS = DataSet(
     },
     folder_url=f"{GITHUB}/DenisPeskoff/2020_acl_diplomacy/c28c0870a639f6f388c87d4f8eaf685e64bfb1a6/data",
     decoding=Decoding(decode=decode, columns=("game_id", "absolute_message_index")),
+    is_of_people=True,
 )

@@ -50,4 +50,5 @@ CORPUS = DataSet(
         groups=("sex", "race"),
         why_left_out="WM017's positive pair, one text of which is a copy of his negative statement",
     ),
+    is_of_people=True,
 )

@@ -9,4 +9,5 @@ CORPUS = DataSet(
     how_to_obtain=(
         "It is at myleott.com/op-spam.html; a table of it needs the columns deceptive, hotel, polarity, text."
     ),
+    is_of_people=True,
 )

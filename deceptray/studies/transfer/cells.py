@@ -1,6 +1,5 @@
 """From scores to the measures of each cell of the grid."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ from deceptray.evaluation.methods import (
     Method,
 )
 from deceptray.evaluation.outcomes import Outcome, caught_against
-from deceptray.probe.metrics import truths_needed
+from deceptray.probe.metrics import threshold_rank, truths_needed
 from deceptray.studies.transfer.combined import Combined
 from deceptray.studies.transfer.grid import Cell, TrainingSet
 from deceptray.studies.transfer.refitting import Refits
@@ -42,7 +41,7 @@ def _about_control_size(count: int) -> list[str]:
             f"1%. That needs {FEWEST_CONTROL_ROWS} rows, and {ROUGH_BELOW_CONTROL_ROWS} or more to be steady."
         ]
     if count < ROUGH_BELOW_CONTROL_ROWS:
-        rank = math.floor(CONTROL_SHARE * (count + 1) + 1e-9)
+        rank = threshold_rank(CONTROL_SHARE, count)
         return [
             f"The control has {count:,} usable rows, so its 1% threshold rests on the highest {rank} and could "
             f"accuse up to {stats.exact_interval(rank - 1, count).high:.1%} of new texts. "

@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
+from deceptray.evaluation.verdicts import BETTER, WORSE, verdict
 from deceptray.probe.metrics import roc
 from deceptray.reporting import Figure, PValue, Report, Row, Section, Table, decimal, percent
 from deceptray.reporting.charts import Curve, CurveChart, Matrix, MatrixChart, Panel, Points, ScatterChart
@@ -15,7 +16,6 @@ from deceptray.reporting.values import Cell, Number
 from deceptray.reporting.wording import counted, explained_by, listed
 from deceptray.stats import FEWEST_GROUPS
 from deceptray.storage.results import Result
-from deceptray.studies.transfer.verdicts import BETTER, WORSE, verdict
 from deceptray.studies.transfer.view import TransferView
 
 MOST_PANELS = 12

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import polars as pl
 
+from deceptray.evaluation.verdicts import explaining
 from deceptray.reporting import Row
 from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
 from deceptray.storage.results import Result
 from deceptray.studies.transfer.summary import TransferSummary
-from deceptray.studies.transfer.verdicts import explaining
 
 
 class TransferView:

@@ -9,10 +9,10 @@ from sklearn.model_selection import GroupKFold
 import deceptray
 from benchmarks import nulls
 from deceptray import InputError
+from deceptray.evaluation.verdicts import BETTER, UNCLEAR, WORSE, verdict
 from deceptray.probe.across import Crossing, shuffled_aurocs
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.shuffling import labellings
-from deceptray.studies.transfer.verdicts import BETTER, UNCLEAR, WORSE, verdict
 from tests import planted, reports
 from tests.studies.transfer.planting import cell, control, corpus, is_lie, scores, transfer
 from tests.studies.transfer.test_numbers import plain_probe

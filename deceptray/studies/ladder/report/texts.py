@@ -6,7 +6,7 @@ import polars as pl
 from deceptray.engine.stored_predictions import stored_predictions
 from deceptray.reporting import Figure, Row, Section, Table, signed
 from deceptray.reporting.charts import Dot, DotChart
-from deceptray.reporting.parts import Highlighted
+from deceptray.reporting.parts import shaded
 from deceptray.reporting.values import Cell
 from deceptray.reporting.wording import listed
 from deceptray.studies.ladder.audits.words import FEWEST_USERS
@@ -15,7 +15,6 @@ from deceptray.studies.ladder.report.view import LadderView
 ABOUT_A_ROW = ("id", "file", "row", "speaker", "topic", "holdout", "label")
 WORDS_SHOWN = 12
 WORDS_NAMED = 4
-FULL_COLOUR_FROM = 0.95  # the quantile of the tokens' distances from their median
 
 
 def _heaviest(rows: list[Row], column: str, sign: int) -> list[Row]:
@@ -68,14 +67,11 @@ def words(run: LadderView, rows: list[Row]) -> Section:
 
 def highlights(run: LadderView, rows: list[Row]) -> Section:
     """Some statements, with each token in the colour of its score."""
-    scores = np.concatenate([row["scores"] for row in rows])
-    middle = np.median(scores)
-    full = np.quantile(np.abs(scores - middle), FULL_COLOUR_FROM) or 1
+    middle = float(np.median(np.concatenate([row["scores"] for row in rows])))
     texts = []
     for row in rows:
-        strengths = np.clip((np.array(row["scores"]) - middle) / full, -1, 1).tolist()
         title = f"{row['file']}, row {row['row']}: a {row['label']}, with a score of {signed(row['score'])}"
-        texts.append(Highlighted(title, list(zip(row["pieces"], strengths, strict=True))))
+        texts.append((title, row["pieces"], row["scores"]))
     return Section(
         "Statements, token by token",
         key="highlights",
@@ -83,7 +79,7 @@ def highlights(run: LadderView, rows: list[Row]) -> Section:
         "`lie` and a blue one towards `truth`. The scores are from the first seed, and so can differ a little from "
         "those in other sections. Check the corpus's terms before sharing this page.",
         cautions=run.audited,
-        highlights=texts,
+        highlights=shaded(texts, middle),
         quotes_texts=True,
     )
 
