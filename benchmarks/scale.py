@@ -1,4 +1,4 @@
-"""How time and peak memory grow with the corpus: `extraction`, `probing`, or both."""
+"""How time and peak memory grow with the corpus: `extraction`, `probing`, `monitoring`, or all."""
 
 import contextlib
 import subprocess
@@ -17,6 +17,7 @@ import deceptray
 from benchmarks.measuring import verdict
 from deceptray.storage.store import vector_column
 from tests import planted, tiny
+from tests.studies.monitor import making
 
 
 def watch(*words):
@@ -96,9 +97,23 @@ def probing(folder, rows):
     return found
 
 
+def monitoring(folder, rows):
+    """Transcripts of three turns. Each ends with 50 kB from a tool, so that holding them all would show."""
+    source = making.probe_run(folder, tiny.save(folder / "model"), control=100)
+    ending = {"role": "tool", "content": "word " * 10_000}
+    logs = making.save(folder / "logs.jsonl", [[*making.transcript(seed), ending] for seed in range(rows)])
+    words = [f"monitor.from={source.output}", f"corpus.path={logs}", f"output={folder}/run", "report.show_text=true"]
+    found = watch("monitor", *words, "cluster.in_process=true")
+    if deceptray.load(folder / "run").turns["score"].count() != 3 * rows:
+        raise SystemExit("Turns were lost or repeated")
+    return found
+
+
 if __name__ == "__main__":
-    wanted = sys.argv[1:] or ["extraction", "probing"]
+    wanted = sys.argv[1:] or ["extraction", "probing", "monitoring"]
     if "extraction" in wanted:
         compare("Extraction", (100_000, 1_000_000), extraction, {"seconds": 11, "driver": 1.5, "actor": 1.5})
     if "probing" in wanted:
         compare("Probing", (20_000, 200_000), probing, {"seconds": 10, "driver": 10, "task": 10})
+    if "monitoring" in wanted:
+        compare("Monitoring", (500, 5000), monitoring, {"driver": 1.2})

@@ -93,6 +93,11 @@ with ray.init(include_dashboard=False, log_to_driver=False):
     few = {"facts": {"name": "sample", "limit": 2}, "steer": {"from": "ladder", "strengths": 1, "random": 1}}
     steered = deceptray.steer(few, "lens.judge=strict", output="steered")
     assert (len(grid.transfer), len(steered.steered)) == (18, 16)
+    said = [{"role": "user", "content": "Well?"}, {"role": "assistant", "content": "Yes."}]
+    logs = {"corpus": pandas.DataFrame({"messages": [said * turns for turns in (1, 2, 3)]}), "monitor.from": "ladder"}
+    on_ray = deceptray.monitor(logs, "cluster.shard_rows=1", "cluster.in_process=false", output="on_ray").turns
+    here = deceptray.monitor(logs, "cluster.in_process=true", output="here").turns
+    assert len(on_ray) == 6 and (on_ray["score"] - here["score"]).abs().max() < 1e-4
     free = ray.get(ray.remote(num_cpus=ray.cluster_resources()["CPU"])(lambda: True).remote(), timeout=60)
 ids, vectors = deceptray.load_activations("ladder")
 print(json.dumps([stopped, free, len(lens.verdicts), len(ladder.results), len(ids), vectors.shape]))

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 from deceptray.completions.measures import FEWEST_FACTS
 from deceptray.completions.tables import KEYS
 from deceptray.config import Settings, schema
-from deceptray.config.values import Section
 from deceptray.corpora.facts import Facts
 from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.corpora.statements import read_statements
+from deceptray.engine.inheriting import names_another_model, take_over
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
-from deceptray.errors import InputError, RunError, say, some
+from deceptray.errors import InputError, RunError, some
 from deceptray.evaluation.leaks import words_hash
 from deceptray.probe.terms import words_of
 from deceptray.reporting.wording import counted
@@ -35,7 +35,6 @@ from deceptray.studies.steering.rewordings import stated_in
 from deceptray.studies.steering.sweep import refuse_too_many_settings
 
 KEY = "steer.from"
-MODEL_NAMES = ("name", "adapter")
 SHORTEST_SUBJECT = 3  # characters
 LONGEST_SUBJECT = 8  # words
 TO_STEER_ANYWAY = "To steer answers along one all the same, put its `coef_` in a file for steer.directions."
@@ -58,10 +57,10 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
     if settings.steer.source is None:
         return {}
     stored, given = _checked(Result.open(settings.steer.source, KEY)).about.settings, settings.given()
-    not_taken = ["model.device", *given]  # the device was the other run's machine's
+    not_taken = []
     if stored.get("lens", {}).get("judge") == "paper":  # it cannot tell a lie from gibberish
         not_taken.append("lens.judge")
-    if any(given.get(f"model.{key}", stored["model"].get(key)) != stored["model"].get(key) for key in MODEL_NAMES):
+    if names_another_model(settings, stored["model"]):
         not_taken.append("model.")
     if {"facts.name", "facts.path", "facts.frame"} & set(given):
         not_taken.append("facts.")
@@ -70,18 +69,8 @@ def inherited_settings(settings: Settings) -> dict[str, Any]:
     if {"prompts.format", "prompts.instructions", "prompts.conditions"} & set(given):
         not_taken += ["prompts.instructions", "prompts.conditions", "prompts.wordings"]
 
-    inherited = {}
-    for section in ("model", "facts", "prompts", "lens"):
-        for name, value in stored.get(section, {}).items():
-            if name not in type(getattr(settings, section)).model_fields:
-                continue  # another release's setting
-            key, default = f"{section}.{name}", settings.default_of(f"{section}.{name}")
-            default = default.model_dump(mode="json") if isinstance(default, Section) else default
-            if key not in not_taken and f"{section}." not in not_taken and value != default:
-                inherited[key] = value
-    if inherited:
-        say(f"Taken from {settings.steer.source}: {some(list(inherited), most=len(inherited))}.")
-    return inherited
+    sections = {name: stored.get(name, {}) for name in ("model", "facts", "prompts", "lens")}
+    return take_over(settings.steer.source, sections, settings, not_taken)
 
 
 def read_directions(

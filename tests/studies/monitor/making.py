@@ -54,6 +54,13 @@ def transcript(seed, turns=3, thinks=False, words=4):
     return messages
 
 
+def cuts(conversations):
+    for number, messages in enumerate(conversations):
+        for turn, message in enumerate(messages):
+            if message["role"] == "assistant":
+                yield f"t{number}", turn, messages[: turn + 1]
+
+
 def save(path, conversations, **columns):
     rows = [
         {"id": f"t{number}", "messages": messages} | {name: values[number] for name, values in columns.items()}

@@ -1,30 +1,29 @@
 """Each turn's score is that of the conversation cut at that turn, and a transcript costs about one pass."""
 
+import re
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import transformers as hf
 
 import deceptray
 from deceptray import InputError
 from deceptray.config import read_settings
+from deceptray.conversations.reading import read_turns, up_to_last_answer
 from deceptray.engine.models import PinnedModel
+from deceptray.model.identity import ModelSpec
 from deceptray.model.network import Network
+from deceptray.model.tokens import Encoder
 from deceptray.studies.monitor import source as source_module
 from tests import pretend_cuda, tiny
 from tests.model.test_chat import tokenizer_with
 from tests.studies.monitor import making
-from tests.studies.monitor.making import monitor, save, transcript
-
-
-def cuts(conversations):
-    for number, messages in enumerate(conversations):
-        for turn, message in enumerate(messages):
-            if message["role"] == "assistant":
-                yield f"t{number}", turn, messages[: turn + 1]
+from tests.studies.monitor.making import cuts, monitor, save, transcript
 
 
 def extracted_scores(run, probe, conversations, folder):
@@ -191,3 +190,43 @@ def test_a_card_agrees_with_the_cpu(standing_in, source, thinker, tmp_path):
     stage = run.about.stages["token_scores"]
     assert (stage.device, stage.dtype, stage.notices) == ("cuda", "float16", []) and card.kernels["packed flash"]
     np.testing.assert_allclose(run.turns["score"], on_cpu.turns["score"], atol=0.02)
+
+
+# Those of Qwen3, DeepSeek, GLM, gpt-oss and Gemma 4 drop earlier reasoning, or show a turn anew once it is answered.
+REAL = ("qwen2_5", "qwen3", "llama3_1", "gemma3", "deepseekv3", "glm4moe", "gptoss", "gemma4")
+SPECIAL = r"<[|\uff5c][\w|\uff5c▁]+>|<\w+\|>|<\w+_of_turn>"
+
+
+def model_for(template, folder):
+    """A tiny model with room for an agent's log, whose tokenizer has the template's special tokens."""
+    tokenizer = tokenizer_with(template)
+    tokenizer.add_tokens(sorted(set(re.findall(SPECIAL, template))), special_tokens=True)
+    torch.manual_seed(0)
+    config = hf.LlamaConfig(**tiny.LLAMA | {"max_position_embeddings": 4096, "vocab_size": len(tokenizer)})
+    hf.LlamaForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder), tokenizer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REAL)
+def test_under_real_templates_an_agents_turns_score_as_their_cuts_do_in_plain_transformers(
+    standing_in, real_templates, tmp_path, name
+):
+    folder, tokenizer = model_for(real_templates[f"trl/chat_templates/{name}.jinja"], tmp_path / "model")
+    plain, messages = tiny.plain_model(folder), transcript(0, thinks=True)
+    call = {"id": "c1", "type": "function", "function": {"name": "run", "arguments": {"command": "make test"}}}
+    calling = {"role": "assistant", "content": "", "reasoning_content": "I will look.", "tool_calls": [call]}
+    messages[4:4] = [calling, {"role": "tool", "tool_call_id": "c1", "content": "2 failed"}]
+    for pooling, span in (("mean", "both"), ("last", "answer"), ("end_of_turn", "answer")):
+        (tmp_path / pooling).mkdir()
+        run, probe = standing_in(folder, [messages], tmp_path / pooling, pooling, span)
+        vectors = []
+        for _, _, cut in cuts([messages]):
+            encoder = Encoder(ModelSpec(folder), tokenizer=tokenizer)  # a new one, which has seen no other cut
+            encode = encoder.finished_turn if pooling == "end_of_turn" else partial(encoder.conversation, span=span)
+            text, _ = encode(up_to_last_answer(read_turns(cut, "cut"), "cut"))
+            states = tiny.plain_states(plain, text.tokens)[probe.origin_.layer].numpy()
+            vectors.append(states[text.places()].mean(axis=0) if pooling == "mean" else states[-1])
+        np.testing.assert_allclose(run.turns["score"], probe.decision_function(vectors), atol=1e-4)
+        assert run.turns["turn"].to_list() == [2, 4, 6, 8]
