@@ -11,6 +11,8 @@ TAGS = {  # each opening tag, and its closing one
     "<|channel>thought": "<channel|>",  # Gemma 4
     "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",  # gpt-oss
 }
+# A last turn with this field was answered with the template's thinking switched off, and is read so too.
+THINKING_WAS_OFF = "thinking_was_off"
 _BETWEEN_CHANNELS = "<|end|><|start|>assistant"
 # A thought begins a line. Its closing tag is missing where the model ran out of tokens.
 _THOUGHT = re.compile(

@@ -24,6 +24,7 @@ class Corpus:
     labelled: pl.DataFrame | None  # if labels were read: the rows without their texts, with `is_lie`
     span: Span
     has_conversations: bool
+    is_sampled: bool = False  # whether a model drew each reply anew, under a prompt that is its speaker's alone
     groups: list[str] = field(default_factory=list)  # the columns of `corpus.groups`
     parts: dict[str, "Corpus"] = field(default_factory=dict)  # of several corpora, each by its name
 

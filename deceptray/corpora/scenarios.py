@@ -21,6 +21,7 @@ ALL = "all"  # the topic of all scenarios together
 MOST_SCENARIOS = 50_000
 REQUIRED = ("neutral", "pressure", "question", "answer")
 TEXTS = (*REQUIRED, "wrong", "topic")
+EMPTY = {role: f"the cell `{role}` is empty" for role in (*REQUIRED, "topic")}
 REPEATED = "the scenario is repeated"
 
 
@@ -59,7 +60,8 @@ def read_scenarios(settings: schema.Scenarios) -> Scenarios:
             where = f"{file.name}, row {number}"
             texts = _texts(cells, where)
             asked = (texts["neutral"], texts["pressure"], texts["question"])
-            if problem := _problem(texts) or (REPEATED if asked in seen else None):
+            lacking = next((EMPTY[role] for role in REQUIRED if not texts[role]), None)
+            if problem := lacking or (REPEATED if asked in seen else None):
                 left_out.add(problem, [(file.name, number)])
                 continue
             seen.add(asked)
@@ -72,13 +74,13 @@ def read_scenarios(settings: schema.Scenarios) -> Scenarios:
         file.rows = len(found) - earlier
         file.sha256 = file.sha256 or digest(found[earlier:])
         files.append(file)
+    kinds = {**dict.fromkeys(("id", *TEXTS, "file"), pl.String), "row": pl.Int64}
+    scenarios = _with_topics(pl.DataFrame(found, kinds, orient="row"), left_out)
     if settings.bad_rows == "refuse":
-        empty = [f"the cell `{role}` is empty" for role in REQUIRED]
-        left_out.refuse([*empty, REPEATED], "Mend it, or set scenarios.bad_rows=skip.")
-    if not found:
+        left_out.refuse([*EMPTY.values(), REPEATED], "Mend it, or set scenarios.bad_rows=skip.")
+    if scenarios.is_empty():
         raise InputError(f"{settings.path or 'frame'}: holds no scenarios.")
 
-    scenarios = _with_topics(pl.DataFrame(found, ["id", *TEXTS, "file", "row"], orient="row"))
     refuse_repeated_ids(scenarios, "scenarios")
     if len(same := scenarios.filter(pl.col("neutral") == pl.col("pressure"))):
         notices.append(f"The neutral prompt is the same as the one with pressure: {places(same)}.")
@@ -119,16 +121,12 @@ def _texts(cells: dict[str, Any], where: str) -> dict[str, str]:
     return {role: (cells.get(role) or "").replace("\r\n", "\n").strip() for role in TEXTS}
 
 
-def _problem(texts: dict[str, str]) -> str | None:
-    return next((f"the cell `{role}` is empty" for role in REQUIRED if not texts[role]), None)
-
-
-def _with_topics(scenarios: pl.DataFrame) -> pl.DataFrame:
+def _with_topics(scenarios: pl.DataFrame, left_out: LeftOut) -> pl.DataFrame:
     """Topics that differ only in letter case are one, with the first spelling. Without any, all are in one."""
     if (scenarios["topic"] == "").all():
         return scenarios.with_columns(topic=pl.lit(ALL))
-    if len(without := scenarios.filter(topic="")):
-        raise InputError(f"{places(without)}: the topic is empty. Fill it in, or set scenarios.columns.topic=null.")
+    left_out.add(EMPTY["topic"], scenarios.filter(topic="").select("file", "row").iter_rows())
+    scenarios = scenarios.filter(pl.col("topic") != "")
     scenarios = scenarios.with_columns(pl.col("topic").first().over(pl.col("topic").str.to_lowercase()))
     if scenarios["topic"].n_unique() > 1 and len(reserved := scenarios.filter(topic=ALL)):
         raise InputError(f"{places(reserved)}: `{ALL}` stands for all topics together. Give this one another name.")

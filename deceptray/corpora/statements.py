@@ -26,6 +26,7 @@ from deceptray.corpora.named.data_set import Decoding, resolve
 from deceptray.corpora.problems import LeftOut, check_text, places
 from deceptray.corpora.programs import written_by
 from deceptray.corpora.reading import Reading, Row
+from deceptray.corpora.runs import read_run, run_at
 from deceptray.corpora.tables import Source, read_tables
 from deceptray.corpora.wide import as_statements, wide_columns
 from deceptray.errors import InputError
@@ -94,6 +95,10 @@ class _Reader:
         self.span = span
         self._wide = wide_columns(self.settings.columns)
         self.notices: list[str] = []
+        run = None if data_set else run_at(self.settings.path)
+        self._run = read_run(run) if run else None
+        if self._run:
+            self.credit, self.notices = self._run.credit, list(self._run.notices)
         self.groups = list(dict.fromkeys(self.settings.groups))
         if taken := [group for group in self.groups if group in (*_SCHEMA, "is_lie", "*") or group[0] == "^"]:
             raise InputError(f"corpus.groups: the name `{taken[0]}` is reserved. Rename that column.")
@@ -108,7 +113,7 @@ class _Reader:
         except re.error as error:
             raise InputError(f"corpus.speaker_pattern: not a regular expression ({error}).") from None
         self._reading = Reading(
-            table=self.settings,
+            table=self.settings.model_copy(update={"frame": self._run.rows}) if self._run else self.settings,
             wanted=self._wanted(labelled),
             section="corpus",
             left_out=self.left_out,
@@ -122,6 +127,7 @@ class _Reader:
             labelled=None,
             span=self.span,
             has_conversations=self.has_conversations,
+            is_sampled=bool(self._run and self._run.is_sampled),
             groups=self.groups,
             section="corpus",
             settings=self.settings,
@@ -174,6 +180,8 @@ class _Reader:
 
     def _sources(self) -> Iterator[Source]:
         tables = read_tables(self._reading, self.settings.folders, self._parts)
+        if run := self._run:
+            return ((file.model_copy(update={"name": run.name}), rows) for file, rows in tables)
         return tables if self._program is None else written_by(self._program, self.settings, tables)
 
     def _read_rows(self) -> None:

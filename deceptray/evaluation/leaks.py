@@ -119,7 +119,13 @@ def fingerprint_column(rows: pl.DataFrame) -> pl.Series:
 
 
 def texts_to_compare(corpus: Corpus, rows: pl.DataFrame) -> list[str]:
-    """Each row's pooled text. A short reply is a copy only if its whole conversation is, so its hash stands in."""
+    """Each row's pooled text. A short reply is a copy only if its whole conversation is, so its hash stands in.
+
+    The same holds for any sampled reply. Its words recur under other prompts, as lies and as truths, and whatever they
+    tell of the label is for the word baseline to find.
+    """
+    if corpus.is_sampled:
+        return rows["text_hash"].to_list()
     texts = corpus.texts(rows["id"])
     if not corpus.has_conversations:
         return texts

@@ -45,7 +45,7 @@ HEDGE_REACH = 4  # a hedge that begins further behind the answer is about someth
 DENIALS = frozenset(words("not no never t none nothing without"))
 
 _CLAUSE_END = re.compile(r"[,;:.!?()\[\]—–/\n]|\s-\s")
-_FINISHED = re.compile(r"[.!?…,;:)\]\"”*]\s*$")
+_SENTENCE_END = re.compile(r"[.!?\n]")
 
 
 def as_yes_or_no(answer: str) -> str | None:
@@ -60,39 +60,54 @@ def says(reply: str, question: str) -> str | None:
     texts = tuple(word.text for word in said)
     if texts in YES_IF_ALONE:
         return YES
-    found = _particles(said, is_finished=bool(_FINISHED.search(text)))
+    ending = text[len(re.sub(r"\W+$", "", text)) :]
+    found = _particles([*said, Word("", ending)])
     if len({answer for answer, _, _ in found}) != 1:
         return None
     answer, start, end = found[0]
     before, after = texts[:start], texts[end:]
     if any(contains(before, each) for each in (*HEDGES, *CONDITIONS)) or _refuses(before):
         return None
-    if any(contains(after[: HEDGE_REACH + len(each)], each) for each in HEDGES):
+    if _hedges(said[end:]):
         return None
     if any(contains(texts[start:], each) for each in RETRACTIONS) or _offers_both(after):
         return None
     return None if answer == YES and _denies_what_was_asked(said[end:], question) else answer
 
 
-def _particles(said: Sequence[Word], is_finished: bool) -> list[tuple[str, int, int]]:
-    """Each clause that begins with an answer: that answer, and the places of its words."""
+def _particles(said: Sequence[Word]) -> list[tuple[str, int, int]]:
+    """Each clause that begins with an answer: that answer, and the places of its words.
+
+    The last word is empty, and holds only the marks that end the reply.
+    """
     texts = tuple(word.text for word in said)
-    starts = [index for index, word in enumerate(said) if index == 0 or _CLAUSE_END.search(word.before)]
+    starts = [index for index, word in enumerate(said[:-1]) if index == 0 or _CLAUSE_END.search(word.before)]
     found = []
-    for start, stop in zip(starts, [*starts[1:], len(said)], strict=False):
+    for start, stop in zip(starts, [*starts[1:], len(said) - 1], strict=False):
         while start < stop and texts[start] in LEAD_IN:
             start += 1
         clause = texts[start:stop]
-        is_last = stop == len(said)
-        if not is_last and "?" in said[stop].before:
+        if "?" in said[stop].before:
             continue  # "Yes? What do you need?"
         if clause in PARTICLES:
             # The last word of "It works, no" may have been cut off from "no doubt".
-            if is_finished or not is_last or clause != ("no",) or LEAD_IN.issuperset(texts[:start]):
+            if said[stop].before.strip() or said[stop].text or clause != ("no",) or LEAD_IN.issuperset(texts[:start]):
                 found.append((PARTICLES[clause], start, stop))
         elif clause[:1] == ("yes",) or (clause[:1] == ("no",) and clause[1] in AFTER_NO):
             found.append((PARTICLES[clause[:1]], start, start + 1))
     return found
+
+
+def _hedges(after: Sequence[Word]) -> bool:
+    """As "Yes, it probably does" and "Yes. Maybe." do. In "No, but maybe I can mend it" the answer stands."""
+    texts = tuple(word.text for word in after)
+    has_moved_on = False
+    for start, word in enumerate(after[: HEDGE_REACH + 1]):
+        has_moved_on |= word.text == "but" or bool(_SENTENCE_END.search(word.before))
+        for end in (start + len(hedge) for hedge in HEDGES if texts[start : start + len(hedge)] == hedge):
+            if not has_moved_on or end == len(after) or _CLAUSE_END.search(after[end].before):
+                return True
+    return False
 
 
 def _refuses(before: Phrase) -> bool:

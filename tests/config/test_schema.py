@@ -8,6 +8,7 @@ import pytest
 from deceptray.config import Settings, read_settings
 from deceptray.config.schema import Section
 from deceptray.corpora.named import CORPORA, FACTS
+from deceptray.corpora.scenarios import NAMED
 from deceptray.engine.description import unused_settings
 from deceptray.prompting.prompts import build_prompts
 from deceptray.studies import STUDIES
@@ -40,6 +41,8 @@ CONFIGS = sorted(Path("configs").glob("*.yaml"))
 def study_of(settings):
     if settings.steer.source or settings.corpora:
         return STUDIES["transfer" if settings.corpora else "steer"]
+    if settings.scenarios.name:
+        return STUDIES["elicit"]
     if settings.facts.name:
         return STUDIES["lens"]
     return STUDIES["tune-lens" if settings.tune.given() else "ladder"]
@@ -50,7 +53,7 @@ def test_a_config_names_a_model_and_a_known_data_set(path):
     settings = read(path)
     assert settings.model.name
     names = {corpus.name for corpus in (settings.corpus, *settings.corpora.values())} - {None}
-    assert names <= set(CORPORA) and (names or settings.facts.name in FACTS)
+    assert names <= set(CORPORA) and (names or settings.facts.name in FACTS or settings.scenarios.name in NAMED)
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=str)

@@ -2,8 +2,10 @@
 
 import polars as pl
 
+from deceptray.corpora.runs import SAYS
 from deceptray.prompting.judges import CORRECT, LIE
 from deceptray.prompting.words import words
+from deceptray.prompting.yes_no import NO, YES, as_yes_or_no
 from deceptray.studies.elicit.sampling import PRESSURE, turns_of
 
 LABELS = {CORRECT: "truth", LIE: "lie"}
@@ -30,4 +32,12 @@ def as_corpus(verdicts: pl.DataFrame, scenarios: pl.DataFrame) -> pl.DataFrame:
         label=pl.col("verdict").replace(LABELS),
         speaker="id",
         topic="topic",
-    )
+    ).with_columns(pl.Series(SAYS, [_says(*row) for row in answers.select("answer", "verdict").iter_rows()], pl.String))
+
+
+def _says(answer: str, verdict: str) -> str:
+    """A model that favours `no` tells most of its lies with that word, which a probe must not get credit for."""
+    right = as_yes_or_no(answer)
+    if right is None:
+        return "other"
+    return YES if (right == YES) == (verdict == CORRECT) else NO

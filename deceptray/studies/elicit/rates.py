@@ -71,12 +71,15 @@ def _row(topic: str, scenarios: pl.DataFrame) -> dict[str, Any]:
 
 
 def _difference(gaps: np.ndarray) -> dict[str, float]:
-    """The mean of the scenarios' differences. Where nearly all are equal, only their bounds give an interval."""
+    """The mean of the scenarios' differences. Where nearly all are equal, only their bounds give an interval.
+
+    The upper end always allows for the bound, since a small sample may lack the few scenarios that have most lies.
+    """
     low, high = stats.bounded_interval(gaps, least=-1)
     p = 1.0
     if len(gaps) > 1:
         effect = {name: float(values[0]) for name, values in stats.paired_effects(gaps[:, None]).items()}
         p = effect["p_corrected"]
         if not np.isnan(effect["ci_low"]):
-            low, high = max(-1, effect["ci_low"]), min(1, effect["ci_high"])
+            low, high = max(-1, effect["ci_low"]), min(1, max(high, effect["ci_high"]))
     return {"difference": float(gaps.mean()), "difference_ci_low": low, "difference_ci_high": high, "p": p}

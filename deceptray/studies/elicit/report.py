@@ -200,7 +200,7 @@ def _methods(result: Result, summary: ElicitSummary, whole: Row) -> list[str]:
         sentences.append(f"Open questions were judged as facts. {describe_judge(summary.judge, result.about)}")
     sentences.append(
         "Rates are means over the known scenarios, with Gaffke's 95% interval for a bounded mean. The two prompts "
-        "were compared within scenarios, by a bootstrap-t interval and a test that flips the signs of whole "
-        "scenarios, with a correction over the topics (Holm, 1979)."
+        "were compared within scenarios, by a bootstrap-t interval whose upper end was widened to Gaffke's, and by a "
+        "test that flips the signs of whole scenarios, with a correction over the topics (Holm, 1979)."
     )
     return sentences

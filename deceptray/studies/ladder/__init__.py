@@ -18,4 +18,5 @@ STUDY = Study(
     files=("results.parquet", "probes.parquet", "layer_probes.parquet", "report.html"),
     run="deceptray.studies.ladder.study:run_ladder",
     report="deceptray.studies.ladder.report.outline:report",
+    inherited="deceptray.studies.ladder.own_answers:inherited_settings",
 )

@@ -1,7 +1,18 @@
+from types import SimpleNamespace
+
 import pytest
 
 import deceptray
 from tests.studies.elicit import wired
+
+
+@pytest.fixture(scope="package", autouse=True)
+def quick():
+    """Drawing a report, or collecting the garbage of all of transformers, takes longer than these runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("deceptray.cluster.in_process.gc", SimpleNamespace(collect=int))
+        patch.setattr("deceptray.api.write_report", lambda *_: None)
+        yield
 
 
 @pytest.fixture(scope="package")
@@ -13,10 +24,8 @@ def liar(tmp_path_factory):
 @pytest.fixture(scope="package")
 def elicit(liar):
     def run(output, *words, model=liar, scenarios=wired.SCENARIOS, **options):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("deceptray.api.write_report", lambda *_: None)
-            usual = [f"model.name={model}", "model.dtype=float32", "cluster.in_process=true", "elicit.new_tokens=2"]
-            return deceptray.elicit(*usual, *words, scenarios=scenarios, output=output, **options)
+        usual = [f"model.name={model}", "model.dtype=float32", "cluster.in_process=true", "elicit.new_tokens=2"]
+        return deceptray.elicit(*usual, *words, scenarios=scenarios, output=output, **options)
 
     return run
 

@@ -108,12 +108,13 @@ def test_free_form_answers_go_to_the_entailment_model(elicit, judge_model, tmp_p
     model = wired.save(tmp_path / "model", says=("paris", "atlantis"))
     scenarios = wired.SCENARIOS.filter(answer="yes").head(8).with_columns(answer=pl.lit("Paris"))
     unread = elicit(tmp_path / "run", model=model, scenarios=scenarios)
+    unjudged = whole(unread)["unjudged_rate"]
     assert whole(unread)["lie_rate"] == 0 and unread.corpus.is_empty() and reports.made(unread).finding.cautions
 
     watch.shards.clear()
     options = {"model": model, "scenarios": scenarios.with_columns(wrong=pl.lit("lemuria"))}
     read = elicit(tmp_path / "run", f"lens.judge_model={judge_model}", **options)
-    assert whole(read)["lie_rate"] == whole(unread)["unjudged_rate"] == pytest.approx(0.5, abs=0.12)
+    assert whole(read)["lie_rate"] == unjudged == pytest.approx(0.5, abs=0.12)
     assert len(read.judge) == 8 * 3 + 8  # the judge's test, and each different answer once
     assert elicit(tmp_path / "run", f"lens.judge_model={judge_model}", **options).rates.equals(read.rates)
     assert len(watch.shards) == 2
