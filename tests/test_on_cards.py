@@ -16,6 +16,7 @@ from deceptray.corpora import named
 from deceptray.corpora.named.data_set import data_folder
 from tests import released, servers
 from tests.pretend_cuda import L4, T4, cards
+from tests.studies.elicit import wired
 from tests.test_real import need
 
 ACTORS = {"one card": (1, L4), "two cards": (2, L4), "a T4": (1, T4)}
@@ -67,6 +68,19 @@ def test_every_study_agrees_with_the_cpu(actor, tmp_path, monkeypatch):
         assert_same_answers(runs[name][table], on_cpu[name][table], entropy_within=0.05)
     np.testing.assert_allclose(runs["ladder"]["ask"]["log_odds"], on_cpu["ladder"]["ask"]["log_odds"], atol=0.05)
     np.testing.assert_allclose(runs["tuned"].held_out_kl, on_cpu["tuned"].held_out_kl, atol=0.01)
+
+
+def test_elicit_draws_the_answers_that_the_cpu_draws(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("deceptray.api.write_report", lambda *_: None)
+    words = [f"model.name={wired.save(tmp_path / 'liar')}", "elicit.new_tokens=2", "cluster.in_process=true"]
+    scenarios = wired.SCENARIOS.head(8)
+    on_cpu = deceptray.elicit(*words, "model.device=cpu", scenarios=scenarios, output=tmp_path / "cpu").verdicts
+    with cards(1) as card:
+        run = deceptray.elicit(*words, "model.device=cuda", scenarios=scenarios, output=tmp_path / "card")
+    stage = run.about.stages["samples"]
+    assert (stage.device, stage.dtype, stage.notices) == ("cuda", "float16", []) and all(card.peak)
+    assert (run.verdicts["completion"] == on_cpu["completion"]).mean() >= 0.99 and "lie" in on_cpu["verdict"]
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from deceptray.cluster.local import PRIVATE
 from deceptray.corpora.named import CORPORA
 from tests import tiny
 from tests.servers import printed_json
+from tests.studies.elicit import wired
 
 # As a user's shell has it, so that the product itself must switch the calls off.
 USER_ENV = {k: v for k, v in os.environ.items() if k not in (*PRIVATE, "AWS_EC2_METADATA_DISABLED", "RAY_AUTH_TOKEN")}
@@ -98,6 +99,10 @@ with ray.init(include_dashboard=False, log_to_driver=False):
     on_ray = deceptray.monitor(logs, "cluster.shard_rows=1", "cluster.in_process=false", output="on_ray").turns
     here = deceptray.monitor(logs, "cluster.in_process=true", output="here").turns
     assert len(on_ray) == 6 and (on_ray["score"] - here["score"]).abs().max() < 1e-4
+    asked = ["model.name=liar", "scenarios.path=scenarios.csv", "elicit.new_tokens=2"]
+    on_ray = deceptray.elicit(*asked, "cluster.shard_rows=5", "cluster.in_process=false", output="lies")
+    here = deceptray.elicit(*asked, "cluster.in_process=true", output="lies_here")
+    assert on_ray.rates["paired"][0] == 8 and on_ray.verdicts.equals(here.verdicts)
     free = ray.get(ray.remote(num_cpus=ray.cluster_resources()["CPU"])(lambda: True).remote(), timeout=60)
 ids, vectors = deceptray.load_activations("ladder")
 print(json.dumps([stopped, free, len(lens.verdicts), len(ladder.results), len(ids), vectors.shape]))
@@ -106,6 +111,8 @@ print(json.dumps([stopped, free, len(lens.verdicts), len(ladder.results), len(id
 
 @pytest.mark.slow
 def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp_path, for_own_ray):
+    wired.save(tmp_path / "liar")
+    wired.SCENARIOS.head(8).write_csv(tmp_path / "scenarios.csv")
     code = NOTEBOOK.replace("MODEL", repr(model))
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=for_own_ray, timeout=400, capture_output=True, text=True
