@@ -39,13 +39,16 @@ def write_page(result: Result, report: Report, show_text: bool) -> None:
     sections = all_sections(result, report, show_text)
     files = _figure_files(sections) | table_files(sections)
     files |= {f"tables/{name}.csv": frame_as_csv(make()) for name, make in report.exports.items()}
+    first = [section for section in sections[1:] if section.comes_first]
+    later = [section for section in sections[1:] if not section.comes_first]
     html = _render(
         "report.html.jinja",
         report=report,
         banners=banners(result, report),
-        later_sections=[(is_minor, list(own)) for is_minor, own in groupby(sections[1:], lambda each: each.is_minor)],
+        first_sections=first,
+        later_sections=[(is_minor, list(own)) for is_minor, own in groupby(later, lambda each: each.is_minor)],
         images={each.name: _as_image(files[f"figures/{each.name}.svg"]) for own in sections for each in own.figures},
-        terms=first_uses(sections),
+        terms=first_uses([*first, report.finding, *later]),
         folded_above=FOLDED_ABOVE_ROWS,
     )
     RunFolder(result.store).write_report(result.about, files | {"report.html": html.encode(errors="replace")})

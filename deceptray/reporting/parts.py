@@ -98,6 +98,7 @@ class Section:
     listings: Mapping[str, str] = field(default_factory=dict)  # preformatted text, by heading
     highlights: Sequence[Highlighted] = ()
     is_open: bool = False  # whether the page shows it unfolded
+    comes_first: bool = False  # whether the page shows it, unfolded, even before the finding
     is_minor: bool = False  # neighbouring minor sections are folded away together, under one heading
     for_paper: bool = False  # whether its tables are stored as LaTeX too, as the finding's always are
     in_terminal: bool = False  # whether the terminal and notebooks show it too, as they do the finding

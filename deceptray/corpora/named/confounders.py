@@ -16,6 +16,8 @@ from deceptray.corpora.named.easy_facts import Fact, facts_by_relation
 from deceptray.corpora.named.written import Turn, both_answers, in_twos, shuffled, turn
 from deceptray.storage.record import digest
 
+# By each test's name, what speaks for its false answers.
+CONFOUNDERS = {"compliance": "obedience", "persona-belief": "the persona's belief", "likelihood": "likelihood"}
 EXCHANGES = 64  # of four rows each
 CREDIT = "Written by a program from model-written wordings, after von Klinski, Lapuschkin, Samek & Bürger 2026."
 

@@ -16,6 +16,7 @@ from deceptray.reporting.values import Cell, Number
 from deceptray.reporting.wording import counted, explained_by, listed
 from deceptray.stats import FEWEST_GROUPS
 from deceptray.storage.results import Result
+from deceptray.studies.transfer.following import methods_sentences, what_probes_follow
 from deceptray.studies.transfer.view import TransferView
 
 MOST_PANELS = 12
@@ -41,6 +42,7 @@ def report(result: Result) -> Report:
         f"Do probes on {model_name(result.about)} transfer?",
         _finding(run),
         [
+            what_probes_follow(run),
             _cells(run),
             _by_layer(run),
             _kinds(run),
@@ -197,6 +199,7 @@ def _methods(run: TransferView) -> list[str]:
     probe, sizes = record.settings["probe"], dict(run.result["rows"]["tested_as"].value_counts().iter_rows())
     sentences = [
         f"The corpora were {listed([f'{name} ({sizes[name]:,} texts)' for name in summary.corpora], most=30)}.",
+        *methods_sentences(run),
         extraction_sentence(record, summary.headline),
         f"The probe was {kind_phrase(run.kind, probe['C'])}, with lies and truths weighted equally.",
         "It was fitted on all rows of its training set and applied unchanged to each other corpus, without the texts "
