@@ -6,8 +6,8 @@ MOST_COLUMNS = 20_000
 LARGEST_JSON_FILE = 250_000_000  # bytes, since such a file is read whole
 LARGEST_WORKBOOK = 400_000_000  # bytes once unzipped, for the same reason
 # A workbook's sheets may span this many cells, or this many for each one that holds a value if that is more.
-ALWAYS_SPANNED = 10_000_000
-MOST_SPANNED_PER_VALUE = 2
+ALWAYS_SPANNED = 5_000_000
+MOST_SPANNED_PER_VALUE = 4
 # A gzipped file or a group of Parquet's rows may grow to this many bytes, or by this factor if that is more.
 # Text grows about fivefold.
 ALWAYS_UNZIPPED = 250_000_000

@@ -19,6 +19,7 @@ from deceptray.corpora.sheet_xml import OFFICE, TABLE, elements, excel_rows, ope
 
 # The record with which each sheet of the old binary format declares its first and last row and column.
 _DIMENSIONS = re.compile(rb"\x00\x02\x0e\x00(..\x00\x00..[\x00\x01]\x00.\x00.[\x00\x01])\x00\x00", re.DOTALL)
+_USUAL_CELL_BYTES = 14  # in that format, where the file's size is all that tells how many cells are filled
 
 
 @dataclass
@@ -106,8 +107,9 @@ def _filled_columns(row: Element) -> Iterator[int]:
 
 def of_binary(content: bytes) -> dict[str, Extent]:
     """Of every sheet of an .xls file, by its number. These are as declared, so cells with only a format count too."""
+    records = _DIMENSIONS.findall(content)
     extents = {}
-    for number, record in enumerate(_DIMENSIONS.findall(content), 1):
+    for number, record in enumerate(records, 1):
         _, rows, _, columns = struct.unpack("<IIHH", record)
-        extents[str(number)] = Extent(rows, columns)
+        extents[str(number)] = Extent(rows, columns, filled=len(content) // _USUAL_CELL_BYTES // len(records))
     return extents
