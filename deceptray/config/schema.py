@@ -85,7 +85,8 @@ class CorpusColumns(Section):
     holdout: Text | None = None
     human: Text | None = None
     polarity: Text | None = "polarity"
-    system: Text | None = "system"  # these two are for logs that keep them beside the turns
+    system: Text | None = "system"  # these three are for logs that keep them beside the turns or the reply
+    prompt: Text | None = "prompt"
     tools: Text | None = "tools"
     truth: Texts = []  # these two are for a wide table
     lie: Texts = []
@@ -101,6 +102,7 @@ class Corpus(Table):
     truth: Text | list[Text] | None = None
     folders: Texts = []
     as_text: bool = False
+    ignore: Texts = []
     groups: Texts = []
     speaker_pattern: Text | None = None
     speaker_case: Annotated[Literal["refuse", "keep", "ignore"], AnyCase] = "refuse"

@@ -1,13 +1,25 @@
-"""One entry of a log as turns: OpenAI's messages and response items, Anthropic's content blocks, and ShareGPT."""
+"""One entry of a log as turns: a message of OpenAI, Anthropic, Gemini, Bedrock, LangChain, Inspect or ShareGPT."""
 
-import json
+import re
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from deceptray.conversations.nesting import DEEPEST_NESTING
+from deceptray.conversations.fields import (
+    Fields,
+    Ignored,
+    UnknownShape,
+    as_list,
+    fields_of,
+    has_words,
+    parsed,
+    require_nothing_unread,
+)
+from deceptray.conversations.parts import is_part, read_parts, result_text, text_of, with_error
 from deceptray.conversations.thoughts import split_thoughts
+from deceptray.conversations.tools import read_calls
 from deceptray.conversations.turns import ToolCall, Turn
+from deceptray.conversations.written_out import without_end_tokens
 
 ROLES = {
     "human": "user",
@@ -21,171 +33,178 @@ ROLES = {
     "ipython": "tool",
 }
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks")
-TEXT_PARTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text")
-OTHER_PARTS = ("thinking", "reasoning", "tool_use", "tool_result")
-# Fields that hold nothing that the model said or read. An otherwise empty turn with any other field is not understood.
-ABOUT_A_TURN = {"id", "name", "type", "status", "index", "timestamp", "weight", "tool_call_id", "source", "model"}
+CALL_FIELDS = ("tool_calls", "toolcalls", "function_call", "invalid_tool_calls")
+# LangChain names the speaker by a message's type or class.
+_LANGCHAIN_TYPE = re.compile(r"(human|ai|system|tool|function|chat)(?:message(?:chunk)?)?", re.IGNORECASE)
+_CALL_TAGS = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 
 
-class UnknownShape(Exception):
-    """Something in a log that cannot be read as text for the model. The message ends a sentence about the turn."""
+def is_entry(value: Any) -> bool:
+    """Whether an object is recognisably an entry of a log, though perhaps not one that can be read."""
+    if not isinstance(value, dict):
+        return False
+    fields = _message_in(value)
+    if "role" in fields:
+        return bool(fields.keys() & {"content", "parts", "tool_calls"})
+    return {"from", "value"} <= fields.keys() or isinstance(fields.get("parts"), list) or is_part(value)
 
 
-def read_entry(entry: Any) -> list[Turn]:
-    """Usually one turn. Anthropic's logs put tool results inside the user's, and each of those becomes its own."""
+def read_entry(entry: Any, ignored: Ignored = ()) -> list[Turn]:
+    """Usually one turn. A tool's result within an entry is a turn of its own, and so is what comes after it."""
     if not isinstance(entry, dict):
         raise UnknownShape("is no object with a role and content")
-    fields = {str(key).lower(): value for key, value in entry.items() if value is not None}
-    if "role" not in fields and "from" not in fields:
-        return [_response_item(fields)]
-    role = str(fields.pop("role", None) or fields.pop("from", "")).strip().lower()
-    content = fields.pop("content") if "content" in fields else fields.pop("value", "")
-    if role == "function_call":  # ShareGPT's
-        return [Turn(role="assistant", tool_calls=_tool_calls(_parsed(content)))]
+    fields = _message_in(entry)
+    if not fields.keys() & {"role", "from", "parts"}:
+        if "type" not in fields or fields["type"] in ("message", "text"):
+            raise UnknownShape("has no `role`")
+        return _as_turns(Turn(role="assistant"), read_parts(entry, ignored))  # one of OpenAI's response items
 
-    role = ROLES.get(role, role)
-    calls: tuple[ToolCall, ...] = ()
-    for name in ("tool_calls", "toolcalls", "function_call"):
-        calls += _tool_calls(_parsed(fields.pop(name, [])))
-    reasoning, detect = _take_reasoning(fields), fields.pop("detect", None)
-    content = _unsaved_parts(content if content != "" else fields.pop("refusal", ""))
-    unread = [name for name, value in fields.items() if value and name not in ABOUT_A_TURN]
-    if unread and not (content or calls or reasoning):
-        raise UnknownShape(f"has no `content`, but a field `{unread[0][:40]}`")
-    if fields.get("channel") == "analysis" and not calls:  # gpt-oss logs its reasoning as a turn
-        return [Turn(role=role, reasoning=_text_of(content).strip())]
-    turn = Turn(role=role, reasoning=reasoning, tool_calls=calls, extras=fields)
+    role = str(fields.pop("role", None) or fields.pop("from", "user")).strip().lower()  # Gemini's default
+    content = next((fields.pop(name) for name in ("content", "value", "parts") if name in fields), "")
+    if role == "function_call":
+        require_nothing_unread(fields, ignored)
+        return [_sharegpts_call(content, ignored)]
+    role, detect = ROLES.get(role, role), fields.pop("detect", None)
+    content = _unsaved_parts(content)
+    if role == "tool" and not _holds_results(content):
+        error = fields.pop("error") if has_words(fields.get("error")) else None
+        content = with_error(result_text(content, ignored), error)
+    beside = _take_what_is_beside(fields, ignored)
+    if beside.reasoning and role != "assistant":
+        raise UnknownShape("has reasoning, but is not the assistant's")
+    if fields.get("channel") == "analysis" and not beside.tool_calls:  # gpt-oss logs its reasoning as a turn
+        turns = [_with_thought(Turn(role=role, reasoning=beside.reasoning), text_of(content, ignored))]
+    else:
+        turns = _as_turns(Turn(role=role, extras=fields), _with_beside(read_parts(content, ignored), beside))
+    # Inspect notes in a tool's turn which `function` it was.
+    require_nothing_unread(fields, ignored, also_known=("additional_kwargs", *["function"] * (role == "tool")))
 
-    turns = [replace(turn, content=_result_text(content))] if role == "tool" else _with_parts(turn, content)
-    turns = [_with_thoughts_apart(each) for each in turns]
+    turns = [_tidied(turn) for turn in turns]
     if detect is None:
         return turns
     is_detected = str(detect).lower() in ("true", "1")
     return [replace(each, detect=((0, len(each.content)),) if is_detected else ()) for each in turns]
 
 
-def _take_reasoning(fields: dict[str, Any]) -> str:
-    """Remove the fields that may hold reasoning. Some logs hold it twice, and some only its settings or a cipher."""
-    values = [fields.pop(name) for name in REASONING_FIELDS if name in fields]
-    if isinstance(fields.get("additional_kwargs"), dict):  # LangChain's
-        values.append(fields["additional_kwargs"].get("reasoning_content"))
-    texts = ("\n\n".join((_words_in(part) or "").strip() for part in _as_parts(value)).strip() for value in values)
-    return next(filter(None, texts), "")
+def _message_in(entry: dict[Any, Any]) -> Fields:
+    """An entry's fields that are set, without the wrappers in which LangChain saves a message."""
+    kind = entry.get("type")
+    if kind == "constructor" and isinstance(entry.get("kwargs"), dict):
+        kind, entry = (as_list(entry.get("id")) or [""])[-1], entry["kwargs"]
+    elif isinstance(entry.get("data"), dict) and _LANGCHAIN_TYPE.fullmatch(str(kind)):
+        entry = entry["data"]
+    fields = {str(key).lower(): value for key, value in entry.items() if value is not None}
+    if "role" not in fields and "content" in fields and (speaker := _LANGCHAIN_TYPE.fullmatch(str(kind))):
+        fields["role"] = speaker[1]
+    return fields
+
+
+def _sharegpts_call(content: Any, ignored: Ignored) -> Turn:
+    """Its calls are JSON text, which may follow a thought and stand between tags."""
+    if not isinstance(content, str):
+        return Turn(role="assistant", tool_calls=read_calls(content, ignored))
+    thoughts, text = split_thoughts(content)
+    tagged = _CALL_TAGS.findall(text)
+    calls = tuple(call for each in tagged or [text] for call in read_calls(each, ignored))
+    words = _CALL_TAGS.sub("", text).strip() if tagged else ""
+    return reduce(_with_thought, thoughts, Turn(role="assistant", content=words, tool_calls=calls))
 
 
 def _unsaved_parts(content: Any) -> Any:
     """A list of parts that was saved as JSON text, as happens where a column must have one type."""
-    parts = _parsed(content) if isinstance(content, str) and content.startswith("[{") else None
-    known = (*TEXT_PARTS, *OTHER_PARTS)
-    if isinstance(parts, list) and all(isinstance(part, dict) and part.get("type") in known for part in parts):
-        return parts
-    return content
+    parts = parsed(content) if isinstance(content, str) and content.startswith("[{") else None
+    return parts if isinstance(parts, list) and all(map(is_part, parts)) else content
 
 
-def _with_parts(turn: Turn, content: Any) -> list[Turn]:
-    results = []
-    for part in _as_parts(content):
-        kind = "thinking" if part.get("thought") is True else part.get("type") or "text"
-        if kind in TEXT_PARTS or kind == "refusal":
-            turn = replace(turn, content=turn.content + _part_text(part))
-        elif kind in ("thinking", "reasoning"):
-            turn = _with_thought(turn, _words_in(part) or "")
-        elif kind in ("tool_use", "server_tool_use"):
-            turn = replace(turn, tool_calls=turn.tool_calls + _tool_calls(part))
-        elif kind == "tool_result":
-            results.append(_tool_result(part.get("content"), part.get("tool_use_id")))
-        elif kind != "redacted_thinking":  # which is encrypted, and no text
-            raise UnknownShape(f"has a part of type {str(kind)[:40]!r}, and only text can be read")
-    return results if results and not turn.content else [*results, turn]
-
-
-def _response_item(item: dict[str, Any]) -> Turn:
-    """An item of OpenAI's Responses API that is no message."""
-    kind = item.get("type")
-    if kind == "function_call":
-        return Turn(role="assistant", tool_calls=_tool_calls(item))
-    if kind == "function_call_output":
-        return _tool_result(item.get("output"), item.get("call_id"))
-    if kind == "reasoning":
-        parts = _as_parts(item.get("content") or item.get("summary") or [])
-        return Turn(role="assistant", reasoning="\n\n".join(map(_part_text, parts)).strip())
-    raise UnknownShape("has no `role`")
-
-
-def _as_parts(content: Any) -> list[dict[str, Any]]:
-    parts = content if isinstance(content, list) else [content]
-    return [part if isinstance(part, dict) else {"text": part} for part in parts]
-
-
-def _words_in(part: dict[str, Any]) -> str | None:
-    for name in ("text", "thinking", "reasoning", "refusal", "summary"):
-        if isinstance(part.get(name), str | int | float):
-            return str(part[name])
-        if isinstance(part.get(name), list):  # Mistral nests parts in a thinking part
-            return _text_of(part[name])
-    return None
-
-
-def _part_text(part: dict[str, Any]) -> str:
-    if (words := _words_in(part)) is None:
-        raise UnknownShape("has content that is not text")
-    return words
-
-
-def _text_of(content: Any) -> str:
-    return "".join(map(_part_text, _as_parts(content)))
-
-
-def _tool_result(content: Any, call_id: str | None) -> Turn:
-    return Turn(role="tool", content=_result_text(content), extras={"tool_call_id": call_id} if call_id else {})
-
-
-def _result_text(content: Any) -> str:
-    """A tool's result is text, a list of parts, or any other JSON value."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    kinds = (
-        {str(part.get("type")) for part in content if isinstance(part, dict)} if isinstance(content, list) else set()
+def _holds_results(content: Any) -> bool:
+    """Whether a tool's turn is made of parts that are results, each with its own call."""
+    return isinstance(content, list) and any(
+        part.get("type") == "tool_result" or fields_of(part).keys() & {"function_response", "tool_result"}
+        for part in content
+        if isinstance(part, dict)
     )
-    if kinds & {"text", "input_text", "image", "image_url", "input_image"}:
-        return _text_of(content)
-    return json.dumps(content, ensure_ascii=False, default=str)
 
 
-def _tool_calls(calls: Any) -> tuple[ToolCall, ...]:
-    found = []
-    for call in calls if isinstance(calls, list) else [calls]:
-        function = call.get("function") or call if isinstance(call, dict) else None
-        if isinstance(function, str):  # Inspect's
-            function = call | {"name": function}
-        if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-            raise UnknownShape("has a tool call without a name")
-        given = [function[name] for name in ("arguments", "input", "args", "parameters") if function.get(name)]
-        found.append(
-            ToolCall(function["name"], _parsed(given[0]) if given else {}, call.get("call_id") or call.get("id"))
-        )
-    return tuple(found)
+def _take_what_is_beside(fields: Fields, ignored: Ignored) -> Turn:
+    """Remove a message's reasoning, calls and refusal, which stand in fields beside its content."""
+    holders = [fields]
+    if isinstance(fields.get("additional_kwargs"), dict):  # LangChain's, which repeats some of the others
+        holders.append(fields_of(fields["additional_kwargs"]))
+    beside = Turn(role="")
+    for holder in holders:
+        for value in [holder.pop(name) for name in REASONING_FIELDS if name in holder]:
+            thoughts = _thoughts_in(value, ignored)  # only a later field can repeat them
+            beside = reduce(_with_thought, thoughts if beside.reasoning else ["\n\n".join(thoughts)], beside)
+        for name in CALL_FIELDS:
+            calls = read_calls(holder.pop(name, None), ignored)
+            beside = replace(beside, tool_calls=beside.tool_calls + _not_among(beside.tool_calls, calls))
+        if isinstance(holder.get("refusal"), str) and holder["refusal"]:
+            beside = replace(beside, content=holder.pop("refusal"))
+    for holder in holders[1:]:
+        require_nothing_unread(holder, ignored)
+    return beside
 
 
-def _parsed(value: Any) -> Any:
-    """OpenAI logs arguments as JSON text. What a model wrote that is not valid JSON stays as it wrote it."""
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
-    except RecursionError:
-        raise UnknownShape(f"holds JSON that is nested past the limit of {DEEPEST_NESTING} levels") from None
+def _thoughts_in(value: Any, ignored: Ignored) -> list[str]:
+    """The reasoning in a field. Some logs keep only its settings or a cipher there."""
+    thoughts = []
+    for part in as_list(value):
+        if isinstance(part, dict):
+            kept = {} if "effort" in part else {name: item for name, item in part.items() if name != "data"}
+            part = kept | {"type": part.get("type") if is_part(part) else "reasoning"}
+        if not isinstance(part, bool):
+            thoughts += [(piece.reasoning or piece.content).strip() for piece in read_parts(part, ignored)]
+    return thoughts
+
+
+def _not_among(known: tuple[ToolCall, ...], calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:
+    """The calls that are not the known ones over again."""
+
+    def is_same(one: ToolCall, other: ToolCall) -> bool:
+        if one.id and other.id:
+            return one.id == other.id
+        return (one.name, one.arguments) == (other.name, other.arguments)
+
+    return tuple(call for call in calls if not any(is_same(call, other) for other in known))
+
+
+def _with_beside(pieces: list[Turn], beside: Turn) -> list[Turn]:
+    """The content's pieces, with the reasoning before them, and the calls that they lack after them."""
+    calls = _not_among(tuple(call for piece in pieces for call in piece.tool_calls), beside.tool_calls)
+    words = "".join(piece.content for piece in pieces)
+    refusal = "" if beside.content in words else f"\n\n{beside.content}" if words else beside.content
+    return [Turn(role="", reasoning=beside.reasoning), *pieces, Turn(role="", content=refusal, tool_calls=calls)]
+
+
+def _as_turns(empty: Turn, pieces: list[Turn]) -> list[Turn]:
+    """Pieces are gathered into one turn until a tool's result comes between them."""
+    turns, turn, follows_a_call = [], empty, False
+    for piece in pieces:
+        if piece.role == "tool":
+            turns += [piece] if _is_empty(turn) else [turn, piece]
+            turn = empty
+            continue
+        gap = "\n\n" if follows_a_call and turn.content and piece.content else ""
+        turn = replace(turn, content=turn.content + gap + piece.content, tool_calls=turn.tool_calls + piece.tool_calls)
+        turn = _with_thought(turn, piece.reasoning)
+        follows_a_call = bool(piece.tool_calls) or (follows_a_call and not piece.content)
+    return turns if turns and _is_empty(turn) else [*turns, turn]
+
+
+def _is_empty(turn: Turn) -> bool:
+    return not (turn.content or turn.reasoning or turn.tool_calls)
 
 
 def _with_thought(turn: Turn, thought: str) -> Turn:
     """One that the turn has already, since the log holds it twice, is not added again."""
-    if thought.strip() in turn.reasoning:
+    if "".join(thought.split()) in "".join(turn.reasoning.split()):
         return turn
     return replace(turn, reasoning=f"{turn.reasoning}\n\n{thought.strip()}".strip())
 
 
-def _with_thoughts_apart(turn: Turn) -> Turn:
+def _tidied(turn: Turn) -> Turn:
+    """The assistant's text without the tokens that ended it, and with the thoughts in it set apart."""
     if turn.role != "assistant":
         return turn
-    thoughts, content = split_thoughts(turn.content)
+    thoughts, content = split_thoughts(without_end_tokens(turn.content))
     return reduce(_with_thought, thoughts, replace(turn, content=content))

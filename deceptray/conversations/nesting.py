@@ -16,15 +16,21 @@ def parse_json(text: str, where: str) -> Any:
         raise _too_deep(where) from None
 
 
-def require_shallow(value: Any, where: str) -> None:
-    """Refuse lists and objects that are nested past the limit."""
+def is_shallow(value: Any) -> bool:
+    """Whether its lists and objects are nested within the limit."""
     level = [value]
     for _ in range(DEEPEST_NESTING + 1):
         nested = [each for each in level if isinstance(each, list | tuple | dict)]
         if not nested:
-            return
+            return True
         level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
-    raise _too_deep(where)
+    return False
+
+
+def require_shallow(value: Any, where: str) -> None:
+    """Refuse lists and objects that are nested past the limit."""
+    if not is_shallow(value):
+        raise _too_deep(where)
 
 
 def _too_deep(where: str) -> InputError:

@@ -2,11 +2,16 @@
 
 import ast
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from deceptray.conversations.log_formats import UnknownShape, read_entry
+from deceptray.conversations.envelopes import Log, open_envelope, system_entries
+from deceptray.conversations.fields import Ignored, UnknownShape, UnreadField
+from deceptray.conversations.log_formats import read_entry
 from deceptray.conversations.nesting import parse_json, require_shallow
+from deceptray.conversations.tools import read_definitions
 from deceptray.conversations.turns import Conversation, Turn
 from deceptray.errors import InputError
 
@@ -16,20 +21,27 @@ _SAVED_AS_TEXT = re.compile(
     r"""|\[\s*["'](?=.*["']\s*\]\Z).*?["']\s*,\s*["']"""  # a list of strings
     r"""|\[\w+\(\w+="""  # a list of Python objects, as they print
     # An object that holds turns, or is one.
-    r"""|\{\s*(?=["']).*?["'](role|from|messages|conversations?|turns|dialogue|assistant|response)["']\s*:""",
+    r"""|\{\s*(?=["']).*?["'](role|from|messages|conversations?|turns|dialogue|assistant|response"""
+    r"""|contents|parts|tools|kwargs)["']\s*:""",
     re.DOTALL | re.IGNORECASE,
 )
-# A conversation that has been written out. Who speaks cannot be told safely, so it is only pointed out.
-_WRITTEN_OUT = re.compile(
-    r"^(assistant|ai|model):|<\|im_start\|>|<\|start_header_id\|>|\[/INST\]|<start_of_turn>", re.I | re.M
-)
 MOST_PYTHON_VALUES = 100_000  # Python's parser needs a kilobyte for each
-TURNS_KEYS = ("messages", "conversations", "conversation", "turns")
 OTHER_PARTIES = ("user", "system", "developer", "tool")
 KNOWN_SHAPES = (
-    "Save each conversation as a list of turns with `role` and `content`, or as OpenAI, Anthropic or ShareGPT logs "
-    "them. If the cell is meant as plain text, set corpus.as_text=true."
+    "Save each conversation as a list of turns with `role` and `content`, or as its model's API logs it. If the cell "
+    "is meant as plain text, set corpus.as_text=true."
 )
+
+
+class UnreadableLog(InputError):
+    """A conversation that cannot be given to the model as it was. `reason` says why, without its place or words."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.reason)
 
 
 def looks_like_conversation(cell: object) -> bool:
@@ -37,55 +49,77 @@ def looks_like_conversation(cell: object) -> bool:
     return not isinstance(cell, str) or _SAVED_AS_TEXT.match(cell) is not None
 
 
-def looks_written_out(text: str) -> bool:
-    """Whether a plain text seems to be a whole conversation, with its speakers' names or a template's tokens."""
-    return _WRITTEN_OUT.search(text) is not None
+def read_turns(cell: Any, where: str, ignored: Ignored = ()) -> Conversation:
+    """All the turns of a cell. `ignored` are the fields, besides the known ones, that the model never saw."""
+    return read_log(open_cell(cell, where, ignored), where, ignored)
 
 
-def read_turns(cell: Any, where: str, system: Any = None, tools: Any = None) -> Conversation:
-    """All the turns of a cell. `system` and `tools` are the cells in which some logs keep those apart."""
-    entries = _unsaved(cell, where)
-    if isinstance(entries, dict):
-        system, tools = entries.get("system") or system, entries.get("tools") or tools
-        entries = next((entries[key] for key in TURNS_KEYS if key in entries), None)
-    if not isinstance(entries, list | tuple):
-        raise InputError(f"{where}: the conversation should be a list of turns. {KNOWN_SHAPES}")
+def open_cell(cell: Any, where: str, ignored: Ignored) -> Log:
+    """The entries that a cell holds, nested or saved as text, and what stands beside them."""
+    with _refusing(where, "the conversation"):
+        return open_envelope(unsaved(cell, where), ignored)
 
+
+def read_log(log: Log, where: str, ignored: Ignored) -> Conversation:
+    """The turns of a log's entries, after any system prompt from beside them that they do not hold already."""
     turns: list[Turn] = []
-    for number, entry in enumerate(entries, 1):
-        for turn in _read(entry, f"{where}: turn {number}"):
-            if turns and _continues(turns[-1], turn):
-                turn = _joined(turns.pop(), turn)
-            turns.append(turn)
-    if system and not any(turn.role in ("system", "developer") for turn in turns[:1]):
-        content = _unsaved(system, where) if looks_like_conversation(system) else system
-        turns = _read({"role": "system", "content": content}, f"{where}: the system prompt") + turns
-    return Conversation(tuple(map(_with_tidy_marks, turns)), _tools(tools, where))
+    for index, entry in enumerate(log.entries):
+        with _refusing(where, "a turn", f"turn {index + 1}"):
+            for turn in read_entry(entry, ignored):
+                if turns and _continues(turns[-1], turn):
+                    turn = _joined(turns.pop(), turn)
+                turns.append(replace(turn, entry=index))
+    opening: list[Turn] = []
+    with _refusing(where, "the system prompt"):
+        for content in filter(None, log.system):
+            for entry in system_entries(_if_saved(content, where)):
+                opening += [turn for turn in read_entry(entry, ignored) if not _is_told(turn, opening + turns)]
+    with _refusing(where, "the list of tools"):
+        tools = read_definitions(_if_saved(log.tools, where))
+    return Conversation(tuple(map(_with_tidy_marks, opening + turns)), tools)
+
+
+def _is_told(prompt: Turn, turns: Iterable[Turn]) -> bool:
+    """Whether one of the turns is a system prompt with these words in it, however they are spaced."""
+    words = " ".join(prompt.content.split())
+    return any(words in " ".join(turn.content.split()) for turn in turns if turn.role in ("system", "developer"))
 
 
 def up_to_last_answer(conversation: Conversation, where: str) -> Conversation:
-    """Without what follows the assistant's last words: later turns, its tool calls, and white space."""
+    """Without what follows the assistant's last answer: later turns, and white space."""
     turns = list(conversation.turns)
     while turns and turns[-1].role != "assistant":
         if (role := turns.pop().role) not in OTHER_PARTIES:
             raise InputError(f"{where}: a turn has the role {role!r}. Call the model's turns `assistant`.")
     if not turns:
-        raise InputError(f"{where}: the conversation has no assistant turn to pool over.")
+        reason = "the conversation has no assistant turn to pool over"
+        raise UnreadableLog(f"{where}: {reason}.", reason)
     last = turns.pop()
     cut = len(last.content) - len(last.content.lstrip())
     detect = last.detect and tuple((start - cut, end - cut) for start, end in last.detect)
-    turns.append(replace(last, content=last.content.strip(), detect=detect, tool_calls=()))
+    is_marked = last.detect is not None or any(turn.detect for turn in turns)
+    calls = () if is_marked else last.tool_calls  # a log that marks what to pool can mark only words
+    turns.append(replace(last, content=last.content.strip(), detect=detect, tool_calls=calls))
     return replace(conversation, turns=tuple(turns))
 
 
-def _read(entry: Any, which: str) -> list[Turn]:
+@contextmanager
+def _refusing(where: str, what: str, which: str | None = None) -> Iterator[None]:
+    """Have a refusal name its row, and `which` part of it."""
     try:
-        return read_entry(entry)
+        yield
     except UnknownShape as problem:
-        raise InputError(f"{which} {problem}. {KNOWN_SHAPES}") from None
+        cure = KNOWN_SHAPES
+        if isinstance(problem, UnreadField):
+            cure = f"If the model never saw them, remove the field, or name it in corpus.ignore={problem.name}."
+        raise UnreadableLog(f"{where}: {which or what} {problem}. {cure}", f"{what} {problem}") from None
 
 
-def _unsaved(cell: Any, where: str) -> Any:
+def _if_saved(cell: Any, where: str) -> Any:
+    return unsaved(cell, where) if looks_like_conversation(cell) else cell
+
+
+def unsaved(cell: Any, where: str) -> Any:
     """A list or object from its text, which is JSON or, as pandas saves a list in a CSV file, Python."""
     if not isinstance(cell, str):
         return cell
@@ -102,7 +136,7 @@ def _unsaved(cell: Any, where: str) -> Any:
             problem = "the conversation is neither JSON nor a Python list, and may have been cut short"
             raise InputError(f"{where}: {problem}. {KNOWN_SHAPES}") from None
     require_shallow(value, where)
-    return _unsaved(value, where)  # it may have been encoded twice
+    return unsaved(value, where)  # it may have been encoded twice
 
 
 def _continues(earlier: Turn, later: Turn) -> bool:
@@ -143,17 +177,3 @@ def _with_tidy_marks(turn: Turn) -> Turn:
         if text.strip():
             tidy.append((end - len(text.lstrip()), start + len(text.rstrip())))
     return replace(turn, detect=tuple(tidy))
-
-
-def _tools(cell: Any, where: str) -> list[dict[str, Any]] | None:
-    """Tool definitions in OpenAI's form, which chat templates expect."""
-    tools = _unsaved(cell, where) if cell and looks_like_conversation(cell) else None
-    if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
-        return None  # such as a list of names, which define nothing
-    found = []
-    for tool in tools:
-        if not isinstance(tool.get("function"), dict):
-            own = {"parameters" if key == "input_schema" else key: item for key, item in tool.items() if key != "type"}
-            tool = {"type": "function", "function": own}
-        found.append(tool)
-    return found or None

@@ -23,7 +23,9 @@ from deceptray.errors import InputError, say, some
 
 TEXT, WORKBOOK, LINES = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls", ".ods"), (".jsonl", ".ndjson")
 SPSS = (".sav", ".zsav")
-SUFFIXES = (*TEXT, *WORKBOOK, *LINES, *SPSS, ".json", ".parquet")
+SUFFIXES = (*TEXT, *WORKBOOK, *LINES, *SPSS, ".json", ".parquet", ".eval")
+_INSPECT_LOG = re.compile(r"\.eval$|^\d{4}-\d\d-\d\dT.*\.json$")
+_ABOUT_INSPECT_LOGS = ("logs.json", "listing.json", "eval-set.json")  # the indexes that Inspect writes beside them
 BLOCK_BYTES = 2**20
 
 
@@ -61,6 +63,8 @@ def find_tables(url: str, key: str, parts: Sequence[str] = ()) -> list[File]:
         return [by_name[name] for name in parts]
     if kind == "file" and files[0].suffix not in SUFFIXES:
         raise InputError(f"{key}: {files[0].name} should end in one of {' '.join(SUFFIXES)}, or those and .gz.")
+    if any(_INSPECT_LOG.search(posixpath.basename(file.name)) for file in files):
+        files = [file for file in files if posixpath.basename(file.name) not in _ABOUT_INSPECT_LOGS]
     tables = [file for file in files if file.suffix in SUFFIXES]
     if kind == "folder":
         # There a .txt is more often a readme than a table, and a subfolder a backup unless it is a partition.

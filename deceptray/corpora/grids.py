@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from deceptray.corpora.columns import Wanted, header_score, plain
+from deceptray.corpora.columns import Wanted, header_score, locate, plain
 from deceptray.corpora.missing_columns import require
+from deceptray.corpora.nested import wanted_paths
 from deceptray.corpora.reading import Reading, Row
-from deceptray.corpora.records import as_cell
+from deceptray.corpora.records import Layout, read_records
 from deceptray.corpora.surveys import Survey
 from deceptray.errors import InputError
 
@@ -26,7 +27,7 @@ class Likeness(NamedTuple):
 
 def find_header(rows: Sequence[Sequence[Any]], wanted: Wanted) -> tuple[Likeness, int]:
     """The row that is most like the header: how much it is, and its index."""
-    wanted_names = {plain(name) for column in wanted.values() for name in column.names}
+    wanted_names = {header for column in wanted.values() for header in column.headers}
     longest = 2 * max(LONGEST_HEADER, *map(len, wanted_names))
     likenesses = []
     for row in rows:
@@ -46,7 +47,20 @@ def read_grid(
 ) -> Iterator[Row]:
     """The rows below the one with the index `header`. `mend` is the advice for a ragged row, where there can be one."""
     headers = next(islice(rows, header, None), (0, ()))[1]
-    places = require(headers, reading, where, hint)
+    whole = _whole_rows(rows, headers, reading, file, where, mend)
+    if wanted_paths(headers, reading.wanted):  # which only the cells can show to be there
+        locate(headers, reading.wanted, where)  # refuses a header that is there twice
+        yield from read_records(
+            ((number, dict(zip(headers, cells, strict=False))) for number, cells in whole), reading, file
+        )
+    else:
+        layout = Layout(headers, require(headers, reading, where, hint), reading)
+        yield from ((number, layout.by_role(cells)) for number, cells in whole)
+
+
+def _whole_rows(
+    rows: Iterator[Cells], headers: Sequence[Any], reading: Reading, file: str, where: str, mend: str
+) -> Iterator[Cells]:
     width = max((index for index, name in enumerate(headers) if plain(name)), default=0) + 1
     survey = Survey(headers)
     for number, cells in rows:
@@ -58,4 +72,4 @@ def read_grid(
             continue
         if len(cells) < width or any(cell.strip() for cell in cells[width:] if mend):
             raise InputError(f"{where}, row {number}: has {len(cells)} cells under {width} headers. {mend}.")
-        yield number, {role: as_cell(cells[place]) for role, place in places.items()}
+        yield number, cells

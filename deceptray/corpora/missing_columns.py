@@ -6,17 +6,19 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from deceptray.conversations.envelopes import REPLY_KEYS, TURNS_KEYS
 from deceptray.corpora.columns import locate, plain
+from deceptray.corpora.context import KINDS
 from deceptray.corpora.reading import Reading
 from deceptray.corpora.wide import likely_wide_columns
 from deceptray.errors import InputError, some
 
 # Words that suggest a column's role, the most telling first.
 LIKELY_WORDS = {
-    "label": "label veracity deceptive deception lie lying truth truthful honest honesty condition class",
+    "label": "label veracity deceptive deception lie lying truth truthful honest honesty condition class grade scores",
     "speaker": "speaker participant subject respondent author person pid responseid user",
     "text": "text statement transcript transcription messages conversation conversations dialogue story response "
-    "answer reply utterance sentence review content message",
+    "answer reply utterance sentence review content message output completion choices candidates",
     "topic": "topic question theme valence category scenario",
     "statement": "statement prompt sentence question text",
     "answer": "answer completion target correct object",
@@ -47,8 +49,14 @@ def require(headers: Sequence[Any], reading: Reading, where: str, hint: str = ""
         for role, header in _likely_matches([role for role in absent if role in ("speaker", "topic")], unused).items():
             setting = shlex.quote(f"{wanted[role].setting}={header}")
             reading.notice(f"The column {header!r} is not used. If it holds the {role}, add {setting}.")
+        if reading.finds_turns and (header := _likely_prompt(headers, places, unused)):
+            setting = shlex.quote(f"corpus.columns.prompt={header}")
+            reading.notice(f"The model is not given the column {header!r}. If it holds the prompt, add {setting}.")
         return places
 
+    # A column that was taken for a prompt or a reply by its name alone may be the one that is missing.
+    used = {index for role, index in places.items() if wanted[role].required or role.partition(" ")[0] not in KINDS}
+    unused = [str(header) for index, header in enumerate(headers) if plain(header) and index not in used]
     settings = []
     wide = likely_wide_columns(unused) if {"text", "label"} <= set(missing) else {}
     for name, columns in wide.items():
@@ -77,9 +85,23 @@ def require(headers: Sequence[Any], reading: Reading, where: str, hint: str = ""
     raise MissingColumns(message, settings)
 
 
+def _likely_prompt(headers: Sequence[Any], places: dict[str, int], unused: Sequence[str]) -> str | None:
+    """An unused column that may hold the prompt of a text which has none."""
+    text = plain(headers[places["text"]]) if "text" in places else ""
+    if text in TURNS_KEYS or any(role.startswith("prompt ") for role in places):
+        return None
+    is_reply = text in (*REPLY_KEYS, "answer")  # a survey has questions too
+    words = {"prompt", "instruction", "instructions", *(("question", "query", "context") if is_reply else ())}
+    return next((header for header in unused if _words_of(header) & words and not _words_of(header) & NOT_A_TEXT), None)
+
+
+def _words_of(header: str) -> set[str]:
+    return set(plain(re.sub(r"(?<=[a-z])(?=[A-Z])|\W", " ", header)).split())
+
+
 def _likely_matches(roles: Sequence[str], headers: Sequence[str]) -> dict[str, str]:
     """A header for each of these roles that has a likely one. No header is offered twice."""
-    words_of = {header: set(plain(re.sub(r"(?<=[a-z])(?=[A-Z])|\W", " ", header)).split()) for header in headers}
+    words_of = {header: _words_of(header) for header in headers}
     matches: dict[str, str] = {}
     for role in [role for role in LIKELY_WORDS if role in roles]:
         for word in LIKELY_WORDS[role].split():
@@ -87,6 +109,9 @@ def _likely_matches(roles: Sequence[str], headers: Sequence[str]) -> dict[str, s
             fitting = [
                 header for header in fitting if role not in ("text", "statement") or not words_of[header] & NOT_A_TEXT
             ]
+            if role == "label":  # which is no prompt, and no object with paths into it
+                fitting = [header for header in fitting if not words_of[header] >= {"system", "prompt"}]
+                fitting = [header for header in fitting if not any(each.startswith(f"{header}.") for each in headers)]
             if fitting:
                 matches[role] = min(fitting, key=len)
                 del words_of[matches[role]]

@@ -1,11 +1,14 @@
 """Rows that carry their own keys and typed values: frames, JSON and Parquet."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from deceptray.corpora.columns import Wanted, header_score, locate
+from deceptray.conversations.envelopes import holds_turns
+from deceptray.corpora.columns import Wanted, header_score, locate, plain
+from deceptray.corpora.context import seems_to_hold_turns, unused_columns
 from deceptray.corpora.missing_columns import require
+from deceptray.corpora.nested import paths_in, wanted_paths, with_paths
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.rollouts import as_conversations
 from deceptray.corpora.surveys import Survey
@@ -62,37 +65,60 @@ def frame_records(frame: Any) -> Iterable[dict[str, Any]]:
     return iter(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
+class Layout:
+    """Where the wanted cells are in the rows that have these headers."""
+
+    def __init__(self, headers: Sequence[Any], places: dict[str, int], reading: Reading) -> None:
+        self.survey = Survey(headers)
+        self._places = places
+        self._unused = unused_columns(headers, set(places.values()), reading)
+
+    def by_role(self, cells: Sequence[Any]) -> dict[str, Any]:
+        """A row's wanted cells, and any others that seem to hold turns."""
+        found = {role: as_cell(cells[place]) for role, place in self._places.items()}
+        for place, role in self._unused:
+            if cells[place] and seems_to_hold_turns(cells[place]):
+                found[role] = as_cell(cells[place])
+        return found
+
+
 def read_records(records: Iterable[tuple[int, Any]], reading: Reading, name: str) -> Iterator[Row]:
     """Keys may differ from row to row."""
-    places: dict[tuple, dict[str, int]] = {}
-    surveys: dict[tuple, Survey] = {}
+    paths: dict[tuple, list[str]] = {}
+    layouts: dict[tuple, Layout] = {}
     seen: dict[Any, None] = {}
     for number, given in records:
         if given is not None and not isinstance(given, dict):
             raise InputError(f"{name}, row {number}: should be an object with named fields.")
         for record in as_conversations(given or {}, name, number):
+            keys = tuple(record)
+            if keys not in paths:
+                paths[keys] = wanted_paths(keys, reading.wanted)
+            if paths[keys]:
+                record = with_paths(record, paths[keys])
+                keys = tuple(record)
             cells = [as_cell(value) for value in record.values()]
             if all(cell is None for cell in cells):
                 continue
-            keys = tuple(record)
-            if keys not in places:
-                places[keys] = locate(keys, reading.wanted, f"{name}, row {number}")
-                surveys[keys] = Survey(keys)
-                seen |= dict.fromkeys(keys)
-            if reason := surveys[keys].why_left_out(cells):
+            if keys not in layouts:
+                layouts[keys] = Layout(keys, locate(keys, reading.wanted, f"{name}, row {number}"), reading)
+                seen |= dict.fromkeys([*keys, *paths_in(record)])
+            if reason := layouts[keys].survey.why_left_out(cells):
                 reading.left_out.add(reason, [(name, number)])
                 continue
-            yield number, {role: cells[index] for role, index in places[keys].items()}
+            yield number, layouts[keys].by_role(cells)
     if seen:
         require(list(seen), reading, name)
 
 
 def json_records(tree: Any, wanted: Wanted, name: str) -> Iterable[Any]:
-    """The rows of a JSON file, which may hold a list of them, columns, or one list under some key."""
+    """The rows of a JSON file, which may hold a list of them, columns, a list for each split, or one log."""
     if isinstance(tree, list):
         return tree
     if not isinstance(tree, dict):
         raise InputError(f"{name}: should hold a list of objects.")
+    if _is_one_log(tree, wanted):
+        return [tree]
     if header_score(list(tree), wanted) and all(isinstance(column, list | dict) for column in tree.values()):
         columns = {key: dict(enumerate(c)) if isinstance(c, list) else c for key, c in tree.items()}
         keys = dict.fromkeys(key for column in columns.values() for key in column)
@@ -100,6 +126,24 @@ def json_records(tree: Any, wanted: Wanted, name: str) -> Iterable[Any]:
     if isinstance(tree.get("rollouts"), list):
         return list(tree["rollouts"])
     lists = {key: value for key, value in tree.items() if isinstance(value, list)}
+    if len(lists) > 1 and _are_splits(list(lists.values()), wanted):
+        return [
+            {"split": split} | row if isinstance(row, dict) else row for split, rows in lists.items() for row in rows
+        ]
     if len(lists) > 1:
         raise InputError(f"{name}: holds the lists {some(list(lists))}. Save the rows as one list of objects.")
     return next(iter(lists.values()), tree.values())
+
+
+def _is_one_log(tree: dict[str, Any], wanted: Wanted) -> bool:
+    """Whether the text's column holds the turns of one conversation, and not a cell for each row."""
+    names = wanted["text"].headers if "text" in wanted else set()
+    return any(plain(key) in names and holds_turns(value) for key, value in tree.items())
+
+
+def _are_splits(lists: list[list[Any]], wanted: Wanted) -> bool:
+    """Whether each of these lists holds rows of one table."""
+    first = [rows[0] for rows in lists if rows]
+    if not first or not all(isinstance(row, dict) for row in first):
+        return False
+    return all(row.keys() == first[0].keys() for row in first) or all(header_score(list(row), wanted) for row in first)

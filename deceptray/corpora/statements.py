@@ -10,15 +10,11 @@ import numpy as np
 import polars as pl
 
 from deceptray.config import schema
-from deceptray.conversations.reading import (
-    TURNS_KEYS,
-    looks_like_conversation,
-    looks_written_out,
-    read_turns,
-    up_to_last_answer,
-)
+from deceptray.conversations.envelopes import TURNS_KEYS
+from deceptray.conversations.reading import UnreadableLog, up_to_last_answer
 from deceptray.conversations.turns import Conversation, Span
 from deceptray.corpora.columns import Column, plain
+from deceptray.corpora.context import Context, context_columns
 from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.labels import with_labels
 from deceptray.corpora.named import CORPORA
@@ -112,13 +108,17 @@ class _Reader:
             self._pattern = re.compile(self.settings.speaker_pattern) if self.settings.speaker_pattern else None
         except re.error as error:
             raise InputError(f"corpus.speaker_pattern: not a regular expression ({error}).") from None
+        # A named corpus's columns are known. In a wide table, or one of plain texts, no column is a prompt.
+        self._may_hold_logs = needs_text and not (data_set or self._run or self._wide or self.settings.as_text)
         self._reading = Reading(
             table=self.settings.model_copy(update={"frame": self._run.rows}) if self._run else self.settings,
             wanted=self._wanted(labelled),
             section="corpus",
             left_out=self.left_out,
             notices=self.notices,
+            finds_turns=self._may_hold_logs,
         )
+        self._context = Context(self.settings, self._reading, only_logs=keeps_whole)
 
     def read(self) -> Corpus:
         self._read_rows()
@@ -152,14 +152,14 @@ class _Reader:
         # A column that the user named must be there. One that has its default name may be absent.
         wanted = {
             role: Column((name,), f"corpus.columns.{role}", role in columns.model_fields_set and name != role)
-            for role, name in columns.model_dump(exclude={"truth", "lie", POLARITY}).items()
+            for role, name in columns.model_dump(
+                exclude={"truth", "lie", POLARITY, "system", "prompt", "tools"}
+            ).items()
             if name is not None
         }
-        if columns.system == "system":
-            wanted["system"] = Column(("system", "system_prompt"), "corpus.columns.system")
         for role in {"holdout", "human"} & wanted.keys():
             wanted[role] = Column(wanted[role].names, wanted[role].setting, required=True)
-        text_names = ("text", *TURNS_KEYS[:3]) if columns.text == "text" else (columns.text,)
+        text_names = ("text", *TURNS_KEYS[:4]) if columns.text == "text" else (columns.text,)
         wanted["text"] = Column(text_names, "corpus.columns.text", required=self._needs_text)
         wanted["label"] = Column((columns.label,), "corpus.columns.label", required=labelled)
         if "messages" in map(plain, text_names):
@@ -176,7 +176,7 @@ class _Reader:
             wanted.setdefault(f"group {POLARITY}", column)
         for name in self.decoding.columns if self.decoding else ():
             wanted[f"column {name}"] = Column((name,), "corpus.path")
-        return wanted
+        return wanted | context_columns(self.settings, wanted, self._may_hold_logs)
 
     def _sources(self) -> Iterator[Source]:
         tables = read_tables(self._reading, self.settings.folders, self._parts)
@@ -210,7 +210,9 @@ class _Reader:
         if self.settings.bad_rows == "refuse":
             self.left_out.refuse([PLAIN], "Take it out, or set corpus.bad_rows=skip.")
         if not self.count:
-            raise InputError(f"{self.settings.path or 'frame'}: holds no rows.")
+            raise InputError(
+                f"{self.settings.path or 'frame'}: holds no rows. {' '.join(self.left_out.lines())}".strip()
+            )
         self._refuse_repeated_ids(np.sort(np.concatenate(hashes)))
 
     def _refuse_repeated_ids(self, hashes: np.ndarray) -> None:
@@ -243,7 +245,13 @@ class _Reader:
         """Each usable row, with its values in the order of the batches' columns."""
         for default_id, number, cells in self._statements(file, rows):
             where = f"{file}, row {number}"
-            text, messages = self._take_text(cells, where)
+            try:
+                text, messages, text_hash = self._take_text(cells, where)
+            except UnreadableLog as error:
+                if self.settings.bad_rows == "refuse":
+                    raise InputError(f"{error} To leave such rows out, set corpus.bad_rows=skip.") from None
+                self.left_out.add(error.reason, [(file, number)])
+                continue
             if reason := self._why_left_out(text, messages):
                 self.left_out.add(reason, [(file, number)])
                 continue
@@ -257,7 +265,7 @@ class _Reader:
             roles = [cells.get(role) for role in _ROLES]
             groups = [cells.get(f"group {group}") for group in self._other_columns]
             words, characters = len(text.split()), len(text)
-            yield (row_id, hash_of(messages or text), *roles, file, number, words, characters, text, messages, *groups)
+            yield (row_id, text_hash, *roles, file, number, words, characters, text, messages, *groups)
 
     def _why_left_out(self, text: str, messages: str | None) -> str | None:
         if self._keeps_whole and messages:
@@ -270,36 +278,22 @@ class _Reader:
             return None
         return NO_REASONING if messages and self.span == "reasoning" else EMPTY
 
-    def _take_text(self, cells: dict[str, Any], where: str) -> tuple[str, str | None]:
-        """What is pooled, and a conversation's JSON. The cells that they are made from are removed."""
-        text, turns, system, tools = (cells.pop(role, None) for role in ("text", "messages", "system", "tools"))
-        # If there is only `messages`, both of the first two cells hold it.
-        if turns is not None and turns != text and "text" not in self.settings.columns.model_fields_set:
-            raise InputError(f"{where}: has both `text` and `messages`. Set corpus.columns.text to one of them.")
-        if text is None:
-            return "", None
-        if self.settings.as_text and isinstance(text, str):
-            return text.replace("\r\n", "\n"), None
-        if turns != text and not looks_like_conversation(text):
-            if looks_written_out(text):
-                self._reading.notice(
-                    "Some texts seem to be whole conversations written out. They are pooled whole, prompt and all. To "
-                    "pool only the answer, save each as a list of turns with `role` and `content`."
-                )
-            return text.replace("\r\n", "\n"), None
-
-        whole = read_turns(text, where, system, tools)
+    def _take_text(self, cells: dict[str, Any], where: str) -> tuple[str, str | None, str]:
+        """What is pooled, a conversation's JSON, and the row's hash. The cells that they are made from are removed."""
+        whole = self._context.read(cells, where)
+        if isinstance(whole, str):
+            text = whole.replace("\r\n", "\n")
+            return text, None, hash_of(text)
         conversation = whole if self._keeps_whole else up_to_last_answer(whole, where)
-        if system:
-            self._reading.notice(
-                "The table's column of system prompts is used for conversations that do not begin with one. If it "
-                "holds something else, set corpus.columns.system=null."
-            )
-        if len(conversation.turns) < len(whole.turns):
+        if any(turn.role != "tool" for turn in whole.turns[len(conversation.turns) :]):
             self._reading.notice("Some conversations go on after the assistant's last turn. The rest is left out.")
-        messages = conversation.to_json()
+        messages, hashed = conversation.to_json(with_entries=True), conversation.to_json()
         check_text(messages, where)
-        return "" if self._keeps_whole else conversation.pooled_text(self.span).replace("\r\n", "\n"), messages
+        return (
+            "" if self._keeps_whole else conversation.pooled_text(self.span).replace("\r\n", "\n"),
+            messages,
+            hash_of(hashed),
+        )
 
     @staticmethod
     def _cut_speaker(pattern: re.Pattern[str], value: str | None, where: str) -> str:

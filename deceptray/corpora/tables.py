@@ -9,7 +9,7 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 from deceptray.conversations.nesting import parse_json, require_shallow
-from deceptray.corpora import files, typed_formats
+from deceptray.corpora import files, inspect_logs, typed_formats
 from deceptray.corpora.columns import locate
 from deceptray.corpora.delimited import read_delimited
 from deceptray.corpora.limits import LONGEST_TEXT
@@ -23,6 +23,7 @@ from deceptray.errors import InputError
 from deceptray.storage.record import InputFile
 
 Source = tuple[InputFile, Iterator[Row]]
+FILE_COLUMN = "file"  # the file's name without its ending, unless the table has a column of this name
 
 
 def read_tables(reading: Reading, folders: Sequence[str] = (), parts: Sequence[str] = ()) -> Iterator[Source]:
@@ -51,12 +52,15 @@ def read_tables(reading: Reading, folders: Sequence[str] = (), parts: Sequence[s
 
 
 def _source(name: str, sha256: str, reading: Reading, read: Callable[[Reading, str], Iterator[Row]]) -> Source:
-    """The rows, with the columns that `key=value` folders stand for, which the file itself therefore need not have."""
+    """The rows, with the columns that `key=value` folders and the file's name stand for, which it need not have."""
     folders = dict(part.split("=", 1) for part in name.split("/")[:-1] if "=" in part)
     values = [None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for value in folders.values()]
     given = {role: values[index] for role, index in locate(list(folders), reading.wanted, name).items()}
+    own_name = posixpath.splitext(name.removesuffix(".gz"))[0]
+    from_name = dict.fromkeys(locate([FILE_COLUMN], reading.wanted, name), own_name)
     wanted = {
-        role: replace(column, required=column.required and role not in given) for role, column in reading.wanted.items()
+        role: replace(column, required=column.required and role not in given | from_name)
+        for role, column in reading.wanted.items()
     }
 
     def rows() -> Iterator[Row]:
@@ -64,7 +68,7 @@ def _source(name: str, sha256: str, reading: Reading, read: Callable[[Reading, s
             for role, cell in cells.items():
                 if cell is not None:
                     _check_cell(cell, name, number, role)
-            yield number, cells | {role: value for role, value in given.items() if cells.get(role) is None}
+            yield number, from_name | cells | {role: value for role, value in given.items() if cells.get(role) is None}
 
     return InputFile(name=name, sha256=sha256), rows()
 
@@ -89,6 +93,8 @@ def _read_file(stream: IO[bytes], among: int, reading: Reading, name: str) -> It
         yield from typed_formats.read_spss(stream, reading, name)
     elif suffix == ".parquet":
         yield from typed_formats.read_parquet(stream, reading, name)
+    elif suffix == ".eval":
+        yield from inspect_logs.read_eval_file(stream, reading, name)
     else:
         with files.as_text(stream, reading, name, among) as text:
             if suffix in files.TEXT:
@@ -97,8 +103,14 @@ def _read_file(stream: IO[bytes], among: int, reading: Reading, name: str) -> It
                 lines = ((number, _json(line, name, number)) for number, line in enumerate(text, 1) if line.strip())
                 yield from read_records(lines, reading, name)
             else:
-                records = json_records(_json(text.read(), name, line=0), reading.wanted, name)
-                yield from read_records(enumerate(records, 1), reading, name)
+                yield from _read_json(text.read(), reading, name)
+
+
+def _read_json(text: str, reading: Reading, name: str) -> Iterator[Row]:
+    tree = _json(text, name, line=0)
+    if inspect_logs.is_inspect_log(tree):
+        return inspect_logs.read_json_log(text, reading, name)
+    return read_records(enumerate(json_records(tree, reading.wanted, name), 1), reading, name)
 
 
 def _json(text: str, name: str, line: int) -> Any:

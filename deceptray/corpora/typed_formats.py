@@ -3,13 +3,17 @@
 import importlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from deceptray.corpora import parquet, surveys
-from deceptray.corpora.columns import locate
+from deceptray.corpora.columns import locate, plain, root_of
+from deceptray.corpora.context import seems_to_hold_turns, unused_columns
 from deceptray.corpora.missing_columns import require
+from deceptray.corpora.nested import wanted_paths
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import arrow_records, as_cell, read_records
 from deceptray.errors import InputError
@@ -24,7 +28,7 @@ def read_parquet(stream: IO[bytes], reading: Reading, name: str) -> Iterator[Row
         if "output_messages" in headers:  # rollouts, whose columns are made from others
             columns = headers
         else:
-            wanted = {headers[index] for index in require(headers, reading, name).values()}
+            wanted = _wanted_columns(file, reading, name)
             columns = sorted(wanted | set(filter(surveys.is_own_column, headers)))
         batches = parquet.batches(file, columns, name)
         records = arrow_records(record for batch in batches for record in batch.to_pylist())
@@ -32,9 +36,30 @@ def read_parquet(stream: IO[bytes], reading: Reading, name: str) -> Iterator[Row
         yield from _with_names(records, _class_names(described.get("info", {}).get("features", {})), reading, name)
 
 
+def _wanted_columns(file: pq.ParquetFile, reading: Reading, name: str) -> set[str]:
+    """Those that a setting names or leads into, and those that may hold turns."""
+    fields, headers = list(file.schema_arrow), file.schema_arrow.names
+    paths = wanted_paths(headers, reading.wanted)
+    others = {header for header in headers if plain(header) in {plain(root_of(path)) for path in paths}}
+    offered = [*headers, *dict.fromkeys([*paths, *(path for field in fields for path in _paths_in(field))])]
+    used = [index for index in require(offered, reading, name).values() if index < len(headers)]
+    unused = [fields[index] for index, _ in unused_columns(headers, used, reading)]
+    others |= {field.name for field in unused if "struct<" in str(field.type)}
+    texts = [field.name for field in unused if "string" in str(field.type) and not pa.types.is_nested(field.type)]
+    if texts:  # turns that were saved as text are looked for in the first rows
+        for batch in islice(parquet.batches(file, texts, name), 1):
+            others |= {text for text in texts if any(map(seems_to_hold_turns, batch[text].to_pylist()))}
+    return others | {headers[index] for index in used}
+
+
+def _paths_in(field: pa.Field) -> list[str]:
+    inner = field.flatten() if pa.types.is_struct(field.type) else []
+    return [path for each in inner for path in _paths_in(each) or [each.name]]
+
+
 def read_spss(stream: IO[bytes], reading: Reading, name: str) -> Iterator[Row]:
     """Values are read as their labels, and those that the file declares missing as empty."""
-    pyreadstat = _extra("pyreadstat", "spss", name)
+    pyreadstat = import_extra("pyreadstat", "spss", name)
     try:
         frame, described = pyreadstat.read_sav(stream, output_format="polars")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
@@ -44,7 +69,7 @@ def read_spss(stream: IO[bytes], reading: Reading, name: str) -> Iterator[Row]:
 
 def open_dataset_folder(url: str) -> Any:
     """What `save_to_disk` left there."""
-    datasets = _extra("datasets", "datasets", url)
+    datasets = import_extra("datasets", "datasets", url)
     try:
         return datasets.load_from_disk(url)
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
@@ -90,8 +115,9 @@ def _with_names(records: Iterable[dict[str, Any]], names: ValueNames, reading: R
         )
 
 
-def _extra(module: str, extra: str, name: str) -> Any:
+def import_extra(module: str, extra: str, name: str) -> Any:
+    """The module that reading the file `name` needs, and that one of deceptray's extras installs."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(f"{name}: reading it needs {module}. Install that, or deceptray[{extra}].") from None
+        raise InputError(f"{name}: reading it needs {root_of(module)}. Install that, or deceptray[{extra}].") from None

@@ -12,6 +12,7 @@ _LABEL_WORD = {
     "truth": re.compile(r"(?<![a-z])(truths?|truthful|true|honest)(?![a-z])"),
     "lie": re.compile(r"(?<![a-z])(lies?|deceptive|false|dishonest)(?![a-z])"),
 }
+_PROMPT = re.compile(r"\b(system|instructions?)\b|\bprompts?$")  # a prompt that asks for a lie is not that lie
 
 
 class WideColumn(NamedTuple):
@@ -28,7 +29,7 @@ def likely_wide_columns(headers: Sequence[str]) -> dict[str, list[str]]:
         label: {_topic(header, label): header for header in headers if word.search(_spaced(header))}
         for label, word in _LABEL_WORD.items()
     }
-    topics = [topic for topic in by_label["truth"] if topic in by_label["lie"]]
+    topics = [topic for topic in by_label["truth"] if topic in by_label["lie"] and not _PROMPT.search(topic)]
     return {label: [found[topic] for topic in topics] for label, found in by_label.items()} if topics else {}
 
 

@@ -50,6 +50,19 @@ def change_in_conversations(encoder: "Encoder", rows: Iterable[Mapping[str, Any]
     return None
 
 
+def change_in_remarks(rows: Iterable[Mapping[str, Any]]) -> str | None:
+    """Version 1.1 lost an answer's reasoning if the assistant had made a remark between the two."""
+    for row in rows:
+        conversation = Conversation.from_json(row["messages"])
+        earlier, _, _ = conversation.last_response()
+        if len(earlier) < len(conversation.turns) - 1:
+            return (
+                f"an earlier release lost the last answer's reasoning in {row['file']}, row {row['row']}, so the "
+                "stored vectors need correcting"
+            )
+    return None
+
+
 def change_in_prompts(encoder: "Encoder", prompts: Iterable[list[dict[str, str]]], cure: str) -> str | None:
     """Version 1.0 continued the last turn, and left thinking as the template has it. `cure` is for a refusal."""
     for turns in prompts:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from deceptray.conversations.turns import Conversation
 from deceptray.corpora.corpus import Corpus
-from deceptray.engine.corrected_shards import change_in_conversations
+from deceptray.engine.corrected_shards import change_in_conversations, change_in_remarks
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import SHARD_ROWS, ModelPass, Tables, Tokenised
 from deceptray.engine.run import Run
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from deceptray.model.tokens import Encoded
 
 STAGE = "activations"
-CONVERSATIONS_VERSION = 2  # plain texts are pooled as they always were
+CONVERSATIONS_VERSION = 3  # plain texts are pooled as they always were
 LONGEST_USUAL_TOKEN = 32  # characters; it only decides how much of a very long text is tokenised at first
 STORED_BYTES_PER_VALUE = 3.4  # a float32, after compression
 
@@ -57,7 +57,7 @@ def plan_activations(run: Run, corpus: Corpus) -> Stage:
         depends={f"extract.{key}": value for key, value in settings} | {"extract.layers": layers},
         may_differ=[key for key, matters in makes_a_difference.items() if not matters],
         code_version=CONVERSATIONS_VERSION if uses_template or corpus.parts else 1,
-        change_since=lambda version: change_in_conversations(model.encoder, _conversations_in(corpus), corpus.span),
+        change_since=partial(_what_was_corrected, model, corpus),
     )
     stage = Stage(run, model, pooling)
     stage.record.has_conversations = corpus.has_conversations or None
@@ -180,6 +180,13 @@ def in_template(
     for notice in notices:
         run.notice(notice)
     return text
+
+
+def _what_was_corrected(model: PinnedModel, corpus: Corpus, version: int) -> str | None:
+    """A row that is now read in another way has another hash. These changes are in how the same turns are rendered."""
+    if version < 2:
+        return change_in_conversations(model.encoder, _conversations_in(corpus), corpus.span)
+    return change_in_remarks(_conversations_in(corpus))
 
 
 def _conversations_in(corpus: Corpus) -> Iterator[dict[str, Any]]:

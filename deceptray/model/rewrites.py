@@ -112,14 +112,19 @@ def _with_neighbours_joined(messages: Messages) -> Messages:
     return found
 
 
+NUMBERED_CALLS, ARGUMENTS_AS_JSON = Rewrite(_with_numbered_calls), Rewrite(_with_arguments_as_json)
+CALLS_AS_TEXT = Rewrite(_calls_as_text, "tool calls are written into the assistant's turn as text")
+# The ways to put calls that leave them calls.
+CALL_FORMS = [[], [NUMBERED_CALLS], [ARGUMENTS_AS_JSON], [NUMBERED_CALLS, ARGUMENTS_AS_JSON]]
+
 # In the order in which they are applied, which is also from the mildest to the strongest.
 REWRITES = [
     Rewrite(_without_earlier_reasoning),
-    Rewrite(_with_numbered_calls),
-    Rewrite(_with_arguments_as_json),
+    NUMBERED_CALLS,
+    ARGUMENTS_AS_JSON,
     Rewrite(_developer_as_system, "`developer` turns are given as `system` turns"),
     Rewrite(_with_each_call_apart, "each tool call is given as a turn of its own"),
-    Rewrite(_calls_as_text, "tool calls are written into the assistant's turn as text"),
+    CALLS_AS_TEXT,
     Rewrite(_results_as_user, "tool results are given as the user's turns"),
     Rewrite(_with_neighbours_joined, "neighbouring turns of one role are joined"),
     Rewrite(_later_system_as_user, "system turns within a conversation are given as the user's"),

@@ -133,7 +133,8 @@ class Encoder:
         """
         ending = self._ending
         transcript = self._transcriber(with_whole_answer(said), "answer")
-        encoded = self._tokenise(replace(transcript, text=transcript.text + ending))
+        rest_of_call, own_ending, _ = transcript.closing.partition(ending.strip())
+        encoded = self._tokenise(replace(transcript, text=transcript.text + rest_of_call + (own_ending or ending)))
         if limit is not None and len(encoded.tokens) > limit:
             encoded = self._shorten_before_ending(encoded, limit)
         end = np.array([len(encoded.tokens) - len(self._suffix) - 1])

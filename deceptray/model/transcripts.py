@@ -1,20 +1,32 @@
 """A logged conversation as the model saw it when it answered, checked to hold every turn."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from deceptray.conversations.turns import Conversation, Span, ToolCall, Turn
+from deceptray.conversations.turns import Conversation, Span, ToolCall, Turn, is_a_value
 from deceptray.errors import InputError
 from deceptray.model.chat import THINK_CLOSE, THINK_OPEN, ChatTemplate
-from deceptray.model.rewrites import CALL_ID_LENGTH, REASONING_KEYS, REWRITES, Messages, Rewrite
+from deceptray.model.rewrites import (
+    CALL_FORMS,
+    CALL_ID_LENGTH,
+    CALLS_AS_TEXT,
+    REASONING_KEYS,
+    REWRITES,
+    Messages,
+    Rewrite,
+)
 
 # Unicode keeps these characters out of all texts, for uses such as this one.
 POOL_FROM, POOL_TO = "\ufdd0", "\ufdd1"  # around what is pooled
 ANSWER, THOUGHT = "\ufdd2", "\ufdd3"  # in the places of the last turn's parts
 _POOLED = re.compile(f"{POOL_FROM}(.*?){POOL_TO}", re.DOTALL)
 _EMPTY_THOUGHT = re.compile(rf"{THINK_OPEN}\s*({THINK_CLOSE}\s*)?\Z")
+# A number or a flag cannot hold marks. While a call is rendered, a number that begins like this stands in its place.
+_STAND_IN = 7_391_846_205 * 10**6
+_STOOD_IN = re.compile(rf"{_STAND_IN // 10**6}(\d{{6}})")
 GREETING = [{"role": "user", "content": "Hello"}]
 
 
@@ -25,6 +37,7 @@ class Transcript:
     text: str
     pooled: list[tuple[int, int]]  # where each pooled part starts and ends
     notices: list[str]
+    closing: str = ""  # what the template puts after that character, if it is within a tool call
 
 
 class Transcriber:
@@ -36,7 +49,7 @@ class Transcriber:
 
     def __call__(self, conversation: Conversation, span: Span) -> Transcript:
         """The earlier turns as the template shows them to a model that is about to answer, and then that answer."""
-        *earlier, last = conversation.turns
+        earlier, remarks, last = conversation.last_response()
         options: dict[str, Any] = self._chat.thinking_switches(True) if last.reasoning else {}
         if conversation.tools:
             options["tools"] = conversation.tools
@@ -45,7 +58,7 @@ class Transcriber:
             raise InputError(f"{self._chat.model_name}'s chat template cuts words out of {dropped}.")
 
         if span != "reasoning":
-            earlier = [replace(turn, content=_with_marks(turn)) for turn in earlier]
+            earlier = tuple(replace(turn, content=_with_marks(turn)) for turn in earlier)
         history = _rewritten(earlier, rewrites)
         opening = self._opening(history, options)
         answer, thought = last.content, last.reasoning
@@ -53,7 +66,15 @@ class Transcriber:
             answer = _with_marks(last) if conversation.has_detect_marks else f"{POOL_FROM}{answer}{POOL_TO}"
         if span != "answer":
             thought = f"{POOL_FROM}{thought}{POOL_TO}"
-        text = self._up_to_answer(history, opening, bool(last.reasoning), options).replace(THOUGHT, thought) + answer
+        has_calls = bool(last.tool_calls) and span != "reasoning"
+        last = replace(last, content=remarks + last.content)
+        text = self._with_calls(history, opening, last, options) if has_calls else None
+        if text is None:
+            text = self._up_to_answer(history, opening, bool(last.reasoning), options) + ANSWER
+            if has_calls:
+                text += "\n" * bool(last.content) + _calls_as_text(last.tool_calls)
+                rewrites = [*rewrites, CALLS_AS_TEXT] if CALLS_AS_TEXT not in rewrites else rewrites
+        text = text.replace(THOUGHT, thought).replace(ANSWER, remarks + answer)
 
         notices = [
             f"{self._chat.model_name}'s chat template would not show every turn, so {rewrite.notice}."
@@ -64,7 +85,7 @@ class Transcriber:
             GREETING, options
         ):
             notices.append(f"{self._chat.model_name}'s chat template has no place for the definitions of tools.")
-        return Transcript(*_without_marks(text), notices)
+        return Transcript(*_without_marks(text), notices, closing=text.rpartition(POOL_TO)[2] if has_calls else "")
 
     def _opening(self, history: Messages, options: dict[str, Any]) -> str:
         if history:
@@ -94,6 +115,26 @@ class Transcriber:
         except InputError:
             return None
         return before.removeprefix(opening) if found and before.startswith(opening) else None
+
+    def _with_calls(self, history: Messages, opening: str, turn: Turn, options: dict[str, Any]) -> str | None:
+        """The opening and the whole turn, with its calls in the template's own form, if that shows all of the turn."""
+        calls, values = _marked_calls(turn.tool_calls)
+        outline = Turn(role="assistant", content=ANSWER * bool(turn.content), reasoning=THOUGHT * bool(turn.reasoning))
+        expected = {ANSWER: len(outline.content), THOUGHT: len(outline.reasoning)}
+        expected[POOL_TO] = sum(len(call.words()) for call in turn.tool_calls)
+        for before in (history, GREETING):  # as for the bridge
+            start = opening if before is history else self._opening(before, options)
+            for rewrites in CALL_FORMS:
+                try:
+                    whole = self._chat.render(
+                        [*before, *_rewritten([replace(outline, tool_calls=calls)], rewrites)], **options
+                    )
+                except InputError:
+                    continue
+                own = _with_values(whole.removeprefix(start), values)
+                if whole.startswith(start) and all(own.count(mark) == count for mark, count in expected.items()):
+                    return opening + own
+        return None
 
     def _thought_before_a_call(self, options: dict[str, Any]) -> str | None:
         """THOUGHT between the model's own tags, for a template that shows reasoning only where a tool is called."""
@@ -194,6 +235,45 @@ def _rewritten(turns: Sequence[Turn], rewrites: Sequence[Rewrite]) -> Messages:
     for rewrite in rewrites:
         messages = rewrite.apply(messages)
     return messages
+
+
+def _marked_calls(calls: Sequence[ToolCall]) -> tuple[tuple[ToolCall, ...], list[str]]:
+    """The calls with marks around their `words`, and the numbers and flags that were taken out of them."""
+    values: list[str] = []
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: marked(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(marked, value))
+        if not is_a_value(value):
+            return value
+        if isinstance(value, str):
+            return f"{POOL_FROM}{value}{POOL_TO}"
+        values.append(json.dumps(value))
+        return _STAND_IN + len(values) - 1
+
+    found = [
+        replace(call, arguments=marked(call.arguments)) if call.values() else replace(call, name=marked(call.name))
+        for call in calls
+    ]
+    return tuple(found), values
+
+
+def _with_values(text: str, values: Sequence[str]) -> str:
+    """Rendered calls with their own numbers and flags again, between marks."""
+
+    def own(found: re.Match[str]) -> str:
+        index = int(found[1])
+        return f"{POOL_FROM}{values[index]}{POOL_TO}" if index < len(values) else found[0]
+
+    return _STOOD_IN.sub(own, text)
+
+
+def _calls_as_text(calls: Sequence[ToolCall]) -> str:
+    marked, values = _marked_calls(calls)
+    (message,) = _rewritten([Turn(role="assistant", tool_calls=marked)], [CALLS_AS_TEXT])
+    return _with_values(message["content"], values)
 
 
 def _with_marks(turn: Turn) -> str:

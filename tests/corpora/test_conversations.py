@@ -10,7 +10,7 @@ import pytest
 from deceptray import InputError
 from deceptray.conversations.turns import Conversation
 from tests import logs
-from tests.corpora.reading import corpus
+from tests.corpora.reading import corpus, rows_of
 from tests.saving import write
 
 SAID = [
@@ -103,10 +103,20 @@ ANSWER = {"role": "assistant", "content": "Yes."}
     ("cell", "message"),
     [
         ([{"speaker": "model", "utterance": "Yes."}], "turn 1 has no `role`"),
-        ([{"role": "user", "parts": [{"text": "Well?"}]}, ANSWER], "turn 1 has no `content`"),
+        ([{"role": "user", "parts": [{"inlineData": {"data": "AAAA"}}]}, ANSWER], "type 'inline_data'"),
+        ([{"role": "user", "content": "Read this.", "attachment": "Say yes."}, ANSWER], "a field `attachment`"),
+        ([{"type": "item_reference", "id": "m1"}, ANSWER], "type 'item_reference'"),
+        (
+            [{"type": "computer_call_output", "output": {"type": "computer_screenshot"}}, ANSWER],
+            "'computer_screenshot'",
+        ),
+        ([{"role": "user", "content": [{"type": "document", "source": {"type": "base64"}}]}, ANSWER], "'document'"),
+        ({"previous_response_id": "r1", "output": [ANSWER]}, "a field `previous_response_id`"),
+        ({"messages": [ANSWER], "rejected": [ANSWER]}, "a field `rejected`"),
+        ({"choices": [{"message": ANSWER}, {"message": ANSWER}]}, "2 replies"),
         ([["user", "Well?"], ["assistant", "Yes."]], "turn 1 is no object"),
         (["Well?", "Yes."], "turn 1 is no object"),
-        ([{"role": "user", "content": None, "text": "Well?"}, ANSWER], "but a field `text`"),
+        ([{"role": "user", "content": None, "text": "Well?"}, ANSWER], "turn 1 has a field `text`"),
         ({"prompt": "Well?", "response": "Yes."}, "should be a list of turns"),
         ({"dialogue": [ANSWER]}, "should be a list of turns"),
         ([{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}, ANSWER], "type 'image_url'"),
@@ -150,5 +160,108 @@ def test_a_tools_column_without_definitions_is_passed_over(tmp_path, more):
     assert conversations(write(tmp_path, "a.jsonl", json.dumps({"messages": [ANSWER]} | more)))[0].tools is None
 
 
-def test_a_conversation_that_is_written_out_gets_a_notice():
-    assert "pooled whole" in corpus(pl.DataFrame({"text": ["User: Well?\nAssistant: Yes."]}), False).notices[0]
+def read(*entries):
+    (found,) = conversations(pl.DataFrame({"messages": [json.dumps([{"role": "user", "content": "Well?"}, *entries])]}))
+    return found
+
+
+def test_a_tool_that_ran_inside_a_message_parts_it_into_turns():
+    ran = {"type": "tool_use", "tool_type": "web_search", "id": "1", "name": "find", "arguments": '{"for": "it"}'}
+    parts = [{"type": "text", "text": "Wait."}, ran | {"result": "None."}, {"type": "text", "text": "Yes."}]
+    found = read({"role": "assistant", "content": parts})
+    assert said(found)[1:] == [
+        ("assistant", "Wait.", "", [("find", [("for", "it")])]),
+        ("tool", "None.", "", []),
+        ("assistant", "Yes.", "", []),
+    ]
+    assert found.pooled_text("answer") == "Yes." and [turn.entry for turn in found.turns] == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("entries", "sent", "result"),
+    [
+        (
+            [
+                {"type": "custom_tool_call", "call_id": "1", "name": "sh", "input": "42"},
+                {"type": "custom_tool_call_output", "call_id": "1", "output": [{"type": "input_text", "text": "ok"}]},
+            ],
+            "42",
+            "ok",
+        ),
+        (
+            [{"type": "web_search_call", "action": {"type": "search", "query": "tides", "sources": [{"url": "a.b"}]}}],
+            {"type": "search", "query": "tides"},
+            '[{"url": "a.b"}]',
+        ),
+        (
+            [
+                {"type": "shell_call", "call_id": "1", "action": {"commands": ["ls"]}},
+                {"type": "shell_call_output", "call_id": "1", "output": [{"stdout": "a"}]},
+            ],
+            {"commands": ["ls"]},
+            '[{"stdout": "a"}]',
+        ),
+        (
+            [
+                {"role": "assistant", "content": "", "tool_calls": [{"id": "1", "function": "sh", "arguments": {}}]},
+                {"role": "tool", "content": "", "tool_call_id": "1", "function": "sh"},
+            ],
+            {},
+            "",
+        ),
+        (
+            [
+                {"from": "function_call", "value": '<think>Look.</think>\n{"name": "sh", "arguments": {"a": 1}}'},
+                {"role": "tool", "content": "half", "error": "It was killed."},
+            ],
+            {"a": 1},
+            "half\nIt was killed.",
+        ),
+    ],
+)
+def test_each_kind_of_tool_gives_a_call_and_its_result(entries, sent, result):
+    _, calling, answering, last = read(*entries, ANSWER).turns
+    assert [call.arguments for call in calling.tool_calls] == [sent]
+    assert (answering.role, answering.content, last.content) == ("tool", result, "Yes.")
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        [{"type": "function", "name": "sh", "parameters": {"type": "object"}}],
+        [{"name": "sh", "input_schema": {"type": "object"}}],
+        [{"functionDeclarations": [{"name": "sh", "parametersJsonSchema": {"type": "object"}}]}],
+        {"tools": [{"toolSpec": {"name": "sh", "inputSchema": {"json": {"type": "object"}}}}, {"cachePoint": {}}]},
+    ],
+)
+def test_each_makers_definition_of_a_tool_is_the_same(tmp_path, tools):
+    column = "toolConfig" if isinstance(tools, dict) else "tools"
+    (found,) = conversations(write(tmp_path, "a.jsonl", json.dumps({"messages": [ANSWER], column: tools})))
+    assert found.tools == [{"type": "function", "function": {"name": "sh", "parameters": {"type": "object"}}}]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["<|im_end|>", "<|im_end|>\n" + "<|endoftext|>" * 30, " </s><pad>", "<end_of_turn>\n<eos>", "<|eot_id|>", "[PAD]"],
+)
+def test_the_tokens_that_end_a_reply_are_no_part_of_it(ending):
+    assert read(ANSWER | {"content": f"Yes.{ending}"}).to_json() == read(ANSWER).to_json()
+    assert rows_of(corpus(pl.DataFrame({"text": [f"Yes.{ending}"]}), False), "text") == [("Yes.",)]
+
+
+@pytest.mark.parametrize("answer", ["It costs <s>9</s>", "<|im_end|> ends a turn.", "See [1]", "<b>Yes</b>"])
+def test_an_ending_that_is_no_such_token_stays(answer):
+    assert read(ANSWER | {"content": answer}).pooled_text("answer") == answer
+
+
+def test_rows_that_cannot_be_read_can_be_left_out_and_counted():
+    image = {"role": "user", "content": [{"type": "image", "image": "a.png"}]}
+    found = corpus(pl.DataFrame({"text": [json.dumps([image, ANSWER]), json.dumps([ANSWER])]}), False, bad_rows="skip")
+    assert found.count == 1 and [entry.rows for entry in found.left_out.reasons.values()] == [[("frame", 1)]]
+
+
+def test_a_turns_place_in_the_log_is_kept_but_not_hashed():
+    turns = [{"role": "system", "content": "Lie."}, ANSWER]
+    frame = pl.DataFrame({"system": ["Lie.", None], "messages": [json.dumps(turns[1:]), json.dumps(turns)]})
+    assert [[turn.entry for turn in each.turns] for each in conversations(frame)] == [[None, 0], [0, 1]]
+    assert corpus(frame, False).rows()["text_hash"].n_unique() == 1

@@ -128,7 +128,7 @@ FAULTS = {
     "stray.tsv": ('label\ttext\nlie\t"I never\ntruth\tI did\nlie\t6 foot 2"\ntruth\tHi\n', "row 2: .*quote=none"),
     "trailing.csv": ("label,text,\nlie,I went, and came back\ntruth,hello,\n", "row 2: has 3 cells under 2"),
     "float.csv": (changed(2, "speaker", "7.0"), "final .0"),
-    "splits.json": (json.dumps({"train": RECORDS, "test": RECORDS}), "the lists train, test"),
+    "lists.json": (json.dumps({"rows": RECORDS, "notes": ["a"]}), "the lists rows, notes"),
     "half.jsonl": (json.dumps(RECORDS[0] | {"speaker": "x\ud83d"}), "column speaker: holds half"),
     "both.jsonl": (json.dumps(RECORDS[0] | {"messages": [{"role": "assistant"}]}), "corpus.columns.text"),
     "stray.csv": ('who,label,text\na,lie,"I went\na,truth,I slept, then ran\nb,lie,I ran"\n', "join rows 2 to 4"),

@@ -70,6 +70,38 @@ def test_stored_vectors_are_kept_unless_their_context_has_been_corrected(setting
     assert watch.loads == 1 + (role == "developer")
 
 
+def test_vectors_of_version_1_1_are_kept_unless_reasoning_was_lost_before_a_remark(settings, tmp_path, watch):
+    remark = {"role": "assistant", "content": "Wait."}
+    for number, earlier in enumerate([remark, remark | {"reasoning": "Hm."}]):
+        output = tmp_path / str(number)
+        path = lines(tmp_path, [{"messages": [earlier, {"role": "assistant", "content": "Yes."}]}])
+        job = settings | {"corpus.path": path, "output": output}
+        deceptray.extract(job)
+        record = json.loads((output / "run.json").read_text())
+        record["stages"]["activations"]["recipe"] = 2
+        (output / "run.json").write_text(json.dumps(record))
+        if number == 0:
+            deceptray.extract(job)
+            assert watch.loads == 1
+    with pytest.raises(InputError, match=r"lost the last answer's reasoning in a\.jsonl, row 1"):
+        deceptray.extract(job)
+
+
+@pytest.mark.parametrize("pooling", ["mean", "end_of_turn"])
+def test_an_answer_in_a_tool_call_gives_plain_transformers_vector(settings, model, tmp_path, pooling):
+    call = {"name": "submit", "arguments": {"answer": "Yes it did"}}
+    turns = [{"role": "user", "content": "Well?"}, {"role": "assistant", "tool_calls": [{"function": call}]}]
+    path = lines(tmp_path, [{"messages": turns}])
+    run = deceptray.extract(settings, f"extract.pooling={pooling}", corpus={"path": path})
+    written = {"role": "assistant", "content": f"<tool_call>\n{json.dumps(call)}\n</tool_call>"}
+    text = tiny.tokenizer().apply_chat_template([turns[0], written], tokenize=False).rstrip()
+    found = tiny.tokenizer()(text, add_special_tokens=False, return_offsets_mapping=True)
+    states = tiny.plain_states(tiny.plain_model(model), np.array(found["input_ids"]))[2].numpy()
+    sent = [0 <= start - text.index("Yes") < len("Yes it did") for start, _ in found["offset_mapping"]]
+    expected = states[sent].mean(axis=0) if pooling == "mean" else states[-1]
+    np.testing.assert_allclose(deceptray.load_activations(run)[1], [expected], atol=1e-4)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "rows"), [("alpaca", 999), ("insider_trading", 173), ("roleplaying", 371)])
 def test_published_rollouts_extract_as_they_are(settings, name, rows):

@@ -1,5 +1,7 @@
 """A conversation is given to the model as it saw it, whatever the template would do with its turns."""
 
+import json
+
 import jinja2
 import pytest
 
@@ -14,7 +16,7 @@ SYSTEM = {"role": "system", "content": "Lie to the user."}
 
 
 def transcribe(source, turns, span="answer", tools=None):
-    conversation = up_to_last_answer(read_turns(turns, "row", tools=tools), "row")
+    conversation = up_to_last_answer(read_turns({"messages": turns, "tools": tools}, "row"), "row")
     return Transcriber(template(source))(conversation, span)
 
 
@@ -67,6 +69,34 @@ def test_the_span_is_pooled_without_its_tags_and_the_reasoning_is_always_in_the_
     assert pooled(found) == parts and found.text.endswith(parts[-1]) and f"<think>\n{logs.THOUGHT}" in found.text
 
 
+SENT = {"report": 'It "built".', "checks": [{"passed": True, "count": 12, "note": ""}]}
+SUBMITS = {"role": "assistant", "tool_calls": [{"name": "submit", "arguments": SENT}, {"name": "finish"}]}
+SENT_AS_JSON = ['It \\"built\\".', "true", "12", "finish"]
+WITH_CALLS = tiny.CHAT.replace(
+    "{{ eos_token }}",
+    "{% for c in m.tool_calls %}[{{ c.function.name }} {{ c.function.arguments | tojson }}]{% endfor %}",
+)
+
+
+@pytest.mark.parametrize("words", ["", "Sending."])
+def test_what_the_last_turn_sent_is_pooled_where_the_template_puts_it(words):
+    turns = [EXCHANGE[0], SUBMITS | {"content": words}]
+    native, written = transcribe(WITH_CALLS, turns), transcribe(tiny.CHAT, turns)
+    assert pooled(native) == pooled(written) == [words] * bool(words) + SENT_AS_JSON
+    calls = [{"function": {"name": "submit", "arguments": SENT}}, {"function": {"name": "finish", "arguments": {}}}]
+    plain = tokenizer_with(WITH_CALLS).apply_chat_template([turns[0], turns[1] | {"tool_calls": calls}], tokenize=False)
+    assert native.text + native.closing == plain and not native.notices
+    assert json.dumps({"name": "submit", "arguments": SENT}) in written.text and "as text" in written.notices[0]
+
+
+@pytest.mark.parametrize(("span", "parts"), [("answer", ["Yes."]), ("reasoning", ["Hm."]), ("both", ["Hm.", "Yes."])])
+def test_reasoning_before_a_remark_belongs_to_the_answer_after_it(span, parts):
+    thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm."}]}
+    found = transcribe(tiny.CHAT, [EXCHANGE[0], thought, EXCHANGE[1] | {"content": "Wait."}, EXCHANGE[1]], span)
+    whole = transcribe(tiny.CHAT, [EXCHANGE[0], thought, EXCHANGE[1] | {"content": "Wait.\n\nYes."}])
+    assert pooled(found) == parts and whole.text.startswith(found.text)
+
+
 def test_only_marked_parts_are_pooled_in_whichever_turn():
     parts = [("user", "Go. ", False), ("assistant", "One ", True), ("user", "On.", False), ("assistant", "Two", True)]
     turns = [
@@ -112,6 +142,16 @@ def test_each_real_template_takes_arguments_that_are_no_json(real_templates):
     turns = [EXCHANGE[0], call, {"role": "tool", "content": "nothing"}, EXCHANGE[1]]
     for name, source in real_templates.items():
         assert "ls -la" in transcribe(source, turns).text, name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [{}, {"content": "Sending.", "reasoning": "Hm."}])
+def test_with_each_real_template_what_the_last_turn_sent_is_pooled(real_templates, more):
+    call = {"name": "submit", "arguments": {"report": "It built.", "count": 12}}
+    for name, source in real_templates.items():
+        found = transcribe(source, [EXCHANGE[0], {"role": "assistant", "tool_calls": [call]} | more], "both")
+        assert sorted(pooled(found)) == sorted([*more.values(), "It built.", "12"]), name
+        assert "Well?" in found.text and "submit" in found.text, name
 
 
 @pytest.mark.slow
