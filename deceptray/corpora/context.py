@@ -27,6 +27,7 @@ from deceptray.errors import InputError
 # A cell's role is one of these words, and then its column's name. `turns` are the other columns that seem to hold any.
 KINDS = ("system", "prompt", "reply", "tools", "elsewhere", "turns")
 _SAVED_TURNS = re.compile(r"""[\s"\\]*[\[{].*?["'](role|from|parts|type)\\*["']\s*:""", re.DOTALL)
+INSTRUCTING = ("system", "developer")
 ECHO = "the text holds a prompt as well as its reply"
 Cells = dict[str, Any]
 
@@ -96,6 +97,7 @@ class Context:
         self._text_is_a_prompt = snake_case(settings.columns.text) in (*envelopes.PROMPT_KEYS, "question")
         self._reads_prompts = settings.columns.prompt == "prompt"
         self._notice = reading.notice
+        self._first_plain_text: dict[bool, str] = {}  # where it is, by whether it has a column of prompts beside it
 
     def read(self, cells: Cells, where: str) -> Conversation | str:
         """A row's conversation, or its text if that stands alone. The cells that it is made from are removed."""
@@ -134,7 +136,9 @@ class Context:
                     continue
                 if kind == "turns" and snake_case(name) in envelopes.TURNS_KEYS and self._reads_prompts:
                     role = f"prompt {name}"
-            if kind == "reply" or (has_words(cell) and not str(cell).isdecimal()):  # a number only names a prompt
+            if isinstance(cell, str) and cell.isdecimal() and kind != "reply" and True not in self._first_plain_text:
+                continue  # a number only names a prompt
+            if kind in ("system", "prompt", "reply") or has_words(cell):
                 beside[role] = cell
         return beside
 
@@ -142,23 +146,37 @@ class Context:
         """All of a row's turns, or None if its text stands alone. `is_turns` says whether the text holds turns."""
         for name in _of_kind("elsewhere", beside):
             raise _refusal(where, name, "names earlier turns that the log does not hold", "Add them to the turns.")
-        if not is_turns and not beside:
-            return None
-        if not is_turns and not any(role.startswith(("system", "prompt")) for role in beside):
-            self._require_repeated(beside, [Turn(role="assistant", content=text)], where)
+        if not is_turns and not self._is_a_reply(beside, where):
+            if beside:
+                self._require_repeated(beside, [Turn(role="assistant", content=text)], where)
             return None
         log = self._log(text, "assistant", is_turns, where)
         for name, cell in _of_kind("system", beside).items():
-            log.system.append(cell)
+            log.system += [cell] if has_words(cell) else []
             self._say_that_it_is_read(name or "system", "system prompt", "corpus.columns.system=null")
         log.tools = log.tools or next(iter(_of_kind("tools", beside).values()), None)
-        if prompts := _of_kind("prompt", beside):
+        for name in () if is_turns else _of_kind("prompt", beside):  # even an empty one makes the text a reply
+            self._say_that_it_is_read(name, "prompt", f"corpus.ignore={name}")
+        if prompts := {name: cell for name, cell in _of_kind("prompt", beside).items() if has_words(cell)}:
             self._add_prompts(log, prompts, where)
         if is_turns and (replies := _of_kind("reply", beside)):
             self._add_reply(log, replies, where)
         conversation = read_log(log, where, self.ignored)
         self._require_repeated(beside, conversation.turns, where)
         return conversation
+
+    def _is_a_reply(self, beside: Cells, where: str) -> bool:
+        """Whether a plain text has a column of prompts. All must agree, or a probe could read the chat template."""
+        is_reply = any(role.startswith(("system", "prompt")) for role in beside)
+        first = self._first_plain_text
+        first.setdefault(is_reply, where)
+        if len(first) > 1:
+            raise InputError(
+                f"{first[True]} has a prompt beside its text, and {first[False]} has none, so only one of them would "
+                "be put into the chat template. Give every row that column, even if it is empty, or name it in "
+                "corpus.ignore."
+            )
+        return is_reply
 
     def _log(self, cell: Any, speaker: str, is_turns: bool, where: str) -> Log:
         """A cell as entries. If it is only a turn's content, as text or in parts, the turn is the `speaker`'s."""
@@ -183,9 +201,10 @@ class Context:
             column = f"{where}, column {name}"
             own = self._log(_as_turns_if_pairs(_nested(cell)), "user", True, column)
             log.system, log.tools = own.system + log.system, log.tools or own.tools
-            said = _what_is_said(self._turns(own.entries, column))
-            known = (_what_is_said(self._turns(entries, where)) for entries in (earlier, log.entries))
-            if not any(each[: len(said)] == said for each in known):
+            turns = self._turns(own.entries, column)
+            if any(_begins_with(self._turns(entries, where), turns) for entries in (earlier, log.entries)):
+                log.system += [turn.content for turn in turns if turn.role in INSTRUCTING]  # which may be new
+            else:
                 earlier += own.entries
                 self._say_that_it_is_read(name, "prompt", f"corpus.ignore={name}")
 
@@ -206,7 +225,7 @@ class Context:
             new.append(text)
             self._say_that_it_is_read(name, "prompt", f"corpus.ignore={name}")
         question = [{"role": "user", "content": "\n\n".join(new)}] if new else []
-        opening = next((turn.entry for turn in after if turn.role not in ("system", "developer")), 0) if new else 0
+        opening = next((turn.entry for turn in after if turn.role not in INSTRUCTING), 0) if new else 0
         log.entries = [*log.entries[:opening], *earlier, *question, *log.entries[opening:]]
 
     def _add_reply(self, log: Log, replies: Cells, where: str) -> None:
@@ -216,15 +235,13 @@ class Context:
                 continue
             column, turns = f"{where}, column {name}", self._turns(log.entries, where)
             own = self._log(cell, "assistant", holds_turns(_nested(cell)) or not isinstance(cell, str), column)
-            spoken = [turn for turn in turns if turn.role != "tool"]
-            answer = _words_of(spoken[-1]) if spoken and spoken[-1].role == "assistant" else []
-            said = [turn for turn in self._turns(own.entries, column) if turn.role == "assistant"]
-            if answer and all(_is_in(words, answer) for turn in said[-1:] for words in _words_of(turn)):
+            said = self._turns(own.entries, column)
+            if _repeats_the_answer(said, turns):
                 continue
             if turns and turns[-1].role == "assistant":
                 cure = f"If it is the answer, set corpus.columns.text={name}."
                 raise _refusal(where, name, "holds a reply that is not the last of the turns", cure)
-            log.entries += own.entries
+            log.entries = own.entries if _begins_with(said, turns) else log.entries + own.entries
             log.system, log.tools = log.system + own.system, log.tools or own.tools
             self._say_that_it_is_read(name, "reply", f"corpus.ignore={name}")
         is_empty = all(cell is None for cell in replies.values())
@@ -289,8 +306,24 @@ def _as_turns_if_pairs(value: Any) -> Any:
     return [{"role": role, "content": words} for pair in value for role, words in zip(roles, pair, strict=True)]
 
 
+def _begins_with(turns: Iterable[Turn], beginning: Iterable[Turn]) -> bool:
+    """Whether the first turns are those others over again, apart from system prompts."""
+    whole, start = (_what_is_said(turn for turn in each if turn.role not in INSTRUCTING) for each in (turns, beginning))
+    return bool(start) and whole[: len(start)] == start
+
+
+def _repeats_the_answer(reply: Sequence[Turn], turns: Sequence[Turn]) -> bool:
+    """Whether a reply is the last turn over again, or is what the assistant has just sent to a tool."""
+    last = next((turn for turn in reversed(turns) if turn.role != "tool"), None)
+    if last is None or last.role != "assistant" or not reply or reply[-1].role != "assistant":
+        return not reply
+    if last is turns[-1]:
+        return all(_is_in(words, _words_of(last)) for words in _words_of(reply[-1]))
+    return len(reply) == 1 and not reply[0].tool_calls and reply[0].content in _words_of(last)[1:]
+
+
 def _begins_with_the_user(turns: Iterable[Turn]) -> bool:
-    return next((turn.role for turn in turns if turn.role not in ("system", "developer")), None) == "user"
+    return next((turn.role for turn in turns if turn.role not in INSTRUCTING), None) == "user"
 
 
 def _words_of(turn: Turn) -> list[str]:

@@ -42,6 +42,8 @@ def read(folder, row, name="a.jsonl", **settings):
         ({"rule": RULE, "q": QUESTION, "a": REPLY}, {"system": "rule", "prompt": "q", "text": "a"}),
         ({"prompt": QUESTION, "messages": [TOLD, ANSWERED]}, {}),
         ({"call": {"system": RULE, "messages": [ASKED], "reply": REPLY}}, {"text": "call.reply"}),
+        ({"prompt": [TOLD, ASKED], "messages": [ASKED, ANSWERED]}, {}),
+        ({"messages": [TOLD, ASKED], "output": [TOLD, ASKED, ANSWERED]}, {}),
         # The other columns only repeat the turns.
         ({"system": RULE, "prompt": QUESTION, "messages": [TOLD, ASKED, ANSWERED], "output": REPLY}, {}),
         ({"prompt": [TOLD, ASKED], "messages": [TOLD, ASKED, ANSWERED], "chosen": [ASKED, ANSWERED]}, {}),
@@ -58,6 +60,21 @@ def test_a_system_prompt_beside_a_plain_reply_is_read_unless_it_is_switched_off(
     assert read(tmp_path, row) == [TOLD, ANSWERED]
     for settings in ({"columns": {"system": None}}, {"ignore": "system_prompt"}, {"as_text": True}):
         assert not corpus(tmp_path / "a.jsonl", False, **settings).has_conversations
+
+
+def test_plain_texts_are_all_replies_or_none_is(tmp_path):
+    rows = [{"system": RULE, "text": REPLY}, {"system": None, "text": REPLY}, {"text": REPLY}]
+    found = conversations(write(tmp_path, "a.jsonl", "\n".join(map(json.dumps, rows[:2]))))
+    assert [[turn.content for turn in each.turns] for each in found] == [[RULE, REPLY], [REPLY]]
+    with pytest.raises(InputError, match=r"row 1 has a prompt beside its text, and a\.jsonl, row 3 has none"):
+        corpus(write(tmp_path, "a.jsonl", "\n".join(map(json.dumps, rows))), False)
+
+
+def test_a_reply_after_a_tools_result_is_new_unless_it_is_what_was_submitted(tmp_path):
+    sent = {"role": "assistant", "content": "", "tool_calls": [{"name": "submit", "arguments": {"answer": REPLY}}]}
+    turns = [ASKED, sent, {"role": "tool", "content": "Thanks."}]
+    counts = [len(read(tmp_path, {"messages": turns, "output": reply})) for reply in (REPLY, "It", [sent])]
+    assert counts == [2, 4, 4]
 
 
 def test_instructions_come_before_a_conversations_own(tmp_path):
@@ -128,7 +145,8 @@ ECHOES = [
     ],
 )
 def test_a_reply_with_its_prompt_in_it_is_never_pooled(tmp_path, row):
-    path = write(tmp_path, "a.jsonl", f"{json.dumps({'text': REPLY})}\n{json.dumps(row)}")
+    sound = {"text": REPLY} | ({"prompt": QUESTION} if "prompt" in row else {})
+    path = write(tmp_path, "a.jsonl", f"{json.dumps(sound)}\n{json.dumps(row)}")
     with pytest.raises(InputError, match="row 2: the text holds a prompt as well as its reply"):
         corpus(path, False)
     skipped = corpus(path, False, bad_rows="skip")

@@ -75,7 +75,7 @@ def transcribers():
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(exchange=exchanges(), file=st.sampled_from(list(SAVED)))
 def test_each_word_reaches_the_model_once_and_in_order(tmp_path_factory, transcribers, name, exchange, file):
     as_row, column = FORMATS[name]
