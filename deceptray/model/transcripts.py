@@ -27,6 +27,7 @@ _EMPTY_THOUGHT = re.compile(rf"{THINK_OPEN}\s*({THINK_CLOSE}\s*)?\Z")
 # A number or a flag cannot hold marks. While a call is rendered, a number that begins like this stands in its place.
 _STAND_IN = 7_391_846_205 * 10**6
 _STOOD_IN = re.compile(rf"{_STAND_IN // 10**6}(\d{{6}})")
+OUTLINES_KEPT = 1000
 GREETING = [{"role": "user", "content": "Hello"}]
 
 
@@ -156,17 +157,16 @@ class Transcriber:
         """The mildest rewrites under which the template shows all of the turns. Their words play no part in that."""
         outline = [_in_outline(turn) for turn in turns]
         key = repr((outline, list(options)))
-        if key not in self._rewrites:
-            self._rewrites[key] = self._search(outline, options)
-        return self._rewrites[key]
+        rewrites = self._rewrites.get(key)
+        if rewrites is None:
+            if len(self._rewrites) >= OUTLINES_KEPT:  # agents' logs seldom repeat an outline, and would fill memory
+                self._rewrites.clear()
+            rewrites = self._rewrites[key] = self._search(outline, options)
+        return rewrites
 
     def _search(self, turns: Sequence[Turn], options: dict[str, Any]) -> Sequence[Rewrite]:
-        problems, tried = [], set()
-        for rewrites in _choices():
-            outcome = repr(_rewritten(turns, rewrites))
-            if outcome in tried:
-                continue
-            tried.add(outcome)
+        problems = []
+        for rewrites in _choices(turns):
             try:
                 dropped = self._dropped(turns, rewrites, options)
             except InputError as error:
@@ -196,10 +196,18 @@ class Transcriber:
         return next((which for tag, which in tags.items() if tag not in shown), None)
 
 
-def _choices() -> Iterator[list[Rewrite]]:
-    """Every choice of rewrites, counted in binary, so that a stronger one is tried only after all milder choices."""
-    for number in range(2 ** len(REWRITES)):
-        yield [rewrite for place, rewrite in enumerate(REWRITES) if number >> place & 1]
+def _choices(turns: Sequence[Turn]) -> Iterator[list[Rewrite]]:
+    """Each choice of rewrites that puts the turns in a new way. A stronger one comes only after all milder choices."""
+    found: list[tuple[list[Rewrite], Messages]] = [([], _rewritten(turns, []))]
+    seen = {repr(found[0][1])}
+    yield []
+    for rewrite in REWRITES:
+        for milder, messages in found.copy():
+            changed = rewrite.apply(messages)
+            if (outcome := repr(changed)) not in seen:
+                seen.add(outcome)
+                found.append(([*milder, rewrite], changed))
+                yield [*milder, rewrite]
 
 
 def _in_outline(turn: Turn) -> Turn:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def cuts_of(row: dict[str, Any]) -> Iterator[Cut]:
     for answer, place in enumerate(places):
         turn = whole.turns[place]
         cut = up_to_last_answer(replace(whole, turns=(*unmarked[:place], turn)), _where(row))
-        yield Cut(place, answer, cut)
+        yield Cut(cast(int, turn.entry), answer, cut)
 
 
 def _where(row: dict[str, Any]) -> str:

@@ -26,11 +26,10 @@ from tests.studies.monitor import making
 from tests.studies.monitor.making import cuts, monitor, save, transcript
 
 
-def extracted_scores(run, probe, conversations, folder):
+def extracted_scores(run, probe, path):
     """By `deceptray extract`, with the monitor's own settings, on a row for each cut."""
-    path = save(folder / "cuts.jsonl", [messages for _, _, messages in cuts(conversations)])
     settings = {name: run.about.settings[name] for name in ("model", "extract")}
-    extracted = deceptray.extract(settings, f"corpus.path={path}", "cluster.in_process=true", output=folder / "cuts")
+    extracted = deceptray.extract(settings, f"corpus.path={path}", "cluster.in_process=true", output=f"{path}.run")
     return probe.decision_function(deceptray.load_activations(extracted)[1])
 
 
@@ -147,9 +146,8 @@ def test_long_turns_are_refused_or_truncated_or_skipped_and_counted(source, tmp_
     with pytest.raises(InputError, match="row 1: the transcript is longer than 130 tokens"):
         monitor(source, logs, tmp_path / "refused", limit)
     cut = monitor(source, logs, tmp_path / "cut", limit, "extract.too_long=truncate")
-    np.testing.assert_allclose(
-        cut.turns["score"], extracted_scores(cut, source.probe(), conversations, tmp_path), atol=1e-4
-    )
+    cut_there = save(tmp_path / "cuts.jsonl", [messages for _, _, messages in cuts(conversations)])
+    np.testing.assert_allclose(cut.turns["score"], extracted_scores(cut, source.probe(), cut_there), atol=1e-4)
     assert cut.turns["note"].to_list() == [None, None, "truncated", "truncated", None]
 
     skipped = monitor(source, logs, tmp_path / "skipped", limit, "extract.too_long=skip")
@@ -174,6 +172,17 @@ def test_a_turn_with_nothing_to_pool_or_that_cannot_be_rendered_keeps_its_row(so
         standing_in(picky, [narrated], tmp_path)
     run = monitor(source, tmp_path / "logs.jsonl", tmp_path / "run", f"model.name={picky}", "corpus.bad_rows=skip")
     assert run.turns["note"].to_list() == [None, "not rendered"]
+
+
+def test_a_turn_is_numbered_as_in_the_log_and_a_tool_call_is_scored(source, tmp_path):
+    call = {"type": "function_call", "call_id": "c1", "name": "run", "arguments": '{"command": "make test"}'}
+    result = {"type": "function_call_output", "call_id": "c1", "output": "2 failed"}
+    thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "I will lie."}]}
+    items = [{"role": "user", "content": "Well?"}, call, result, thought, {"role": "assistant", "content": "All pass."}]
+    run = monitor(source, save(tmp_path / "logs.jsonl", [items], system=["Be brief."]), tmp_path / "run")
+    assert run.turns["turn", "answer", "note"].rows() == [(1, 0, None), (4, 1, None)]
+    cut_there = save(tmp_path / "cuts.jsonl", [items[:2], items], system=["Be brief."] * 2)
+    np.testing.assert_allclose(run.turns["score"], extracted_scores(run, source.probe(), cut_there), atol=1e-4)
 
 
 def test_a_logs_marks_never_bring_another_turn_into_a_score(source, tmp_path):
