@@ -62,6 +62,14 @@ def require_agreement(name, ours, theirs, tolerance):
     print(f"{name}: outputs agree to {error:.1e}", flush=True)
 
 
+def deri_texts(count):
+    """The first texts of deri, in the order of its file."""
+    from deceptray.config import schema
+    from deceptray.corpora.statements import read_statements
+
+    return next(read_statements(schema.Corpus(name="deri"), False).batches())["text"][:count].to_list()
+
+
 def _padded(texts, device):
     import torch
 

@@ -27,6 +27,11 @@ class Lanes:
             self._idle.put((Network(copy.deepcopy(network.model, weights)), self._threads // 2))
             self._executor = ThreadPoolExecutor(2)
 
+    @property
+    def are_two(self) -> bool:
+        """Whether batches run side by side."""
+        return self._executor is not None
+
     def merge(self) -> None:
         """From now on, one batch at a time on all the cores."""
         self._executor = None

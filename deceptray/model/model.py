@@ -269,7 +269,9 @@ class Model:
     def _texts(self, texts: Iterable[Text], span: str, is_finished: bool = False) -> list[Encoded]:
         inputs.require_choice(span, "span", inputs.SPANS)
         tokenise = inputs.tokenise_finished if is_finished else partial(inputs.tokenise_text, span=span)
-        encoded = inputs.tokenise_each(texts, "texts", partial(tokenise, self._encoder, notice=self.runner.notice))
+        notice = self.runner.notice
+        # A worker is given tokens, so it never comes to load the tokenizer here.
+        encoded = inputs.tokenise_each(texts, "texts", lambda text: tokenise(self._encoder, text, notice=notice))
         inputs.require_readable(encoded, self.runner.current_network(), new_tokens=0)
         return encoded
 

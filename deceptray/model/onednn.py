@@ -1,4 +1,7 @@
-"""Float32 matrix products through oneDNN on AMD processors, where PyTorch's default library (MKL) is slow."""
+"""Float32 matrix products through oneDNN on AMD processors, where it beats PyTorch's default library (MKL).
+
+That is so for products with few rows, as in decoding, and wherever the processor has AVX-512, which MKL leaves unused.
+"""
 
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -12,16 +15,23 @@ if TYPE_CHECKING:
 # Models only ever call these layers, and never read their weights, so the weights may take oneDNN's own layout.
 PROJECTIONS = {"q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj", "gate_proj", "up_proj", "gate_up_proj", "down_proj"}
 USUAL_ROWS = 128  # the layout is chosen for products with this many rows, and is right for any number
+FEW_ROWS = 256  # from which on MKL is the faster without AVX-512
 
 
-def is_faster(network: "Network") -> bool:
-    """Whether this network runs where oneDNN beats the default."""
-    return network.device.type == "cpu" and network.dtype == torch.float32 and _is_on_amd()
+def is_faster(network: "Network", decodes: bool) -> bool:
+    """Whether oneDNN beats the default for this network. One that `decodes` has few rows in most of its products."""
+    return _beats_default(network.device, network.dtype, has_few_rows=decodes)
 
 
 def is_faster_for(inputs: Tensor) -> bool:
     """The same for one product."""
-    return inputs.is_cpu and inputs.dtype == torch.float32 and _is_on_amd()
+    return _beats_default(inputs.device, inputs.dtype, has_few_rows=inputs.shape[:-1].numel() < FEW_ROWS)
+
+
+def _beats_default(device: torch.device, dtype: torch.dtype, has_few_rows: bool) -> bool:
+    if device.type != "cpu" or dtype != torch.float32 or not _is_on_amd():
+        return False
+    return has_few_rows or torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 @cache

@@ -196,7 +196,8 @@ class Pooler:
             return
         is_shared = self._run_if_sharing(texts, spans, short, take_and_note, average)
         if not is_shared:
-            self._run_batches(batching.packed_batches(short, lengths, self.budget), work, lengths)
+            cut = batching.batches_for_two if self._lanes and self._lanes.are_two else batching.packed_batches
+            self._run_batches(cut(short, lengths, self.budget), work, lengths)
         plainly = partial(self._run, self.network, [texts[longest]], [spans[longest]], packed=False, average=average)
         if not self._lengths[is_shared].passes(lengths[longest], lambda: of_longest[0], plainly):
             if is_shared:
@@ -233,7 +234,5 @@ class Pooler:
                 take([run[place] for place in places], values)
 
         # One run of neighbouring texts for each lane.
-        work_so_far = np.cumsum(lengths - shared)
-        half = int(np.searchsorted(work_so_far, work_so_far[-1] / 2)) + 1
-        self._run_batches([run for run in (rows[:half], rows[half:]) if run], work, [len(text) for text in texts])
+        self._run_batches(batching.in_halves(rows, lengths - shared), work, [len(text) for text in texts])
         return True

@@ -10,6 +10,7 @@ import torch
 
 from deceptray.errors import InputError, Overflow, say
 from deceptray.model import onednn
+from deceptray.model.batching import keep_scratch_mapped
 from deceptray.model.borrowing import borrow, in_eval_mode
 from deceptray.model.devices import why_no_cuda
 from deceptray.model.generation import Generator
@@ -54,6 +55,7 @@ class Runner:
         self._kept: dict[str, tuple[Hashable, Any]] = {}
         self._of_thread = threading.local()
         self._started = 0.0
+        keep_scratch_mapped()
 
     def current_network(self) -> Network:
         """The network, with the shape, device and dtype that the model has now."""
@@ -165,7 +167,7 @@ def load_whole(spec: ModelSpec, dtype: str, device: str) -> Network:
 
 def use_faster_products(network: Network, with_head: bool) -> None:
     """Repack the weights of a network that deceptray loaded itself and will not train, where that is faster."""
-    if onednn.is_faster(network):
+    if onednn.is_faster(network, decodes=with_head):
         onednn.use_for_projections(network)
         if with_head:
             onednn.use_for_head(network)

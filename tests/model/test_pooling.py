@@ -8,6 +8,7 @@ import torch
 
 from deceptray.errors import RunError
 from deceptray.model import attention
+from deceptray.model.batching import batches_for_two
 from deceptray.model.checks import require_finite
 from deceptray.model.generation import Generator
 from deceptray.model.lens import Lens
@@ -66,6 +67,18 @@ def test_two_lanes_share_their_weights_and_give_each_text_its_own_vector(model, 
     assert 100 < sum(own) < sum(map(len, rows))
     expected = torch.stack([pooler.states([row], packed=False).mean(dim=0) for row in rows])
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("count", [40, 128, 256])
+def test_two_lanes_that_each_take_the_next_batch_finish_together(count):
+    lengths = np.random.default_rng(count).integers(40, 90, count).tolist()
+    batches, busy = batches_for_two(range(count), lengths, 1024), [0, 0]
+    for batch in batches:
+        tokens = sum(lengths[row] for row in batch)
+        busy[np.argmin(busy)] += tokens
+        assert tokens <= 1024
+    assert sorted(row for batch in batches for row in batch) == list(range(count))
+    assert abs(busy[0] - busy[1]) < 1024 / 4
 
 
 def test_a_batch_that_runs_out_of_memory_is_split(model):
