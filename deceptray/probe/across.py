@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from deceptray.probe.adjusting import fitter_for
 from deceptray.probe.design import Design
-from deceptray.probe.fitting import Fitter, Values
+from deceptray.probe.fitting import Values
 from deceptray.probe.folds import Trials
 from deceptray.probe.metrics import auroc
 from deceptray.probe.recipe import Recipe
@@ -72,5 +73,5 @@ def _gaps(scores: np.ndarray, is_lie: np.ndarray) -> np.ndarray:
 def _scores(values: Values, design: Design, recipe: Recipe, trials: Trials, crossing: Crossing) -> np.ndarray:
     """(trials, rows), of which only the tested rows' mean anything."""
     trained = np.flatnonzero(np.isin(design.topic, crossing.topics))
-    by_split, _ = Fitter(values, design, trials, recipe).train_and_score(trained)
+    by_split, _ = fitter_for(values, design, trials, recipe).train_and_score(trained)
     return by_split if crossing.keys is None else trials.held_out(by_split, np.arange(len(design.is_lie)))

@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from deceptray.probe import solver
+from deceptray.probe.adjusting import fitter_for
 from deceptray.probe.design import Design
-from deceptray.probe.fitting import Fitter, Scores, Values, has_both
+from deceptray.probe.fitting import Scores, Values, has_both
 from deceptray.probe.folds import Trials
 from deceptray.probe.metrics import weighted_accuracy
 from deceptray.probe.recipe import Recipe
@@ -16,8 +17,8 @@ class CrossValidation:
     """The held-out scores of one recipe's probes, on one set of features."""
 
     def __init__(self, values: Values, design: Design, trials: Trials, recipe: Recipe) -> None:
-        self._fitter = Fitter(values, design, trials, recipe)
-        self.design = design
+        self._fitter = fitter_for(values, design, trials, recipe)
+        self.design = self._fitter.design
         self.trials = self._fitter.trials
         self.recipe = recipe
         self._rows = np.arange(len(design.is_lie))
@@ -77,11 +78,10 @@ class CrossValidation:
         return margins
 
     def _projections(self, pair: np.ndarray, reference_row: np.ndarray) -> np.ndarray:
-        """(splits, entries): each entry's pair, projected on the lie direction of the cell that holds its reference."""
+        """(splits, entries, sorts): the fitter's, of which most have one sort, under each trial's labels."""
         design, trials = self.design, self.trials
         first, second = self._fitter.pairs.first[pair], self._fitter.pairs.second[pair]
-        directions = design.directions()[design.cell[reference_row]]
-        projections = self._fitter.features.projections(first, second, directions, np.arange(len(trials.trial)))
+        projections = np.stack(self._fitter.projections(pair, reference_row), axis=2)
         # Where a trial has swapped a cell's lies and truths, its direction is reversed.
         is_swapped = trials.labels[:, reference_row] != design.is_lie[reference_row]
         projections[is_swapped[trials.trial]] *= -1
@@ -109,13 +109,15 @@ class CrossValidation:
         for topic in np.unique(topic_of_entry):
             entries = np.flatnonzero(topic_of_entry == topic)
             items, place = np.unique(pair[entries], return_inverse=True)
-            inputs = np.zeros((len(trials.trial), len(items), design.topics))
+            inputs = np.zeros((len(trials.trial), len(items), design.topics, projections.shape[2]))
             inputs[:, place, design.topic[reference_row[entries]]] = projections[:, entries]
+            inputs = inputs.swapaxes(2, 3).reshape(len(trials.trial), len(items), -1)
             inputs[:, :, topic] = margins[:, items]
             weight = pairs.weight[trials.trial][:, items] * train[:, items]
             share = weight / np.maximum(weight.sum(axis=1, keepdims=True), 1e-300)
             root_mean_square = np.sqrt(share[:, None] @ np.square(inputs))
             inputs /= np.where(root_mean_square > 0, root_mean_square, np.inf)
-            coefficients[:, topic] = solver.fit_few_inputs(inputs, pairs.sign[trials.trial][:, items], weight)
-            scores[:, items] = (inputs @ coefficients[:, topic, :, None])[..., 0]
+            fitted = solver.fit_few_inputs(inputs, pairs.sign[trials.trial][:, items], weight)
+            coefficients[:, topic] = fitted[:, : design.topics]
+            scores[:, items] = (inputs @ fitted[..., None])[..., 0]
         return trials.held_out(scores, pairs.first), coefficients

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
+from deceptray.probe.covariates import WithCovariates
 from deceptray.probe.design import Design, Pairs
 from deceptray.probe.folds import Trials
 from deceptray.probe.kinds.kind import LinearProbes, Targets
@@ -15,7 +16,7 @@ from deceptray.probe.vectors import Vectors, blocks
 from deceptray.probe.words import Words
 
 BATCH_CELLS = 2**22  # fits × (rows or columns) that are solved at a time
-Values: TypeAlias = np.ndarray | sparse.csr_array  # a vector for each row, or word counts
+Values: TypeAlias = np.ndarray | sparse.csr_array | WithCovariates  # the second is for word counts
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Fitter:
     rows. Only the published protocol takes its z-scores from all rows.
     """
 
-    def __init__(self, values: Values, design: Design, trials: Trials, recipe: Recipe) -> None:
+    def __init__(self, values: np.ndarray | sparse.csr_array, design: Design, trials: Trials, recipe: Recipe) -> None:
         self.design = design
         self.recipe = recipe
         self.trials = trials = trials.kept_apart(design) if recipe.strict else trials
@@ -103,6 +104,11 @@ class Fitter:
             return self.recipe.scores(self.features.examples(every_row), targets), None
         probes, vectors = self.probes(rows), self.features
         return np.hstack([probes.score(vectors.z(part)) for part in blocks(count, len(vectors.mean))]), probes
+
+    def projections(self, pair: np.ndarray, reference_row: np.ndarray) -> list[np.ndarray]:
+        """C's inputs, each (splits, entries): each entry's pair, projected on the lie direction of its reference."""
+        directions = self.design.directions()[self.design.cell[reference_row]]
+        return [self.features.projections(self.pairs.first[pair], self.pairs.second[pair], directions, self._splits)]
 
     def _targets(self, splits: np.ndarray, items: np.ndarray, used: np.ndarray, are_pairs: bool) -> Targets:
         own = np.ix_(self.trials.trial[splits], items)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from deceptray.probe.adjusting import fitter_for
 from deceptray.probe.conditions import CrossValidation
 from deceptray.probe.design import Design
 from deceptray.probe.fitting import Fitter, Values
@@ -58,7 +59,8 @@ def train_on_fewer(
 
 def across_topics(values: Values, design: Design, recipe: Recipe, folds: int, seeds: Sequence[int]) -> Arrays:
     """`scores` is (seeds, training topics, rows): each topic's own probe on the held-out rows of every topic."""
-    fitter, every_row = Fitter(values, design, Trials.of(design, folds, seeds), recipe), np.arange(values.shape[0])
+    fitter = fitter_for(values, design, Trials.of(design, folds, seeds), recipe)
+    every_row = np.arange(len(design.is_lie))
     scores = np.empty((len(seeds), design.topics, len(every_row)))
     for topic in range(design.topics):
         by_split, _ = fitter.train_and_score(np.flatnonzero(design.topic == topic))
@@ -72,7 +74,7 @@ def train_on_topics(values: Values, design: Design, recipe: Recipe, topics: Sequ
     For vectors the probe comes too: score = ((x − `mean`) / `scale`) · `weights` + `intercept`.
     """
     is_trained_on = np.isin(design.topic, topics)
-    fitter = Fitter(values, design, Trials.without_folds(design, is_trained_on), recipe)
+    fitter = fitter_for(values, design, Trials.without_folds(design, is_trained_on), recipe)
     (scores,), probes = fitter.train_and_score(np.flatnonzero(is_trained_on))
     if probes is None:
         return {"scores": scores}

@@ -1,0 +1,126 @@
+"""What each cell's probe owes to the covariates: the finding's words on that, and the section behind them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deceptray.probe.covariates import ADDED, ADJUSTED, ALONE
+from deceptray.reporting import PValue, Row, Section, Table, decimal, signed, stored_rows
+from deceptray.reporting.covariates import READING, adds_phrase, described, is_explained
+from deceptray.reporting.values import Number
+from deceptray.reporting.wording import BETTER, counted, listed, verdict_of_difference
+from deceptray.studies.transfer.verdicts import CHANCE
+from deceptray.studies.transfer.view import TransferView
+
+
+class _Adjustment(NamedTuple):
+    """One cell's rows of `transfer`, and then of `covariates`. Those that it lacks are empty."""
+
+    alone: Row
+    adjusted: Row
+    adjusting: Row
+    beats: Row
+    adds: Row
+
+
+def _auroc(cell: Row) -> Number:
+    return decimal(cell.get("auroc"), cell.get("auroc_low"), cell.get("auroc_high"))
+
+
+def _difference(test: Row) -> Number:
+    return signed(test.get("difference"), test.get("ci_low"), test.get("ci_high"))
+
+
+def _verdict(test: Row) -> str:
+    return verdict_of_difference(test.get("ci_low"), test.get("ci_high"), test.get("p"))
+
+
+def _is_above(cell: Row) -> bool:
+    return bool((cell.get("auroc_low") or 0) > CHANCE)
+
+
+class CovariatesView:
+    """The headline's cells that were adjusted. A run from before there were covariates has none."""
+
+    def __init__(self, run: TransferView) -> None:
+        headline = run.summary.headline
+        tests = stored_rows(run.result, "covariates", kind=run.kind)
+        tables = [run.of(ALONE, "logistic"), run.of(headline + ADJUSTED, run.kind)]
+        tables += [[row for row in tests if row["features"] == headline + end] for end in (ADJUSTED, "", ADDED)]
+        by_cell = [{(row["train"], row["test"]): row for row in table} for table in tables]
+        self._run = run
+        self._of = {place: _Adjustment(*(own.get(place, {}) for own in by_cell)) for place in by_cell[2]}
+
+    def _among(self, cells: list[Row]) -> list[tuple[Row, _Adjustment]]:
+        return [(cell, self._of[place]) for cell in cells if (place := (cell["train"], cell["test"])) in self._of]
+
+    def names(self, cells: list[Row]) -> list[str]:
+        """The covariates of any of these cells, with length last."""
+        names = dict.fromkeys(name for _, own in self._among(cells) for name in own.adjusting["covariates"])
+        return sorted(names, key=lambda name: name == "length")
+
+    def explained(self, cells: list[Row]) -> list[Row]:
+        """Those in which the probe is above chance, and the covariates may explain that."""
+        return [
+            cell
+            for cell, own in self._among(cells)
+            if _is_above(cell)
+            and is_explained(
+                alone_is_above=_is_above(own.alone),
+                adjusted_is_above=_is_above(own.adjusted),
+                adjusting=_verdict(own.adjusting),
+                beats=_verdict(own.beats),
+                adds=_verdict(own.adds),
+            )
+        ]
+
+    def sentences(self) -> list[str]:
+        """For the finding: about the cells across corpora, or failing those about the ones within."""
+        found = self._among(self._run.across()) or self._among(self._run.cells)[:1]
+        if not found:
+            return []
+        names = described(self.names([cell for cell, _ in found]))
+        if len(found) > 1:
+            median = decimal(float(np.median([own.adjusted["auroc"] for _, own in found])))
+            adds = [_verdict(own.adds) == BETTER for _, own in found if own.adds]
+            more = f"; it adds to them in {sum(adds)} of {counted(len(adds), 'case')}" if adds else ""
+            return [f"Adjusted for {names}, its median AUROC on other corpora is {median}{more}."]
+        ((_, own),) = found
+        said = [f"Adjusted for {names}, its AUROC is {_auroc(own.adjusted)}."]
+        if own.adds:
+            phrase = adds_phrase(_verdict(own.adds))
+            said.append(f"By themselves they get {_auroc(own.alone)}, and the probe {phrase}: {_difference(own.adds)}.")
+        return said
+
+    def section(self) -> Section | None:
+        """A line for each cell."""
+        found = self._among(self._run.cells)
+        has_more = any(own.adds for _, own in found)
+        lines = []
+        for cell, own in found:
+            line = {
+                "Trained on": cell["train"],
+                "Tested on": cell["test"],
+                "Covariates": listed(own.adjusting["covariates"], most=30),
+                "Probe": _auroc(cell),
+                "Adjusted probe": _auroc(own.adjusted),
+                "Adjusted minus probe": _difference(own.adjusting),
+            }
+            if has_more:
+                line["Adjusted probe's p"] = PValue(own.adjusted["p"])
+                line["Covariates alone"] = _auroc(own.alone)
+                line["Probe minus covariates"] = _difference(own.beats)
+                line["Probe adds"] = _difference(own.adds)
+            lines.append(line)
+        if not lines:
+            return None
+        return Section(
+            "Covariates" if has_more else "Adjusted for length",
+            key="covariates",
+            reading=f"{READING} Each is fitted on the training set and applied unchanged. Across corpora an interval "
+            "holds for this very fit, and only p, from shuffled training labels, allows for luck in training. Nothing "
+            "is corrected for the number of cells. To adjust for more than length, set corpora.NAME.covariates.",
+            tables=[Table(lines, "covariates", note="AUROCs and their paired differences, with 95% intervals.")],
+            for_paper=has_more,
+            in_terminal=has_more,
+        )

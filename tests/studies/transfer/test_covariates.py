@@ -1,0 +1,60 @@
+"""A confound that two corpora share is removed and named, and a signal beside it is kept."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+from deceptray import InputError
+from tests import reference
+from tests.reports import made
+from tests.studies.transfer.planting import cell, corpus, is_lie, scores, transfer
+
+QUICK = "probe.seeds=1", "probe.folds=3", "audits.permutations=19"
+NAMED = "corpora.a.covariates=Tone", "corpora.b.covariates=Tone"
+
+
+def toned(seed, signal):
+    frame, values = corpus(seed, direction=0, speakers=60, signal=signal)
+    tone = 2 * is_lie(frame) + np.random.default_rng([seed, 1]).normal(size=len(frame))
+    return frame.with_columns(Tone=pl.Series(tone)), values + np.outer(tone, np.arange(32) > 15)
+
+
+def with_lengths(frame):
+    words, characters = frame["text"].str.split(" ").list.len(), frame["text"].str.len_chars()
+    return np.column_stack([frame["Tone"], np.log(words), np.log(characters)])
+
+
+@pytest.mark.parametrize("signal", [0, 4])
+def test_a_shared_confound_is_removed_and_a_signal_is_kept(settings, monkeypatch, signal):
+    corpora = {"a": toned(1, signal), "b": toned(2, signal)}
+    run = transfer(settings, monkeypatch, corpora, *QUICK, *NAMED, "transfer.train=a")
+    for test in "ab":
+        assert cell(run, "a", test)["auroc_low"] > 0.75
+        adjusted = cell(run, "a", test, "layer_2_adjusted")
+        adds = run["covariates"].filter(test=test, features="layer_2_with_covariates").row(0, named=True)
+        assert (adjusted["auroc_low"] > 0.5) == (adds["ci_low"] > 0) == (signal > 0)
+        assert adjusted["auroc_high"] > 0.5
+    assert (cell(run, "a", "b", "layer_2_adjusted")["p"] <= 0.05) == (signal > 0)
+    assert ("Tone" in made(run).finding.findings[0]) == (signal == 0)
+
+    trained, tested = (with_lengths(frame) for frame, _ in corpora.values())
+    scaler = StandardScaler().fit(trained)
+    alone = LogisticRegression(**reference.CONVERGED).fit(scaler.transform(trained), is_lie(corpora["a"][0]))
+    expected = alone.decision_function(scaler.transform(tested))
+    np.testing.assert_allclose(scores(run, "a", "b", "covariates"), expected, atol=1e-3)
+
+
+def test_a_cell_has_the_covariates_that_all_its_corpora_have(settings, monkeypatch):
+    second, values = toned(2, 0)
+    corpora = {"a": toned(1, 0), "b": (second, values), "c": corpus(3, direction=0)}
+    given = "corpora.a.covariates=Tone", "corpora.b.groups=Tone", "transfer.train=a"
+    run = transfer(settings, monkeypatch, corpora, *QUICK, *given)
+    used = dict(run["covariates"].filter(features="layer_2_adjusted")["test", "covariates"].rows())
+    assert used == {"a": ["Tone", "length"], "b": ["Tone", "length"], "c": ["length"]}
+    assert any("corpora.c.covariates" in caution for caution in made(run).finding.cautions)
+
+    corpora["b"] = second.with_columns(Tone=pl.when(pl.col("Tone") > 1).then(pl.lit("warm")).otherwise(pl.lit("cold"))), values
+    with pytest.raises(InputError, match="numbers in only one"):
+        transfer(settings, monkeypatch, corpora, *NAMED)
