@@ -76,7 +76,7 @@ def _unreadable(name: str, given: pl.Series, cells: pl.Series) -> dict[str, pl.S
     number = numbers_in(cells)
     is_word = cells.is_not_null() & number.is_null()
     if cells.drop_nulls().n_unique() <= MOST_CODES:  # as in 0, 1, 2 and `3 or more`
-        is_word &= pl.select(pl.lit(cells).len().over(pl.lit(cells)) < FEWEST_FOR_A_CATEGORY).to_series()
+        is_word &= cells.to_frame("cell").select(pl.len().over("cell")).to_series() < FEWEST_FOR_A_CATEGORY
     faults = {f"the covariate {name} is not a number, as it is in other rows": is_word}
     # A workbook stores 12% as 0.12, so that may stand beside 15%. A plain 12 could mean either.
     has_sign = (given.str.contains("%") & number.is_not_null()).fill_null(False)

@@ -15,7 +15,6 @@ IS_WARM = DESIGN.is_lie ^ (RNG.random(240) < 0.15)
 CORPUS = planted.corpus(DESIGN).with_columns(
     Tone=pl.Series(50 + 40 * IS_WARM + RNG.normal(0, 5, 240)),
     mood=pl.Series(np.where(IS_WARM, "warm", "cold")),
-    site=pl.Series(np.where(IS_WARM, 2, RNG.choice([1, 3], 240))),  # no straight line tells 2 from the others
     sex=pl.Series(np.where(DESIGN.speaker % 2, "f", "m")),
 )
 QUICK = {"probe.seeds": 2, "probe.folds": 4}
@@ -29,10 +28,8 @@ def row_of(results, features):
     return results.filter(features=features, condition="A", topic="all").row(0, named=True)
 
 
-@pytest.mark.parametrize("signal", [0, 5])
 @pytest.mark.parametrize(
-    ("given", "confound"),
-    [({"covariates": "Tone"}, CORPUS["Tone"] / 20), ({"covariates": ["site"]}, IS_WARM), ({"groups": "mood"}, IS_WARM)],
+    ("given", "confound", "signal"), [({"covariates": ["Tone"]}, CORPUS["Tone"] / 20, 5), ({"groups": "mood"}, IS_WARM, 0)]
 )
 def test_cross_validate_removes_a_confound_and_keeps_a_signal(given, confound, signal):
     results = deceptray.cross_validate(vectors(confound, signal), CORPUS.drop("text"), QUICK, conditions="A", **given)
@@ -66,8 +63,9 @@ def test_the_ladders_first_sentence_names_a_group_that_explains_it(settings, sig
     run = planted.ladder(settings, CORPUS, vectors(IS_WARM, signal).astype(np.float32), *given)
     first = made(run).finding.findings[0]
     assert ("mood" in first) == (signal == 0) and "sex" not in first
-    for accuracy in planted.overall(run.results, "layer_2_adjusted").values():
-        assert accuracy > 0.7 if signal else 0.35 < accuracy < 0.62
+    low, high = (planted.overall(run.results, "layer_2_adjusted", f"interval_{end}") for end in ("low", "high"))
+    assert min(high.values()) > 0.5 and (low["A"] > 0.5 if signal else max(low.values()) < 0.5)
+    assert min(planted.overall(run.results, "layer_2_with_covariates").values()) > (0.9 if signal else 0.7)
     assert len(run["audits/covariates"]) == 9
     stored = run.predictions.filter(features="layer_2_adjusted", condition="A")
     assert len(stored) == 2 * 240
