@@ -9,7 +9,7 @@ from deceptray.reporting import PValue, Row, Section, Table, decimal, signed, st
 from deceptray.reporting.covariates import READING, adds_phrase, described, is_explained
 from deceptray.reporting.values import Number
 from deceptray.reporting.wording import BETTER, counted, listed, verdict_of_difference
-from deceptray.studies.transfer.verdicts import CHANCE
+from deceptray.evaluation.verdicts import CHANCE
 from deceptray.studies.transfer.view import TransferView
 
 
