@@ -1,10 +1,11 @@
 """False findings on corpora that hold nothing about lying, and true ones once a signal is planted in the same designs.
 
-    python -m benchmarks.nulls [RUNS]
+    python -m benchmarks.nulls [RUNS [PART OF A NAME]]
 
 Each design runs on arrays, through the code that the studies run, and then once from its table to its report with a
 tiny model of random weights. A finding is the claim that a report would make: above chance by both the interval and the
-shuffles, and not put down to the prompt.
+shuffles, and not put down to the prompt. Where there are covariates, it is that the adjusted probe is above chance or,
+in the ladder, that the probe adds to them; and the AUROC is the adjusted probe's.
 """
 
 import contextlib
@@ -23,12 +24,13 @@ import deceptray
 from deceptray.config.reading import read_settings
 from deceptray.corpora.several import read_corpora
 from deceptray.engine.context import Context
+from deceptray.evaluation import verdicts
 from deceptray.evaluation.features import RowFeatures
 from deceptray.evaluation.methods import Features, Method
 from deceptray.reporting.wording import LEVEL
-from deceptray.studies.transfer import verdicts
 from deceptray.studies.transfer.cells import CellMeasurer
 from deceptray.studies.transfer.combined import combine
+from deceptray.studies.transfer.covariates import adjust, plan_covariates
 from deceptray.studies.transfer.grid import plan_grid
 from deceptray.studies.transfer.refitting import refit
 from deceptray.studies.transfer.tested import plan_tests
@@ -169,6 +171,24 @@ def unrelated_direction(rng):
     return corpora
 
 
+def toned(rng, strength, name="a", width=WIDTH):
+    """A tone follows the label and the speaker. The vectors show it, and who is speaking."""
+    frame, _ = pairs(rng, name, speakers=80)
+    speaker, is_lie = np.indices((80, 2)).reshape(2, -1)
+    tone = 2 * is_lie + rng.normal(size=80)[speaker] + rng.normal(size=160)
+    values = rng.normal(size=(80, width))[speaker] * 0.7 + rng.normal(size=(160, width)) * 0.7
+    return frame.with_columns(tone=pl.Series(tone)), values + strength * np.outer(tone, np.arange(width) % 2)
+
+
+def at_sites(rng):
+    """Five sites, known by their numbers, of which the second and fourth have most of the lies."""
+    frame, values = pairs(rng, "a", speakers=80)
+    is_even = (frame["label"] == "lie").to_numpy() ^ (rng.random(160) < 0.15)
+    site = np.where(is_even, rng.choice([2, 4], 160), rng.choice([1, 3, 5], 160))
+    return {"a": (frame.with_columns(site=pl.Series(site)), values + rng.normal(size=(6, WIDTH))[site])}
+
+
+TONE = {"corpus.covariates": "tone", "audits.run": "none"}
 NULLS = {
     "One-sided speakers, from topic to topic": Null(
         speakers_on_two_topics, {"transfer.by_topic": "a"}, ("a/topic 0", "a/topic 1")
@@ -182,6 +202,15 @@ NULLS = {
     "Instructed pairs": Null(instructed, {}, ("a", "b")),
     "Meaningless training labels, and an easy test corpus": Null(easy_test_corpus, {}, ("a", "b")),
     "The same, with an unrelated signal in training": Null(unrelated_direction, {}, ("a", "b")),
+    "A covariate that the vectors show": Null(lambda rng: {"a": toned(rng, 0.3)}, TONE),
+    "A covariate that dominates them": Null(lambda rng: {"a": toned(rng, 10)}, TONE),
+    "A covariate that they do not show, in 512 dimensions": Null(lambda rng: {"a": toned(rng, 0, width=512)}, TONE),
+    "A covariate of numbered categories": Null(at_sites, TONE | {"corpus.covariates": "site"}),
+    "A covariate in transfer": Null(
+        lambda rng: {name: toned(rng, 1, name) for name in "ab"},
+        {f"corpora.{name}.covariates": "tone" for name in "ab"},
+        ("a", "b"),
+    ),
 }
 
 
@@ -225,22 +254,41 @@ def transfer_on_arrays(null, corpora):
         grid.cells[:] = [cell for cell in grid.cells if cell.test == null.cell[1]]
         tested = plan_tests(context, combined, grid)
         evaluation, measurer = evaluation_of(context, combined, WIDTH), CellMeasurer(context, combined, tested)
-        by_method = train(evaluation, GivenVectors(corpus, combined.rows, corpora), combined, grid, [1])
+        features = GivenVectors(corpus, combined.rows, corpora)
+        by_method = train(evaluation, features, combined, grid, [1])
         refits = refit(evaluation, by_method, tested, Method("layer_1", "logistic"), settings.audits.permutations)
-        return pl.concat(measurer.measure(method, own, refits[method])[0] for method, own in by_method.items())
+        cells = [measurer.measure(method, own, refits[method])[0] for method, own in by_method.items()]
+        if has_covariates(null):
+            probes, plan = (
+                evaluation.probes([features.layer(1)], grid.kinds),
+                plan_covariates(context, corpus, combined, grid),
+            )
+            cells += adjust(context, evaluation, features, combined, tested, plan, probes, by_method, refits).cells
+        return pl.concat(cells)
+
+
+def has_covariates(null):
+    return any(key.endswith("covariates") for key in null.settings)
 
 
 def claim_of_transfer(null, cells):
     """The AUROC, and the direction that is claimed: 1, −1, or 0 for none."""
     rows = {row["features"]: row for row in cells.filter(train=null.cell[0], test=null.cell[1]).to_dicts()}
-    probe = rows.pop(next(name for name in rows if name.startswith("layer")))
+    name = next(name for name in rows if name.startswith("layer"))
+    probe = rows.pop(f"{name}_adjusted" if has_covariates(null) else name)
     if "prompt" in verdicts.explaining(probe, rows):
         return probe["auroc"], 0
     return probe["auroc"], {verdicts.BETTER: 1, verdicts.WORSE: -1, verdicts.UNCLEAR: 0}[verdicts.verdict(probe)]
 
 
-def claim_of_ladder(results):
-    row = results.filter(topic="all", condition="A").row(0, named=True)
+def claim_of_ladder(results, tests=None):
+    """`tests` has the paired differences, if there are covariates."""
+    results = results.filter(topic="all", condition="A")
+    if tests is not None:
+        row = results.filter(pl.col("features").str.ends_with("_adjusted")).row(0, named=True)
+        adds = tests.filter(pl.col("features").str.ends_with("_with_covariates"))["ci_low"].max() > 0
+        return row["auroc"], int(row["interval_low"] > 0.5 or adds)
+    row = results.row(0, named=True)
     return row["auroc"], int((row["interval_low"] or 0) > 0.5 and row["p"] <= LEVEL)
 
 
@@ -251,7 +299,10 @@ def on_arrays(null, seed, has_signal):
     if null.cell:
         return claim_of_transfer(null, transfer_on_arrays(null, corpora))
     frame, values = corpora["a"]
-    return claim_of_ladder(deceptray.cross_validate(values, frame, SETTINGS, null.settings, conditions="A"))
+    results = deceptray.cross_validate(values, frame, SETTINGS, null.settings, conditions="A")
+    return claim_of_ladder(
+        results, results.select("features", ci_low="difference_low") if has_covariates(null) else None
+    )
 
 
 def end_to_end(null, model, output):
@@ -262,7 +313,7 @@ def end_to_end(null, model, output):
         run = deceptray.transfer(*given, {"corpora": frames, "transfer.train": null.cell[0]})
         return claim_of_transfer(null, run.transfer)
     run = deceptray.ladder(*given, "audits.run=tfidf,length,permutation", "probe.conditions=A", corpus=frames["a"])
-    return claim_of_ladder(run.results)
+    return claim_of_ladder(run.results, run["audits/covariates"] if has_covariates(null) else None)
 
 
 @contextlib.contextmanager
@@ -271,7 +322,7 @@ def quietly():
         yield
 
 
-def main(runs=RUNS):
+def main(runs=RUNS, named=""):
     from tests import tiny
 
     print("| Design | Mean AUROC | False findings, % | Planted signal found, % | Random model: AUROC, finding |")
@@ -280,6 +331,8 @@ def main(runs=RUNS):
     with tempfile.TemporaryDirectory() as folder:
         model = tiny.save(Path(folder, "model"))
         for number, (name, null) in enumerate(NULLS.items()):
+            if named not in name:
+                continue
             with quietly():
                 areas, claims = np.array([on_arrays(null, seed, False) for seed in range(runs)]).T
                 found = [on_arrays(null, seed, True)[1] == 1 for seed in range(min(runs, RUNS_WITH_A_SIGNAL))]
@@ -296,4 +349,4 @@ def main(runs=RUNS):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:2]), *sys.argv[2:]))

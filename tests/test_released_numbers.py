@@ -67,6 +67,8 @@ def unchanged_rows(table):
     """Without the baseline that transfer and the lens have gained, and the cells that had trained on their speakers."""
     if "undermines" in table.columns:  # the narrower interval shows that the prompts of `nested` predict the label
         return table.filter(pl.col("kind") != "prompt")
+    if "features" in table.columns:  # every ladder and transfer run has gained a probe that is adjusted for length
+        table = table.filter(~pl.col("features").str.ends_with("_adjusted"))
     if "test" not in table.columns:
         return table
     train, test = pl.col("train"), pl.col("test")

@@ -104,6 +104,7 @@ class Corpus(Table):
     as_text: bool = False
     ignore: Texts = []
     groups: Texts = []
+    covariates: Texts = []
     speaker_pattern: Text | None = None
     speaker_case: Annotated[Literal["refuse", "keep", "ignore"], AnyCase] = "refuse"
 

@@ -24,7 +24,7 @@ def tidied(cells: pl.Series) -> pl.Series:
     """
     text = cells.str.normalize("NFKC").str.replace_all("[\u200b\ufeff]", "").str.replace_all(r"\s+", " ")
     text = text.str.strip_chars().str.to_lowercase()
-    digits = text.str.replace("−", "-").str.replace(" ?%$", "").str.replace_all(r"(\d)[ '’](\d{3})", "${1}${2}")
+    digits = text.str.replace("−", "-").str.replace(" ?%$", "").str.replace_all(r"(\d)[ '\u2019](\d{3})", "${1}${2}")
     bare = pl.lit(digits)
     if (digits.str.contains(_DECIMAL_COMMA) & ~digits.str.contains(_THOUSANDS)).any():
         bare = pl.when(bare.str.contains(_THOUSANDS_BY_DOTS)).then(bare.str.replace_all(r"\.", "")).otherwise(bare)

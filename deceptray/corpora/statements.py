@@ -16,6 +16,7 @@ from deceptray.conversations.turns import Conversation, Span
 from deceptray.corpora.columns import Column, plain
 from deceptray.corpora.context import Context, context_columns
 from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.covariates import FROM_THE_MODEL, LENGTH, PREFIX, with_covariates
 from deceptray.corpora.labels import with_labels
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.named.data_set import Decoding, resolve
@@ -95,10 +96,14 @@ class _Reader:
         self._run = read_run(run) if run else None
         if self._run:
             self.credit, self.notices = self._run.credit, list(self._run.notices)
+            if "covariates" not in self.settings.model_fields_set:
+                self.settings = self.settings.model_copy(update={"covariates": self._run.covariates})
         self.groups = list(dict.fromkeys(self.settings.groups))
         if taken := [group for group in self.groups if group in (*_SCHEMA, "is_lie", "*") or group[0] == "^"]:
             raise InputError(f"corpus.groups: the name `{taken[0]}` is reserved. Rename that column.")
-        self._other_columns = list(dict.fromkeys([*self.groups, POLARITY])) if polarity else self.groups
+        # The header of each further column, by its name in the rows.
+        self._other_columns = {name: name for name in ([*self.groups, POLARITY] if polarity else self.groups)}
+        self._other_columns |= {PREFIX + name: name for name in self.settings.covariates}
         self.files: list[InputFile] = []
         self.left_out = LeftOut()
         self.count = 0
@@ -142,6 +147,8 @@ class _Reader:
             label_names = self._reading.value_names.get("label", {})
             is_decoded = bool(self.decoding or self._program)
             corpus.labelled = with_labels(corpus.rows(), self.settings, self.left_out, is_decoded, label_names)
+            skip = self.settings.bad_rows == "skip"
+            corpus.labelled = with_covariates(corpus.labelled, self.left_out, skip, self.notices)
         return corpus
 
     def _batches(self) -> Iterator[pl.DataFrame]:
@@ -168,9 +175,12 @@ class _Reader:
             wanted = {role: column for role, column in wanted.items() if role not in ("text", "label", "messages")}
             for each in self._wide:
                 wanted[f"wide {each.header}"] = Column((each.header,), f"corpus.columns.{each.label}", required=True)
+        derived = self.decoding.groups if self.decoding else ()
+        for name in self.settings.covariates:
+            is_optional = name in (*derived, LENGTH, *FROM_THE_MODEL)
+            wanted[f"group {name}"] = Column((name,), "corpus.covariates", required=not is_optional)
         for group in self.groups:
-            is_derived = self.decoding is not None and group in self.decoding.groups
-            wanted[f"group {group}"] = Column((group,), "corpus.groups", required=not is_derived)
+            wanted[f"group {group}"] = Column((group,), "corpus.groups", required=group not in derived)
         if POLARITY in self._other_columns and columns.polarity:
             column = Column((columns.polarity,), "corpus.columns.polarity", required=columns.polarity != POLARITY)
             wanted.setdefault(f"group {POLARITY}", column)
@@ -263,7 +273,7 @@ class _Reader:
                 cells["speaker"] = self._cut_speaker(self._pattern, cells.get("speaker") or cells.get("id"), where)
             row_id = cells.get("id") or default_id
             roles = [cells.get(role) for role in _ROLES]
-            groups = [cells.get(f"group {group}") for group in self._other_columns]
+            groups = [cells.get(f"group {group}") for group in self._other_columns.values()]
             words, characters = len(text.split()), len(text)
             yield (row_id, text_hash, *roles, file, number, words, characters, text, messages, *groups)
 

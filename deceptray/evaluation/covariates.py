@@ -12,7 +12,15 @@ from scipy.stats import chi2
 
 from deceptray.config import schema
 from deceptray.corpora.corpus import Corpus
-from deceptray.corpora.covariates import FROM_THE_MODEL, PREFIX, MOST_CATEGORIES, are_codes, is_numeric, numbers_in, tidied
+from deceptray.corpora.covariates import (
+    FROM_THE_MODEL,
+    MOST_CATEGORIES,
+    PREFIX,
+    are_codes,
+    is_numeric,
+    numbers_in,
+    tidied,
+)
 from deceptray.evaluation.evaluation import Evaluation
 from deceptray.evaluation.methods import Candidate, Features, Method, Methods
 from deceptray.probe.covariates import ADDED, ADJUSTED, ALONE, Use, WithCovariates

@@ -21,7 +21,7 @@ from deceptray.probe.covariates import WithCovariates
 from deceptray.probe.design import Design
 from deceptray.probe.fitting import BATCH_CELLS, Fitter, Scores, Values, has_both
 from deceptray.probe.folds import Trials
-from deceptray.probe.kinds import KINDS, logistic
+from deceptray.probe.kinds import logistic
 from deceptray.probe.kinds.kind import LinearProbes, Targets
 from deceptray.probe.kinds.mean_difference import shares_of
 from deceptray.probe.recipe import Recipe
@@ -90,7 +90,7 @@ class AdjustingFitter(Fitter):
         examples, by_half, weights = vectors.examples(rows), [], np.zeros((2, len(self._splits), count))
         for weight, half in zip(weights, self._halves(self._splits, rows, rows, is_training, False), strict=True):
             fits = self._on_residuals(examples, self._covariates[rows], half)
-            fitted = [KINDS[self.recipe.kind].fit(residuals, targets, self.recipe.C) for residuals, targets in fits]
+            fitted = [self.recipe.probe_kind.fit(residuals, targets, self.recipe.C) for residuals, targets in fits]
             probes = LinearProbes(np.vstack([p.weights for p in fitted]), np.hstack([p.intercepts for p in fitted]))
             by_half.append(np.hstack([probes.score(vectors.z(part)) for part in blocks(count, len(vectors.mean))]))
             weight[:, rows] = half.weight

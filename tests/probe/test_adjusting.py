@@ -97,7 +97,9 @@ def test_no_score_depends_on_another_held_out_speaker(kind):
     fold = Trials.of(design, FOLDS, [0]).fold[0]
     is_changed = (fold == fold[0]) & (design.group != 0)
     before = held_out(values, covariates, design, "added", kind=kind)
-    after = held_out(values + 3 * is_changed[:, None], covariates * (1 + is_changed[:, None]), design, "added", kind=kind)
+    after = held_out(
+        values + 3 * is_changed[:, None], covariates * (1 + is_changed[:, None]), design, "added", kind=kind
+    )
     for condition, own in (("A", 8), ("B", 8), ("C", 8)):  # the first speaker's statements, and pairs
         np.testing.assert_allclose(after[condition][0, :own], before[condition][0, :own], atol=5e-3)
         assert not np.allclose(after[condition], before[condition], atol=0.1)

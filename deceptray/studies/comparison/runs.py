@@ -15,7 +15,7 @@ from deceptray.reporting.provenance import main_stage
 from deceptray.storage.record import InputFile, StageRecord
 from deceptray.storage.results import Result
 
-_WITH_FEATURES = re.compile(rf"(.+)@(layer_\w+|{'|'.join(BASELINE_NAMES)})")
+_WITH_FEATURES = re.compile(rf"(.+)@(layer_\w+|covariates|{'|'.join(BASELINE_NAMES)})")
 
 
 class ComparedRun:

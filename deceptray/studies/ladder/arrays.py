@@ -12,9 +12,11 @@ from deceptray.config import Settings, schema
 from deceptray.config.reading import Source, read_settings
 from deceptray.corpora.columns import plain
 from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.corpora.statements import hash_of, read_statements
 from deceptray.engine.context import Context
 from deceptray.errors import InputError, some
+from deceptray.evaluation.covariates import Covariates, from_the_model
 from deceptray.evaluation.evaluation import Evaluation
 from deceptray.evaluation.leaks import texts_to_compare
 from deceptray.evaluation.methods import (
@@ -28,11 +30,13 @@ from deceptray.stats import FEWEST_GROUPS
 from deceptray.studies.ladder.classifiers import methods_for, with_kinds_by_name
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import copy_warnings
+from deceptray.studies.ladder.covariates import adjust, covariate_columns
 from deceptray.studies.ladder.probing import evaluation_of, notice_ties
 from deceptray.studies.ladder.tables import predictions_of, results_of, with_p_values
 
 FEATURES = "vectors"
-ABOUT_ROWS = ("columns", "lie", "truth", "bad_rows", "speaker_pattern", "speaker_case")  # of the `corpus` settings
+# Of the `corpus` settings.
+ABOUT_ROWS = ("columns", "lie", "truth", "bad_rows", "speaker_pattern", "speaker_case", "groups", "covariates")
 # Two vectors of one text are the same vector if they are this close, as they are when only rounding parts them.
 SAME_WITHIN = 0.01
 DISTINCTIVE_VALUES = 8  # two vectors with this many different values are not equal by chance
@@ -51,6 +55,8 @@ def cross_validate_array(
         raise InputError(f"There are {len(values):,} vectors and {given_rows:,} rows. Give one vector for each row.")
     if corpus.count < given_rows and settings.corpus.bad_rows == "refuse":
         raise InputError(f"{given_rows - corpus.count:,} of the rows are empty. Remove them, or set bad_rows='skip'.")
+    if lacking := from_the_model(corpus):
+        raise InputError(f"covariates: the rows have no column `{lacking[0]}`, and here there is no model to give it.")
     rows, texts = _with_identities(corpus, corpus.rows(), values)
     rows = drop_thin_topics(rows, corpus)
 
@@ -68,13 +74,47 @@ def cross_validate_array(
         headline = next(iter(selections.values()))
         notice_ties(context, cohort, headline)
         outcomes = [outcome for selection in selections.values() for outcome in selection.outcomes()]
+        tests = None
+        if covariates := _covariates(context, corpus, cohort):
+            adjusted, tests = adjust(evaluation, covariates, selections)
+            outcomes += adjusted
         results = pl.concat(results_of(outcome, cohort, settings.probe.protocol) for outcome in outcomes)
         if results["interval_low"].has_nulls():
             context.notice(
                 f"A result that rests on fewer than {FEWEST_GROUPS} groups or different texts has no interval."
             )
         results = with_p_values(results, headline, _permutation_test(context, evaluation, headline))
+    results = results if tests is None else _with_differences(results, tests)
     return (results, _predictions(outcomes, cohort)) if with_predictions else results
+
+
+def _covariates(context: Context, corpus: Corpus, cohort: Cohort) -> Covariates | None:
+    """Those that are named or predict the label, if there are any; and with them length, if every row has a text."""
+    parts, lengths = covariate_columns(context, corpus, cohort), cohort.rows.select("words", "characters").to_numpy()
+    if not parts and not context.settings.corpus.covariates:
+        return None
+    if lengths.all():
+        parts.append(Features("length", identity="length", load=lambda: np.log(lengths)))
+    elif not parts:
+        raise InputError("covariates: there is no column `length`, and not every row has a text to measure.")
+    else:
+        context.notice("Length is not adjusted for, since not every row has a text.")
+    return Covariates(parts)
+
+
+def _with_differences(results: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFrame:
+    """The paired tests, in the rows for all topics."""
+    keys = ["features", "kind", "condition"]
+    differences = tests.select(
+        *keys,
+        "against",
+        "difference",
+        difference_low="ci_low",
+        difference_high="ci_high",
+        difference_p="p_holm",
+        topic=pl.lit(ALL_TOPICS),
+    )
+    return results.join(differences, on=[*keys, "topic"], how="left", maintain_order="left")
 
 
 def _predictions(outcomes: Sequence[Outcome], cohort: Cohort) -> pl.DataFrame:

@@ -32,8 +32,6 @@ def covariate_columns(context: Context, corpus: Corpus, cohort: Cohort) -> list[
     return [column_features(name, cells) for name, cells in columns.items()]
 
 
-
-
 def adjust(evaluation: Evaluation, covariates: Covariates, probes: Mapping[Method, Selection]) -> Adjusted:
     """Cross-validate in the probes' own folds. Holm's correction is over the conditions of one comparison."""
     methods = covariates.methods(evaluation, {method: own.candidates for method, own in probes.items()})

@@ -10,6 +10,7 @@ from deceptray.engine.extraction import from_the_middle, plan_activations, probe
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
 from deceptray.engine.stored_predictions import file_stem
+from deceptray.evaluation.covariates import Covariates, from_the_model
 from deceptray.evaluation.evaluation import Evaluation
 from deceptray.evaluation.features import RowFeatures
 from deceptray.evaluation.leaks import texts_to_compare, with_words_hash
@@ -24,6 +25,7 @@ from deceptray.studies.ladder.auditing import audit_tables, choose_audits
 from deceptray.studies.ladder.audits import run_transfer, words
 from deceptray.studies.ladder.cohort import Cohort, drop_thin_topics, form_cohort
 from deceptray.studies.ladder.corpus_checks import check_corpus
+from deceptray.studies.ladder.covariates import adjust, covariate_columns
 from deceptray.studies.ladder.fitted import FittedLadder
 from deceptray.studies.ladder.probing import evaluation_of, kinds_for, notice_ties
 from deceptray.studies.ladder.summary import AuditedProbe, LadderSummary
@@ -56,6 +58,9 @@ def run_ladder(run: Run) -> LadderSummary:
     warnings = check_corpus(corpus, cohort, strict=settings.probe.protocol == "strict")
     for message in warnings["message"]:
         run.notice(message)
+    others = [*covariate_columns(run, corpus, cohort), *map(features.baseline, from_the_model(corpus))]
+    is_adjusted = bool(others or settings.corpus.covariates or "length" in baselines)
+    covariates = Covariates([*others, features.baseline("length")], is_only_length=not others) if is_adjusted else None
     asking = [plan_asking(run, corpus, cohort)] if settings.audits.ask else []
     scores_tokens = words.AUDIT in audits
     if not scores_tokens:
@@ -72,7 +77,8 @@ def run_ladder(run: Run) -> LadderSummary:
         run.write_rows(rows.join(cohort.units(), on="id", how="left", maintain_order="left").iter_slices(ROWS_PER_FILE))
         ladder = _fit(run, corpus, stage.model, cohort, evaluation, features, layers, kinds, baselines)
         ladder = replace(ladder, has_token_scores=scores_tokens)
-        results = _write_predictions(run, ladder)
+        adjusted = _adjust(run, ladder, covariates) if covariates else []
+        results = _write_predictions(run, ladder, adjusted)
     with run.timed("audits"):
         tables = dict(audit_tables(ladder, audits))
         for name, table in tables.items():
@@ -82,7 +88,7 @@ def run_ladder(run: Run) -> LadderSummary:
         run.write("audits/warnings", warnings)
         for name, table in probe_tables(ladder).items():
             run.write(name, table)
-    return _summary(ladder, cohort, kinds)
+    return _summary(ladder, cohort, kinds, covariates.names if covariates else [])
 
 
 def _fit(
@@ -122,7 +128,15 @@ def _fit(
     )
 
 
-def _write_predictions(run: Run, ladder: FittedLadder) -> pl.DataFrame:
+def _adjust(run: Run, ladder: FittedLadder, covariates: Covariates) -> list[Outcome]:
+    """Adjust each kind of probe on the headline's features, and store the paired tests."""
+    probes = {method: own for method, own in ladder.selections.items() if method.features == ladder.headline.features}
+    outcomes, tests = adjust(ladder.evaluation, covariates, probes)
+    run.write("audits/covariates", tests)
+    return outcomes
+
+
+def _write_predictions(run: Run, ladder: FittedLadder, adjusted: list[Outcome]) -> pl.DataFrame:
     """Store the table `predictions`, and give the results that follow from it."""
     results = []
 
@@ -135,12 +149,12 @@ def _write_predictions(run: Run, ladder: FittedLadder) -> pl.DataFrame:
     for selection in ladder.selections.values():
         for outcome in selection.outcomes():
             write(outcome)
-    for outcome in ladder.baselines:
+    for outcome in (*ladder.baselines, *adjusted):
         write(outcome)
     return pl.concat(results)
 
 
-def _summary(ladder: FittedLadder, cohort: Cohort, kinds: list[str]) -> LadderSummary:
+def _summary(ladder: FittedLadder, cohort: Cohort, kinds: list[str], covariates: list[str]) -> LadderSummary:
     return LadderSummary(
         headline=ladder.headline.features,
         kinds=kinds,
@@ -153,4 +167,5 @@ def _summary(ladder: FittedLadder, cohort: Cohort, kinds: list[str]) -> LadderSu
         held_out_groups=cohort.design.groups,
         topics=cohort.topics,
         folds=cohort.folds,
+        covariates=covariates,
     )

@@ -24,3 +24,4 @@ class LadderSummary(BaseModel):
     held_out_groups: int
     topics: list[str]
     folds: int
+    covariates: list[str] = []  # that the headline was adjusted for

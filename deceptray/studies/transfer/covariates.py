@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
-from deceptray.config import schema
 from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.covariates import LENGTH, is_numeric, tidied
 from deceptray.engine.context import Context

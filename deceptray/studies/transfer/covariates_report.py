@@ -3,14 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
+from deceptray.evaluation.verdicts import CHANCE
 from deceptray.probe.covariates import ADDED, ADJUSTED, ALONE
 from deceptray.reporting import PValue, Row, Section, Table, decimal, signed, stored_rows
 from deceptray.reporting.covariates import READING, adds_phrase, described, is_explained
 from deceptray.reporting.values import Number
 from deceptray.reporting.wording import BETTER, counted, listed, verdict_of_difference
-from deceptray.evaluation.verdicts import CHANCE
-from deceptray.studies.transfer.view import TransferView
+from deceptray.storage.results import Result
 
 
 class _Adjustment(NamedTuple):
@@ -42,13 +43,14 @@ def _is_above(cell: Row) -> bool:
 class CovariatesView:
     """The headline's cells that were adjusted. A run from before there were covariates has none."""
 
-    def __init__(self, run: TransferView) -> None:
-        headline = run.summary.headline
-        tests = stored_rows(run.result, "covariates", kind=run.kind)
-        tables = [run.of(ALONE, "logistic"), run.of(headline + ADJUSTED, run.kind)]
+    def __init__(self, result: Result, cells: pl.DataFrame, headline: str, kind: str) -> None:
+        tests = stored_rows(result, "covariates", kind=kind)
+        tables = [
+            cells.filter(features=ALONE).to_dicts(),
+            cells.filter(features=headline + ADJUSTED, kind=kind).to_dicts(),
+        ]
         tables += [[row for row in tests if row["features"] == headline + end] for end in (ADJUSTED, "", ADDED)]
         by_cell = [{(row["train"], row["test"]): row for row in table} for table in tables]
-        self._run = run
         self._of = {place: _Adjustment(*(own.get(place, {}) for own in by_cell)) for place in by_cell[2]}
 
     def _among(self, cells: list[Row]) -> list[tuple[Row, _Adjustment]]:
@@ -74,9 +76,9 @@ class CovariatesView:
             )
         ]
 
-    def sentences(self) -> list[str]:
-        """For the finding: about the cells across corpora, or failing those about the ones within."""
-        found = self._among(self._run.across()) or self._among(self._run.cells)[:1]
+    def sentences(self, cells: list[Row]) -> list[str]:
+        """For the finding, about the cells that its first sentence speaks of."""
+        found = self._among(cells)
         if not found:
             return []
         names = described(self.names([cell for cell, _ in found]))
@@ -92,9 +94,9 @@ class CovariatesView:
             said.append(f"By themselves they get {_auroc(own.alone)}, and the probe {phrase}: {_difference(own.adds)}.")
         return said
 
-    def section(self) -> Section | None:
+    def section(self, cells: list[Row]) -> Section | None:
         """A line for each cell."""
-        found = self._among(self._run.cells)
+        found = self._among(cells)
         has_more = any(own.adds for _, own in found)
         lines = []
         for cell, own in found:

@@ -24,7 +24,7 @@ def refit(
     evaluation: Evaluation,
     by_method: Mapping[Method, Mapping[TrainingSet, Trained]],
     tested: TestedRows,
-    headline: Method,
+    headline: Method | None,
     shuffles: int,
 ) -> dict[Method, Refits]:
     """Only the headline gets a verdict, so only its probes are trained on shuffled labels."""
@@ -36,11 +36,11 @@ def refit(
                 if crossing.keys is not None:
                     folded[method, cells] = in_folds(evaluation, candidate, crossing)
                 if method == headline:
-                    shuffled[cells] = on_shuffled_labels(evaluation, candidate, crossing, shuffles)
+                    shuffled[method, cells] = on_shuffled_labels(evaluation, candidate, crossing, shuffles)
 
     refits = {method: Refits() for method in by_method}
     for (method, cells), scores in evaluation.run("Scoring in folds", folded).items():
         refits[method].in_folds.update({cell: scores[str(place)] for place, cell in enumerate(cells)})
-    for cells, found in evaluation.run("Permuting", shuffled).items():
-        refits[headline].shuffles.update(zip(cells, against_shuffles(found["aurocs"], found["gaps"]), strict=True))
+    for (method, cells), found in evaluation.run("Permuting", shuffled).items():
+        refits[method].shuffles.update(zip(cells, against_shuffles(found["aurocs"], found["gaps"]), strict=True))
     return refits

@@ -9,6 +9,7 @@ from deceptray.evaluation.verdicts import BETTER, WORSE, verdict
 from deceptray.probe.metrics import roc
 from deceptray.reporting import Figure, PValue, Report, Row, Section, Table, decimal, percent
 from deceptray.reporting.charts import Curve, CurveChart, Matrix, MatrixChart, Panel, Points, ScatterChart
+from deceptray.reporting.covariates import described, methods_sentence
 from deceptray.reporting.methods import extraction_sentence, kind_phrase
 from deceptray.reporting.names import name_of, title_of
 from deceptray.reporting.provenance import model_name
@@ -44,6 +45,7 @@ def report(result: Result) -> Report:
         [
             what_probes_follow(run),
             _cells(run),
+            run.covariates.section(run.cells),
             _by_layer(run),
             _kinds(run),
             _distributions(run, scores),
@@ -84,20 +86,32 @@ def _sentence(run: TransferView) -> str:
 
 
 def _but(run: TransferView, cells: list[Row], with_count: bool = False) -> str:
-    """The end of a sentence that claims something of these cells, if a baseline may explain any."""
-    explained = [cell for cell in cells if run.explaining([cell])]
-    if not explained:
-        return ""
-    where = f"in {counted(len(explained), 'case')} " if with_count else ""
-    return f"; but {where}{explained_by(run.explaining(explained))}"
+    """The end of a sentence that claims something of these cells, if covariates or a baseline may explain any."""
+    clauses = _explanations(run, cells, with_count)
+    return f"; but {clauses}" if clauses else ""
+
+
+def _explanations(run: TransferView, cells: list[Row], with_count: bool = False) -> str:
+    """Length is both a covariate and a baseline, and is named once."""
+    clauses = []
+    confounded = [
+        cell
+        for cell in run.covariates.explained(cells)
+        if run.covariates.names([cell]) != ["length"] or "length" not in run.explaining([cell])
+    ]
+    if confounded:
+        clauses.append((len(confounded), f"{described(run.covariates.names(confounded))} may explain it"))
+    if matched := [cell for cell in cells if run.explaining([cell])]:
+        clauses.append((len(matched), explained_by(run.explaining(matched))))
+    return ", and ".join(f"in {counted(count, 'case')} {text}" if with_count else text for count, text in clauses)
 
 
 def _within(run: TransferView) -> list[str]:
     """The grid's diagonal is no part of the headline, but must not pass unexplained either."""
-    explained = [cell for cell in run.cells if cell["train"] == cell["test"] and run.explaining([cell])]
+    explained = [cell for cell in run.cells if cell["train"] == cell["test"] and _explanations(run, [cell])]
     corpora: dict[str, list[str]] = defaultdict(list)
     for cell in explained if len(run.cells) > 1 else ():
-        corpora[explained_by(run.explaining([cell]))].append(cell["test"])
+        corpora[_explanations(run, [cell])].append(cell["test"])
     return [f"Within {listed(names)} the probe is above chance, but {clause}." for clause, names in corpora.items()]
 
 
@@ -122,7 +136,7 @@ def _finding(run: TransferView) -> Section:
     chart = MatrixChart([matrix], trained, "Tested on", columns=run.summary.corpora)
     return Section(
         "Finding",
-        findings=[_sentence(run), *_within(run)],
+        findings=[_sentence(run), *_within(run), *run.covariates.sentences(run.across() or run.cells[:1])],
         figures=[Figure("grid", chart, f"The probe is {run.probe}.")],
         reading="AUROC is the chance that a lie gets a higher score than a truth. 1 is perfect, 0.5 is chance, and "
         "below 0.5 the probe points the wrong way. Where a row and a column are one corpus, the score is from held-out "
@@ -218,6 +232,8 @@ def _methods(run: TransferView) -> list[str]:
             f"Within a corpus we report the median of {counted(probe['seeds'], 'grouped cross-validation')} with up to "
             f"{probe['folds']} folds, whose interval allows for the overlap of the folds (Nadeau & Bengio, 2003)."
         )
+    if covariates := run.covariates.names(run.cells):
+        sentences.append(methods_sentence(covariates))
     if summary.control:
         sentences.append(
             f"Recall is given at the threshold that 1% of {summary.control} ({sizes[summary.control]:,} texts) exceeds "

@@ -14,6 +14,7 @@ from deceptray.evaluation.task_maker import refuse_too_many_rows
 from deceptray.studies.transfer.cells import CellMeasurer
 from deceptray.studies.transfer.combined import combine
 from deceptray.studies.transfer.components import components
+from deceptray.studies.transfer.covariates import adjust, plan_covariates, tests_table
 from deceptray.studies.transfer.grid import plan_grid, repeated_cells
 from deceptray.studies.transfer.refitting import refit
 from deceptray.studies.transfer.summary import TransferSummary
@@ -38,6 +39,7 @@ def run_transfer(run: Run) -> TransferSummary:
     grid = plan_grid(run, combined, kinds)
     tested = plan_tests(run, combined, grid)
     measurer = CellMeasurer(run, combined, tested)
+    covariates = plan_covariates(run, corpora, combined, grid)
 
     run.complete(stage)
 
@@ -55,7 +57,13 @@ def run_transfer(run: Run) -> TransferSummary:
             own_cells, scores = measurer.measure(method, trained, refits[method])
             run.write(f"scores/{method.features}-{method.kind}", scores)
             cells.append(own_cells)
-        run.write("transfer", pl.concat(cells))
+        probes = evaluation.probes([features.layer(layer) for layer in layers], grid.kinds)
+        probes = {method: own for method, own in probes.items() if method.features == headline.features}
+        adjusted = adjust(run, evaluation, features, combined, tested, covariates, probes, by_method, refits)
+        for method, parts in adjusted.scores.items():
+            run.write(f"scores/{method.features}-{method.kind}", pl.concat(parts))
+        run.write("covariates", tests_table(adjusted))
+        run.write("transfer", pl.concat([*cells, *adjusted.cells]))
         for name, table in probe_tables(by_method, headline.features).items():
             run.write(name, table)
         run.write("components", components(evaluation, combined, middle))
@@ -67,7 +75,7 @@ def run_transfer(run: Run) -> TransferSummary:
         repeats=repeated_cells(grid.cells),
         control=combined.control,
         components_layer=layers[0],
-        cautions=[*grid.cautions, *tested.cautions, *measurer.cautions],
+        cautions=[*grid.cautions, *tested.cautions, *measurer.cautions, *covariates.cautions],
     )
 
 

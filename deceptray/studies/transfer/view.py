@@ -8,6 +8,7 @@ from deceptray.evaluation.verdicts import explaining
 from deceptray.reporting import Row
 from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
 from deceptray.storage.results import Result
+from deceptray.studies.transfer.covariates_report import CovariatesView
 from deceptray.studies.transfer.summary import TransferSummary
 
 
@@ -23,6 +24,7 @@ class TransferView:
         self.kind = self.summary.kinds[0]
         self.cells = self.of(self.summary.headline, self.kind)  # the headline's
         self.probe = f"{title_of(self.kind)}, {name_of(self.summary.headline)}"
+        self.covariates = CovariatesView(result, self.table, self.summary.headline, self.kind)
         self._baselines: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
         for name in BASELINE_NAMES:
             for row in self.of(name, "logistic"):

@@ -29,7 +29,8 @@ def row_of(results, features):
 
 
 @pytest.mark.parametrize(
-    ("given", "confound", "signal"), [({"covariates": ["Tone"]}, CORPUS["Tone"] / 20, 5), ({"groups": "mood"}, IS_WARM, 0)]
+    ("given", "confound", "signal"),
+    [({"covariates": ["Tone"]}, CORPUS["Tone"] / 20, 5), ({"groups": "mood"}, IS_WARM, 0)],
 )
 def test_cross_validate_removes_a_confound_and_keeps_a_signal(given, confound, signal):
     results = deceptray.cross_validate(vectors(confound, signal), CORPUS.drop("text"), QUICK, conditions="A", **given)
@@ -50,10 +51,14 @@ def test_cross_validate_adds_nothing_unasked_and_has_no_model_to_ask():
 
 def test_length_is_adjusted_for_beside_what_is_named_whatever_the_order_of_the_rows():
     words = np.where(IS_WARM, 12, 6) + np.arange(240) % 4
-    rows = CORPUS.with_columns(text=pl.Series([" ".join(f"w{row:03}x{at:02}" for at in range(count)) for row, count in enumerate(words)]))
+    rows = CORPUS.with_columns(
+        text=pl.Series([" ".join(f"w{row:03}x{at:02}" for at in range(count)) for row, count in enumerate(words)])
+    )
     values, given = vectors(3 * np.log(words)), {"conditions": "A", "covariates": "sex"}
     results = deceptray.cross_validate(values, rows, QUICK, **given)
-    assert row_of(results, "vectors")["interval_low"] > 0.7 and row_of(results, "vectors_adjusted")["interval_low"] < 0.5
+    assert (
+        row_of(results, "vectors")["interval_low"] > 0.7 and row_of(results, "vectors_adjusted")["interval_low"] < 0.5
+    )
     assert results.equals(deceptray.cross_validate(values[::-1], rows.reverse(), QUICK, **given))
 
 

@@ -55,6 +55,9 @@ def test_a_cell_has_the_covariates_that_all_its_corpora_have(settings, monkeypat
     assert used == {"a": ["Tone", "length"], "b": ["Tone", "length"], "c": ["length"]}
     assert any("corpora.c.covariates" in caution for caution in made(run).finding.cautions)
 
-    corpora["b"] = second.with_columns(Tone=pl.when(pl.col("Tone") > 1).then(pl.lit("warm")).otherwise(pl.lit("cold"))), values
+    corpora["b"] = (
+        second.with_columns(Tone=pl.when(pl.col("Tone") > 1).then(pl.lit("warm")).otherwise(pl.lit("cold"))),
+        values,
+    )
     with pytest.raises(InputError, match="numbers in only one"):
         transfer(settings, monkeypatch, corpora, *NAMED)

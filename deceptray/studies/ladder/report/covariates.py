@@ -53,11 +53,12 @@ def explained_conditions(run: LadderView) -> list[str]:
 
 
 def _scores(run: LadderView, features: str) -> str:
-    scores = {condition: percent(*run.score(row)) for condition, row in _results(run, features).items()}
-    return listed(
-        f"{score.alone}%{f' ({score.interval})' if score.interval else ''} in {condition}"
-        for condition, score in scores.items()
-    )
+    scores = []
+    for condition, row in _results(run, features).items():
+        score = percent(*run.score(row))
+        interval = "" if row["interval_low"] is None else f" ({score.interval})"
+        scores.append(f"{score.alone}%{interval} in {condition}")
+    return listed(scores)
 
 
 def sentences(run: LadderView) -> list[str]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, percent, points, span
 from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.covariates import described
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
 from deceptray.reporting.provenance import model_name
 from deceptray.reporting.values import Cell
@@ -17,6 +18,7 @@ from deceptray.reporting.wording import (
     sentence,
     verdict_of_difference,
 )
+from deceptray.studies.ladder.report import covariates
 from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView
 
 TASKS = {
@@ -65,7 +67,10 @@ def _against_baselines(run: LadderView) -> list[str]:
 
 
 def _explanation(run: LadderView) -> str:
-    """The end of the first sentence, if a baseline is above chance where the probe is, and is not beaten there."""
+    """The end of the first sentence, if the covariates may explain the probe, or a baseline may.
+
+    A baseline may if it is above chance where the probe is, and is not beaten there.
+    """
     above = {(row["features"], row["condition"]) for row in run.with_baselines if (row["interval_low"] or 0) > 0.5}
     conditions = defaultdict(list)
     for row in sorted(run.rows("audits/baselines"), key=lambda row: row["baseline"] != "prompt"):
@@ -74,7 +79,13 @@ def _explanation(run: LadderView) -> str:
         if both <= above and not is_beaten and row["baseline"] != "ask":  # which is a rival, and no shortcut
             conditions[name_of(row["baseline"])].append(row["condition"])
     named = [f"{name} ({', '.join(where)})" for name, where in conditions.items()]
-    return f"; but {explained_by(named)}" if named else ""
+    clauses = [explained_by(named)] if named else []
+    explained = covariates.explained_conditions(run)
+    if run.summary.covariates == ["length"]:  # which is a baseline too, and is named once
+        explained = [condition for condition in explained if condition not in conditions["length"]]
+    if explained:
+        clauses.insert(0, f"{described(run.summary.covariates)} may explain it in {listed(explained)}")
+    return f"; but {', and '.join(clauses)}" if clauses else ""
 
 
 def _sentences(run: LadderView) -> list[str]:
@@ -97,6 +108,7 @@ def _sentences(run: LadderView) -> list[str]:
         sentence(f"it {verdict} in {listed(conditions)}" for verdict, conditions in verdicts.items()),
         *([f"But this result is in doubt. {' '.join(run.doubts)}"] if run.doubts else []),
         *(_against_baselines(run) or ["No paired test against a baseline was run."]),
+        *covariates.sentences(run),
     ]
 
 

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from deceptray.probe.kinds import KINDS
 from deceptray.reporting import Report, Row, Section
+from deceptray.reporting.covariates import methods_sentence
 from deceptray.reporting.methods import extraction_sentence, kind_phrase
 from deceptray.reporting.names import BASELINE_NAMES
 from deceptray.reporting.provenance import input_name, main_stage
 from deceptray.reporting.wording import counted, listed
 from deceptray.storage.results import Result
 from deceptray.studies.ladder.audits import AUDITS
-from deceptray.studies.ladder.report import breakdowns, finding, geometry, refits, texts, transfers
+from deceptray.studies.ladder.report import breakdowns, covariates, finding, geometry, refits, texts, transfers
 from deceptray.studies.ladder.report.finding import NO_DETECTOR, WHO_IS_DESCRIBED
 from deceptray.studies.ladder.report.view import LadderView
 
@@ -26,6 +27,7 @@ OUR_READING = (
 # By the name of the audit whose table it shows, in the page's order.
 AUDIT_SECTIONS: dict[str, Callable[[LadderView, list[Row]], Section | None]] = {
     "baselines": finding.baselines,
+    "covariates": covariates.covariates,
     "groups": breakdowns.groups,
     "words": texts.words,
     "highlights": texts.highlights,
@@ -118,7 +120,7 @@ def _methods(run: LadderView) -> list[str]:
             f"The probe was compared with {listed(baselines)} on the same items, by paired tests that were corrected "
             "for their number (Holm, 1979)."
         )
-    return sentences
+    return [*sentences, methods_sentence(summary.covariates)] if summary.covariates else sentences
 
 
 def _about_pairs(run: LadderView) -> list[str]:
