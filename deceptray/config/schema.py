@@ -103,6 +103,7 @@ class Corpus(Table):
     folders: Texts = []
     as_text: bool = False
     ignore: Texts = []
+    missing: Annotated[Literal["auto", "none"] | list[Text], word_or_list("auto", "none")] = "auto"
     groups: Texts = []
     covariates: Texts = []
     speaker_pattern: Text | None = None
@@ -144,6 +145,8 @@ class Audits(Section):
     permutations: Annotated[int, Field(ge=19, le=100_000)] = 99
     ask: Location | None = None
     transfer_from: Locations = []
+    plan_accuracy: Annotated[float, Field(gt=0.5, lt=1)] = 0.6
+    plan_speakers: Annotated[list[Annotated[int, Field(ge=1, le=1_000_000)]], BeforeValidator(as_list)] = []
 
 
 class Transfer(Section):

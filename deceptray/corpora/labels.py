@@ -4,11 +4,13 @@ import polars as pl
 
 from deceptray.config import schema
 from deceptray.corpora.missing_columns import WITHOUT_LABELS
+from deceptray.corpora.non_answers import USUAL_CODES
 from deceptray.corpora.problems import LeftOut, places
 from deceptray.errors import InputError, some
 from deceptray.probe.label_words import LIES, TRUTHS
 
-MISSING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL")  # how programs save an empty cell
+# How programs and surveys save an empty cell.
+MISSING = ("NA", "N/A", "n/a", "#N/A", "nan", "NaN", "None", "null", "NULL", *USUAL_CODES)
 ALL_TOPICS = "all"
 ONLY_TOPIC = "statements"
 MOST_TOPICS = 200

@@ -20,6 +20,7 @@ from deceptray.corpora.covariates import FROM_THE_MODEL, LENGTH, PREFIX, with_co
 from deceptray.corpora.labels import with_labels
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.named.data_set import Decoding, resolve
+from deceptray.corpora.non_answers import NonAnswers
 from deceptray.corpora.problems import LeftOut, check_text, places
 from deceptray.corpora.programs import written_by
 from deceptray.corpora.reading import Reading, Row
@@ -144,12 +145,18 @@ class _Reader:
         if self._labelled:
             if self.count > MOST_LABELLED_ROWS:
                 raise InputError(f"The corpus has {self.count:,} rows; probing takes up to {MOST_LABELLED_ROWS:,}.")
-            label_names = self._reading.value_names.get("label", {})
-            is_decoded = bool(self.decoding or self._program)
-            corpus.labelled = with_labels(corpus.rows(), self.settings, self.left_out, is_decoded, label_names)
-            skip = self.settings.bad_rows == "skip"
-            corpus.labelled = with_covariates(corpus.labelled, self.left_out, skip, self.notices)
+            corpus.labelled = self._for_probing(corpus.rows())
         return corpus
+
+    def _for_probing(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with `is_lie`, which is null for those that have no usable label, answer or covariate."""
+        label_names = self._reading.value_names.get("label", {})
+        rows = with_labels(rows, self.settings, self.left_out, bool(self.decoding or self._program), label_names)
+        non_answers = NonAnswers(self.settings)
+        if self._needs_text:
+            rows = non_answers.leave_out_texts(rows, self._batches(), self.left_out)
+        rows = non_answers.empty_cells(rows, [name for name in self._other_columns if name != POLARITY], self.notices)
+        return with_covariates(rows, self.left_out, self.settings.bad_rows == "skip", self.notices)
 
     def _batches(self) -> Iterator[pl.DataFrame]:
         return map(self._spool.get, self._spool.names())

@@ -30,7 +30,7 @@ def test_a_text_repeated_across_topics_does_not_give_c_its_label(settings):
 
 def test_repeats_missing_values_and_an_absent_topic_are_said(settings):
     frame = planted.corpus(planted.design(6)).rename({"topic": "theme"})
-    frame[2, "text"], frame[5, "text"] = frame[0, "text"], "NA"
+    frame[2, "text"], frame[5, "text"] = frame[0, "text"], "None"
     run = deceptray.ladder(settings, "corpus.columns.topic=topic", corpus=frame)
     assert run["audits/warnings"].select("kind", "count").rows() == [("repeats", 2), ("missing_values", 1)]
     assert "No `topic` column" in " ".join(deceptray.load(run).record["analysis"]["notices"])
