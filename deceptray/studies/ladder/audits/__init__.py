@@ -10,6 +10,7 @@ from deceptray.studies.ladder.audits import (
     humans,
     learning_curve,
     permutation,
+    planning,
     pooled,
     protocol,
     run_transfer,
@@ -35,5 +36,6 @@ AUDITS = [
     target_matching.AUDIT,
     coefficients.AUDIT,
     learning_curve.AUDIT,
+    planning.AUDIT,
     protocol.AUDIT,
 ]

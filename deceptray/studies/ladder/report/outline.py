@@ -13,6 +13,7 @@ from deceptray.storage.results import Result
 from deceptray.studies.ladder.audits import AUDITS
 from deceptray.studies.ladder.report import breakdowns, covariates, finding, geometry, refits, texts, transfers
 from deceptray.studies.ladder.report.finding import NO_DETECTOR, WHO_IS_DESCRIBED
+from deceptray.studies.ladder.report.planning import planning
 from deceptray.studies.ladder.report.view import LadderView
 
 TASKS = {
@@ -41,6 +42,7 @@ AUDIT_SECTIONS: dict[str, Callable[[LadderView, list[Row]], Section | None]] = {
     "target_matching": geometry.target_matching,
     "coefficients": geometry.coefficients,
     "learning_curve": refits.learning_curve,
+    "planning": planning,
     "protocol": refits.protocol,
 }
 

@@ -1,0 +1,47 @@
+"""How many speakers would a study of this design need?"""
+
+import numpy as np
+import polars as pl
+
+from deceptray.stats import Pilot
+from deceptray.studies.ladder.audits.audit import Audit, Found
+from deceptray.studies.ladder.fitted import FittedLadder
+
+WANTED_POWER = 0.8
+ROUND_NUMBERS = [digit * 10**power for power in range(1, 8) for digit in (1, 2, 5)]
+USUAL_SIZES = 5
+
+
+def usual_sizes(groups: int) -> list[int]:
+    """Round numbers, from about half of this run's size on."""
+    return [size for size in ROUND_NUMBERS if 2 * size >= groups][:USUAL_SIZES]
+
+
+def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
+    """A row for each condition and number of groups. Nothing is fitted again."""
+    settings, groups = ladder.run.settings.audits, ladder.cohort.design.groups
+    accuracy, shuffles = settings.plan_accuracy, settings.permutations
+    sizes = sorted({groups, *(settings.plan_speakers or usual_sizes(groups))})
+    rows = []
+    for outcome in ladder.answers:
+        pilot = Pilot.of(outcome.hit, outcome.sample, groups)
+        if pilot is None:
+            continue
+        observed = float(outcome.accuracies[outcome.median_seed()])
+        needed = pilot.groups_for(WANTED_POWER, accuracy, shuffles)
+        for size in sizes:
+            row = {
+                "condition": outcome.condition,
+                "groups": size,
+                "accuracy": accuracy,
+                "width": np.ptp(pilot.interval(size, accuracy)),
+                "power": pilot.power(size, accuracy, shuffles),
+                "groups_needed": needed,
+                "observed": observed,
+                "width_at_observed": np.ptp(pilot.interval(size, observed)),
+            }
+            rows.append(row)
+    return pl.DataFrame(rows, schema_overrides={"groups_needed": pl.Int64} if rows else None).fill_nan(None)
+
+
+AUDIT = Audit(name="planning", table=table, is_cheap=True)
