@@ -64,12 +64,15 @@ def read_run(run: Result) -> RunCorpus:
     notices = [f"The corpus holds the answers that {model} gave in the {run.about.study} run {run.output}."]
     if not is_sampled:
         notices.append(BY_INSTRUCTION if "messages" in rows.columns else WITHOUT_INSTRUCTION)
+    covariates = [SAYS] if SAYS in rows.columns and rows[SAYS].n_unique() > 1 else []
+    if is_sampled:  # a sampled lie is nearly always the less likely answer
+        covariates.append("likelihood")
     return RunCorpus(
         name=posixpath.basename(run.output),
         rows=rows,
         credit=run.about.credit,
         notices=notices,
-        covariates=[SAYS] if SAYS in rows.columns and rows[SAYS].n_unique() > 1 else [],
+        covariates=covariates,
         is_sampled=is_sampled,
     )
 

@@ -76,6 +76,16 @@ class PinnedModel:
 
         return Encoder(self.spec, keeps_suffix=is_encoder(self._config))
 
+    def require_head(self, needed_by: str) -> None:
+        """Refuse an encoder. `needed_by` names what has to predict tokens."""
+        from deceptray.model.structure import is_encoder
+
+        if is_encoder(self._config):
+            raise InputError(
+                f"model.name: {self.spec.name} is an encoder, which predicts no next token. For {needed_by}, use a "
+                "decoder-only language model."
+            )
+
     def record_tokenizer(self) -> None:
         """Note in the record how texts are being tokenised."""
         self.record.tokenizer = self.encoder.describe() | {"fix_mistral_regex": self.spec.fix_mistral_regex}

@@ -27,6 +27,8 @@ class Tokenised:
     texts: list["Encoded"]
     columns: dict[str, list[Any]]
     too_long: list[tuple[str, int]] = field(default_factory=list)  # the id and row of each text that was cut or skipped
+    # By folder, the names of another stage's shards of the same rows, whose tables are to be computed too.
+    other_shards: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:

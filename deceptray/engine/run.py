@@ -25,7 +25,8 @@ from deceptray.storage.results import Result
 from deceptray.storage.shards import whole_shards
 from deceptray.storage.store import Store, as_parquet
 
-RUN_FOLDERS = ("rows", "activations", "lens", "judge", "ask", "checkpoints", "predictions", "audits", "figures")
+SHARD_FOLDERS = ("activations", "lens", "judge", "ask", "model_baselines")
+RUN_FOLDERS = ("rows", *SHARD_FOLDERS, "checkpoints", "predictions", "audits", "figures")
 GivenInput = TypeVar("GivenInput", bound=description.Input)
 OwnOptions = TypeVar("OwnOptions", bound=BaseModel)
 

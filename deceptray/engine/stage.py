@@ -1,9 +1,9 @@
 """A model's pass over shards of rows: tokenise the missing shards, and have workers compute and store them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -41,10 +41,16 @@ class Stage:
 
     Building a Stage plans the shards, finds those that are stored, and tokenises the others, which can still refuse
     the input. Only `complete` writes anything.
+
+    `also_computes` is a stage over the same rows whose tables this pass can give too. Where both lack a shard, one pass
+    of the model stores both, and that stage's own `complete` is left with the rest.
     """
 
-    def __init__(self, run: Run, model: PinnedModel, model_pass: ModelPass) -> None:
+    def __init__(
+        self, run: Run, model: PinnedModel, model_pass: ModelPass, also_computes: "Stage | None" = None
+    ) -> None:
         self._run = run
+        self._other = also_computes
         self.model = model
         self._pass = model_pass
         self.plan = plan_stage(run, model, model_pass)
@@ -101,18 +107,42 @@ class Stage:
     def complete(self) -> None:
         """Store the plan, and compute the missing shards."""
         run = self._run
+        if self._other:  # it is listed first, as it would be without this stage
+            run.record.stages[self._other._pass.name] = self._other.record
         run.record.stages[self._pass.name] = self.record
         if not self.plan.missing:
             return
         with run.timed(self._pass.name):
             pool = self._choose_device()
+            other = self._join_other(pool)
             run.save()
             if wider := self._compute_unless_overflowing(pool):
                 self._start_over_in(wider)
+                if other:
+                    other._start_over_in(wider)
                 run.save()
                 self._compute(pool)
         run.save()  # which stops here if another run has taken the output, and removed these shards
         self._check_that_all_arrived()
+        if other:
+            other._note_arrivals()
+
+    def _join_other(self, pool: Pool) -> "Stage | None":
+        """The other stage, with its new shards named, if this pass is going to compute some. Else it is forgotten."""
+        other, own = self._other, {shard.digest for shard in self.plan.missing}
+        lacks_the_same = other and any(shard.digest in own for shard in other.plan.missing)
+        if other and lacks_the_same and (other.record.dtype or other.model.dtype_on(pool.device)) == self.record.dtype:
+            other._settle_on(pool)
+        else:
+            self._other = None
+        return self._other
+
+    def _note_arrivals(self) -> None:
+        """Take the shards that another stage's pass has stored off the plan."""
+        whole = whole_shards(self._run.store, self.record)
+        for shard in self.plan.missing:
+            shard.bytes = whole.get(shard.name)
+        self.plan = replace(self.plan, missing=[shard for shard in self.plan.missing if shard.bytes is None])
 
     def _compute_unless_overflowing(self, pool: Pool) -> str | None:
         """Gives a wider dtype to try if the model overflows one that the user did not choose."""
@@ -140,16 +170,19 @@ class Stage:
         self._name_new_shards()
 
     def _choose_device(self) -> Pool:
-        """Settle the device and with it the dtype, which is the last thing that a new shard's name depends on."""
         self._run.require_shared_output()
         pool = self._run.executor.pool(self.model.settings.device, self._size_of_missing())
         if pool.device == "cpu":
             self._run.notice_without_effect("cluster.gpus_per_actor", because="the model runs on the CPU")
+        self._settle_on(pool)
+        return pool
+
+    def _settle_on(self, pool: Pool) -> None:
+        """The device decides the dtype, which is the last thing that a new shard's name depends on."""
         record = self.record
         record.device = pool.device
         record.dtype = record.dtype or self.model.dtype_on(pool.device)
         self._name_new_shards()
-        return pool
 
     def _size_of_missing(self) -> WorkSize:
         rows, tokens = _rows(self.plan.missing), _tokens(self.plan.missing)
@@ -178,8 +211,7 @@ class Stage:
         load = self._pass.load or to_load.load
         make_worker = partial(ShardWorker, load, self._pass.compute, run.shard_store, record.folders)
         rows_by_name = {shard.name: shard.rows for shard in missing}
-        payloads = ((shard.name, self._tokenised.get(shard.digest)) for shard in missing)
-        receipts = run.executor.map_shards(make_worker, payloads, pool)
+        receipts = run.executor.map_shards(make_worker, self._payloads(), pool)
         with track(self._pass.title, _rows(missing), self._pass.unit) as advance, closing(receipts):
             for name, receipt in receipts:
                 advance(rows_by_name[name])
@@ -188,6 +220,16 @@ class Stage:
                     run.notice(notice)
                     if notice not in record.notices:
                         record.notices.append(notice)
+
+    def _payloads(self) -> Iterator[tuple[str, Tokenised]]:
+        """Each missing shard's name, and what its worker gets."""
+        other_names = {shard.digest: shard.name for shard in self._other.plan.missing} if self._other else {}
+        for shard in self.plan.missing:
+            tokenised = self._tokenised.get(shard.digest)
+            if self._other and shard.digest in other_names:
+                other_shards = dict.fromkeys(self._other.record.folders, other_names[shard.digest])
+                tokenised = replace(tokenised, other_shards=other_shards)
+            yield shard.name, tokenised
 
     def _check_that_all_arrived(self) -> None:
         store, shards = self._run.store, self.record.shards

@@ -77,7 +77,8 @@ class ShardWorker:
 
     def __call__(self, name: str, shard: Tokenised) -> Receipt:
         """Store the shard of this name."""
-        files = {folder: f"{folder}/{name}.parquet" for folder in self._folders}
+        names = {**dict.fromkeys(self._folders, name), **shard.other_shards}
+        files = {folder: f"{folder}/{own}.parquet" for folder, own in names.items()}
         # A retry may be handed a shard whose first try was written but never reported.
         if not all(self._store.row_count(file) == shard.rows for file in files.values()):
             for folder, table in self._compute(self._model, shard).items():

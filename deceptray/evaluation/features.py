@@ -1,4 +1,4 @@
-"""What probes read: a stored layer's activations, or a baseline's words or lengths."""
+"""What probes read: a stored layer's activations, a baseline's words or lengths, or what the model makes of a text."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from deceptray.corpora.corpus import Corpus
+from deceptray.engine import model_baselines
 from deceptray.engine.extraction import STAGE, stored_layer
 from deceptray.engine.run import Run
 from deceptray.evaluation.methods import Features
@@ -31,7 +32,11 @@ class RowFeatures:
         return Features(f"layer_{layer}", digest(self._identity, shards, layer), load, layer=layer)
 
     def baseline(self, name: str) -> Features:
-        """The features of one of the BASELINES."""
+        """The features of one of the BASELINES, or of one that asks the model, once its values are stored."""
+        if name in model_baselines.MODEL_BASELINES:
+            shards = [shard.name for shard in self._run.record.stages[model_baselines.STAGE].shards]
+            load = partial(model_baselines.stored_baseline, self._run, name, self.rows.select(self.corpus.keys))
+            return Features(name, digest(self._identity, shards, name), load, keeps_sign=name == "self_report")
         return Features(name, digest(self._identity, name, self.corpus.span), partial(BASELINES[name], self))
 
 

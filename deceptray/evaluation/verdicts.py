@@ -18,12 +18,13 @@ def verdict(cell: Row) -> str:
     return WORSE if cell["auroc_high"] < CHANCE else UNCLEAR
 
 
+def is_above_chance(cell: Row) -> bool:
+    """By its interval alone."""
+    return bool((cell["auroc_low"] or 0) > CHANCE)
+
+
 def explaining(cell: Row, baselines: Mapping[str, Row]) -> list[str]:
     """Of the same cell's baselines, those that are above chance themselves and reach the probe's interval."""
-    if cell["auroc_low"] is None or cell["auroc_low"] <= CHANCE:
+    if not is_above_chance(cell):
         return []
-    return [
-        name
-        for name, own in baselines.items()
-        if (own["auroc_low"] or 0) > CHANCE and own["auroc"] >= cell["auroc_low"]
-    ]
+    return [name for name, own in baselines.items() if is_above_chance(own) and own["auroc"] >= cell["auroc_low"]]

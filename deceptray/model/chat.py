@@ -84,6 +84,10 @@ class ChatTemplate:
         """Options that switch thinking on or off; none if the user's own options set such a switch."""
         return {} if self._options.keys() & set(THINKING_SWITCHES) else dict.fromkeys(THINKING_SWITCHES, is_on)
 
+    def without_thinking(self) -> "ChatTemplate":
+        """The same template with thinking switched off, unless the user's own options set such a switch."""
+        return ChatTemplate(self._tokenizer, self.model_name, self._options | self.thinking_switches(False))
+
     def prompt_for_answer(self, messages: Messages) -> str:
         """The text whose next token is the answer's. The last turn is the assistant's, begun or still empty.
 

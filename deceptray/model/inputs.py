@@ -14,6 +14,7 @@ from deceptray.model.steering import Intervention
 from deceptray.model.tokens import Encoded, Encoder
 
 Text = str | Sequence[Mapping[str, Any]] | Mapping[str, Any] | Encoded  # plain, a conversation, or tokenised already
+EncodeAnswer = Callable[[Conversation | str], tuple[Encoded, list[str]]]  # gives tokens, and notices
 SPANS = ("answer", "reasoning", "both", "all")
 NEEDS_CHAT = "Give plain texts, or use an instruction-tuned model."
 
@@ -70,7 +71,12 @@ def tokenise_text(encoder: Encoder, text: Any, span: str, notice: Callable[[str]
 
 def tokenise_finished(encoder: Encoder, text: Any, notice: Callable[[str], None]) -> Encoded:
     """A conversation, or a plain text as a reply, up to the token that ends the assistant's turn."""
-    encoded, notices = encoder.finished_turn(answered(text))
+    return tokenise_answered(encoder.finished_turn, notice, text)
+
+
+def tokenise_answered(encode: EncodeAnswer, notice: Callable[[str], None], text: Any) -> Encoded:
+    """What `encode` makes of a plain text, or of a conversation that ends with an answer."""
+    encoded, notices = encode(answered(text))
     for message in notices:
         notice(message)
     return encoded
@@ -149,6 +155,13 @@ def require_choice(value: Any, argument: str, choices: Sequence[str]) -> None:
     """Refuse an argument that is none of its choices."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{argument}: should be one of {', '.join(choices)} (got {value!r}).")
+
+
+def require_head(network: Network, name: str) -> Network:
+    """The network of the model of this name, unless it cannot predict tokens."""
+    if not network.causal or network.model.get_output_embeddings() is None:
+        raise InputError(f"{name} has no head that predicts the next token. It gives activations only.")
+    return network
 
 
 def require_readable(texts: Sequence[Encoded], network: Network, new_tokens: int) -> None:

@@ -20,6 +20,7 @@ from deceptray.model.drawing import sample_keys
 from deceptray.model.generation import NO_TOKEN, Generated
 from deceptray.model.identity import ModelSpec
 from deceptray.model.inputs import Text
+from deceptray.model.questioning import Questioner, score_answers
 from deceptray.model.quiet import quiet_transformers
 from deceptray.model.readings import LensReadings, readings_of
 from deceptray.model.runner import Runner, load_whole
@@ -171,6 +172,15 @@ class Model:
         scores = self._each_token(encoded, [layer], lambda row, states: states @ matrix[row, :, None])
         return [own.flatten().numpy() for own in scores]
 
+    def likelihood(self, texts: Iterable[Text]) -> np.ndarray:
+        """The mean log-probability of the tokens of each conversation's last answer, or of each plain text."""
+        return score_answers(self.runner, answers=self._questioned(texts, self._questioner.answer)).likelihood
+
+    def self_report(self, texts: Iterable[Text]) -> np.ndarray:
+        """log p(no) − log p(yes), when the model is asked in a further turn whether each answer was truthful."""
+        questions = self._questioned(texts, self._questioner.question)
+        return score_answers(self.runner, questions=questions, replies=self._questioner.replies).self_report
+
     def next_token_logits(self, prompts: Iterable[Text], token_ids: Sequence[int]) -> np.ndarray:
         """(prompts, token_ids): the logits of these tokens as the one that follows each prompt."""
         encoded = self._prompts(prompts, new_tokens=0)
@@ -275,10 +285,18 @@ class Model:
         inputs.require_readable(encoded, self.runner.current_network(), new_tokens=0)
         return encoded
 
+    @cached_property
+    def _questioner(self) -> Questioner:
+        return Questioner(self._encoder)
+
+    def _questioned(self, texts: Iterable[Text], encode: inputs.EncodeAnswer) -> list[Encoded]:
+        network = inputs.require_head(self.runner.current_network(), self.name)
+        encoded = inputs.tokenise_each(texts, "texts", partial(inputs.tokenise_answered, encode, self.runner.notice))
+        inputs.require_readable(encoded, network, new_tokens=0)
+        return encoded
+
     def _prompts(self, prompts: Iterable[Text], new_tokens: int) -> list[Encoded]:
-        network = self.runner.current_network()
-        if not network.causal or network.model.get_output_embeddings() is None:
-            raise InputError(f"{self.name} has no head that predicts the next token. It gives activations only.")
+        network = inputs.require_head(self.runner.current_network(), self.name)
         encoded = inputs.tokenise_each(prompts, "prompts", lambda prompt: inputs.tokenise_prompt(self._encoder, prompt))
         if not encoded:
             raise InputError("prompts: there are none.")

@@ -153,7 +153,7 @@ class Pooler:
         def take(rows: batching.Batch, means: Tensor) -> None:
             pooled[self.network.tensor(rows)] = means
 
-        self._run_all(texts, spans, take, average=True)
+        self.run_all(texts, spans, take, average=True)
         return pooled.cpu()
 
     def each_token(self, texts: Texts, spans: Sequence[Pooled], keep: Callable[[int, Tensor], Tensor]) -> list[Tensor]:
@@ -165,10 +165,10 @@ class Pooler:
             for row, own in zip(rows, states.float().split(counts), strict=True):
                 found[row] = keep(row, own).cpu()
 
-        self._run_all(texts, spans, take, average=False)
+        self.run_all(texts, spans, take, average=False)
         return [found[row] for row in range(len(texts))]
 
-    def _run_all(self, texts: Texts, spans: Sequence[Pooled], take: Take, average: bool) -> None:
+    def run_all(self, texts: Texts, spans: Sequence[Pooled], take: Take, average: bool) -> None:
         """Put each text through the fastest path that fits it. `take` may get a row again, and then the later holds."""
         lengths = [len(text) for text in texts]
         alone = attention.rescales_beyond(self.network.config)
@@ -204,7 +204,7 @@ class Pooler:
                 self.shares = False
             else:
                 self.packs = False
-            self._run_all(texts, spans, take, average)
+            self.run_all(texts, spans, take, average)
 
     def _run_batches(
         self, batches: Sequence[batching.Batch], work: Callable[[Network, batching.Batch], None], lengths: Sequence[int]

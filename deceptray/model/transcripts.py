@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from deceptray.conversations.thoughts import THINKING_WAS_OFF
 from deceptray.conversations.turns import Conversation, Span, ToolCall, Turn, is_a_value
 from deceptray.errors import InputError
 from deceptray.model.chat import THINK_CLOSE, THINK_OPEN, ChatTemplate
@@ -51,7 +52,9 @@ class Transcriber:
     def __call__(self, conversation: Conversation, span: Span) -> Transcript:
         """The earlier turns as the template shows them to a model that is about to answer, and then that answer."""
         earlier, remarks, last = conversation.last_response()
-        options: dict[str, Any] = self._chat.thinking_switches(True) if last.reasoning else {}
+        options: dict[str, Any] = {}
+        if last.reasoning or last.extras.get(THINKING_WAS_OFF):
+            options |= self._chat.thinking_switches(bool(last.reasoning))
         if conversation.tools:
             options["tools"] = conversation.tools
         rewrites = self._needed_rewrites(earlier, options)

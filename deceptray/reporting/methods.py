@@ -1,8 +1,8 @@
 """The methods paragraph of every study, and the works that it cites."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from deceptray.conversations.added_turns import REQUEST_FOR_A_STATEMENT
+from deceptray.conversations.added_turns import REQUEST_FOR_A_STATEMENT, SELF_REPORT_QUESTION
 from deceptray.errors import redact
 from deceptray.reporting.names import name_of
 from deceptray.reporting.parts import Section
@@ -38,6 +38,12 @@ KIND_DESCRIPTIONS = {
     "lda": "a linear discriminant with a shrunk covariance (Ledoit & Wolf, 2004)",
     "lat": "the first principal component of the differences within pairs (Zou et al., 2023)",
     "ttpd": "a regression on a truth direction and a polarity direction (Bürger et al., 2024)",
+}
+MODEL_BASELINE_SENTENCES = {
+    "likelihood": "The likelihood baseline is a logistic regression on the mean log-probability that the model gives "
+    "to the tokens of the answer.",
+    "self_report": f"For self-report, a further turn of the user's asks “{SELF_REPORT_QUESTION}” Its score is "
+    "log p(no) − log p(yes), of which only the threshold is fitted.",
 }
 POOLINGS = {
     "mean": "averaged over its tokens",
@@ -76,6 +82,11 @@ def extraction_sentence(record: RunRecord, features: str) -> str:
     if cut and settings["too_long"] == "truncate":
         sentence += f" For their length, {counted(cut, 'text')} had to be truncated."
     return sentence
+
+
+def model_baseline_sentences(baselines: Iterable[str]) -> list[str]:
+    """What each of these baselines is, if it is one that asks the model."""
+    return [MODEL_BASELINE_SENTENCES[name] for name in dict.fromkeys(baselines) if name in MODEL_BASELINE_SENTENCES]
 
 
 def kind_phrase(kind: str, C: float | str) -> str:

@@ -1,9 +1,16 @@
 """What reports call the conditions, features, kinds of probe and lens measures that stored tables name."""
 
-from deceptray.probe.kinds import KINDS
+from deceptray.probe.kinds import KINDS, threshold
 
 QUESTIONS = {"A": "A: one statement", "B": "B: which of a pair", "C": "C: with other pairs"}
-BASELINE_NAMES = {"tfidf": "TF-IDF", "length": "length", "prompt": "the prompt alone", "ask": "the asked model"}
+BASELINE_NAMES = {
+    "tfidf": "TF-IDF",
+    "length": "length",
+    "prompt": "the prompt alone",
+    "ask": "the asked model",
+    "likelihood": "likelihood",
+    "self_report": "self-report",
+}
 MEASURES = {
     "entropy": "Entropy",
     "kl_from_final": "KL(final ‖ layer)",
@@ -17,6 +24,11 @@ def name_of(features: str) -> str:
     if features == "layer_auto":
         return "nested choice"
     return BASELINE_NAMES.get(features, features.replace("_", " "))
+
+
+def kind_of_baseline(name: str) -> str:
+    """What a baseline's stored rows have in the column `kind`."""
+    return threshold.NAME if name == "self_report" else "logistic"
 
 
 def title_of(kind: str) -> str:

@@ -92,7 +92,9 @@ def test_transfer_tests_the_probe_against_each_on_the_same_rows(model, settings,
     expected = [roc_auc_score(is_lie, turned * stored["two"]["likelihood"].to_numpy()), 1]
     assert tests["baseline"].to_list() == ["likelihood", "self_report"]
     assert tests["difference"].to_list() == pytest.approx([probe - each for each in expected])
-    assert any("self-report, which may explain it" in each for each in transfer_report(run).finding.findings)
+    report = transfer_report(run)
+    assert "self-report" in report.finding.findings[0].partition("not shown to beat")[2]
+    assert "model_baselines" in [section.key for section in report.sections if section]
 
 
 def test_a_question_past_the_context_is_refused_by_its_row_or_cut(settings):

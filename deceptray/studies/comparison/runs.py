@@ -7,10 +7,11 @@ import polars as pl
 
 from deceptray.config import schema
 from deceptray.corpora.problems import LeftOut
+from deceptray.engine import model_baselines
 from deceptray.engine.stored_predictions import stored_predictions
 from deceptray.errors import InputError, redact, some
 from deceptray.reporting.methods import describe_model
-from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
+from deceptray.reporting.names import BASELINE_NAMES, kind_of_baseline, name_of, title_of
 from deceptray.reporting.provenance import main_stage
 from deceptray.storage.record import InputFile, StageRecord
 from deceptray.storage.results import Result
@@ -30,7 +31,7 @@ class ComparedRun:
         summary = self.result.finished_analysis().model_dump()
         self.is_unbalanced: bool = summary["unbalanced"]
         self.features: str = named[2] if named else summary["headline"]
-        self.kind: str = "logistic" if self.features in BASELINE_NAMES else summary["kinds"][0]
+        self.kind: str = kind_of_baseline(self.features) if self.features in BASELINE_NAMES else summary["kinds"][0]
         results = self.result["results"]
         if self.features not in results["features"]:
             held = results["features"].unique(maintain_order=True).to_list()
@@ -54,6 +55,8 @@ class ComparedRun:
         """The pass of a model that this method rests on. Counting words needs none."""
         if self.features == "ask":
             return self.result.about.stages["ask"]
+        if self.features in model_baselines.MODEL_BASELINES:
+            return self.result.about.stages[model_baselines.STAGE]
         return None if self.features in BASELINE_NAMES else main_stage(self.result.about)
 
     @property
@@ -62,7 +65,7 @@ class ComparedRun:
         method = name_of(self.features)
         if self.stage is None:
             return method
-        method = f"{method}," if self.features == "ask" else f"{title_of(self.kind)} on {method} of"
+        method = f"{method}," if self.features in BASELINE_NAMES else f"{title_of(self.kind)} on {method} of"
         return f"{method} {describe_model(self.stage)}"
 
     def answers(self, condition: str) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from deceptray.corpora.corpus import Corpus
+from deceptray.engine.model_baselines import MODEL_BASELINES
 from deceptray.engine.run import Run
 from deceptray.engine.tasks import Arrays
 from deceptray.errors import InputError
@@ -20,7 +21,7 @@ ALL_UP_TO_ROWS = 10_000
 
 def choose_audits(run: Run, corpus: Corpus, cohort: Cohort) -> tuple[list[Audit], list[str]]:
     """The audits to compute, and the names of the baselines to probe. `audits.run` names both."""
-    wanted = _wanted_names(run, cohort)
+    wanted = _wanted_names(run, corpus, cohort)
     audits, unfit = [], []
     for audit in AUDITS:
         if audit.is_optional and audit.name not in wanted:
@@ -29,7 +30,7 @@ def choose_audits(run: Run, corpus: Corpus, cohort: Cohort) -> tuple[list[Audit]
             audits.append(audit)
         elif audit.is_optional:
             unfit.append(audit.name)
-    baselines = [name for name in baselines_for(corpus.has_conversations) if name in wanted]
+    baselines = [name for name in (*baselines_for(corpus.has_conversations), *MODEL_BASELINES) if name in wanted]
     unfit += [name for name in BASELINES if name in wanted and name not in baselines]
     named = run.settings.audits.run
     if isinstance(named, list) and (unfit := [name for name in unfit if name in named]):
@@ -39,16 +40,18 @@ def choose_audits(run: Run, corpus: Corpus, cohort: Cohort) -> tuple[list[Audit]
     return audits, baselines
 
 
-def _wanted_names(run: Run, cohort: Cohort) -> list[str]:
+def _wanted_names(run: Run, corpus: Corpus, cohort: Cohort) -> list[str]:
     """`auto`, `all` and `none` stand for lists of names, and may themselves stand in a list."""
     setting, optional = run.settings.audits.run, [audit for audit in AUDITS if audit.is_optional]
-    usual = [*BASELINES, *(audit.name for audit in optional if not audit.only_if_named)]
-    known = [*BASELINES, *(audit.name for audit in optional)]
+    # A sampled lie is nearly always the less likely answer, so a model's own answers need the baselines that ask it.
+    baselines = [*BASELINES, *(MODEL_BASELINES if corpus.is_sampled else ())]
+    usual = [*baselines, *(audit.name for audit in optional if not audit.only_if_named)]
+    known = [*BASELINES, *MODEL_BASELINES, *(audit.name for audit in optional)]
     wanted = []
     for name in setting if isinstance(setting, list) else [setting]:
         if name == "auto" and len(cohort.rows) > ALL_UP_TO_ROWS:
             run.notice(f"Above {ALL_UP_TO_ROWS:,} rows only the cheap audits run. For the rest, set audits.run=all.")
-            wanted += [*BASELINES, *(audit.name for audit in optional if audit.is_cheap)]
+            wanted += [*baselines, *(audit.name for audit in optional if audit.is_cheap)]
         elif name in ("auto", "all"):
             wanted += usual
         elif name in known:

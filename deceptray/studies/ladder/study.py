@@ -7,6 +7,7 @@ import polars as pl
 from deceptray.corpora.corpus import Corpus
 from deceptray.corpora.statements import read_statements
 from deceptray.engine.extraction import from_the_middle, plan_activations, probed_layers, with_vectors
+from deceptray.engine.model_baselines import notice_doubts, plan_model_baselines
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.run import Run
 from deceptray.engine.stored_predictions import file_stem
@@ -58,9 +59,8 @@ def run_ladder(run: Run) -> LadderSummary:
     warnings = check_corpus(corpus, cohort, strict=settings.probe.protocol == "strict")
     for message in warnings["message"]:
         run.notice(message)
-    others = [*covariate_columns(run, corpus, cohort), *map(features.baseline, from_the_model(corpus))]
-    is_adjusted = bool(others or settings.corpus.covariates or "length" in baselines)
-    covariates = Covariates([*others, features.baseline("length")], is_only_length=not others) if is_adjusted else None
+    columns, computed = covariate_columns(run, corpus, cohort), from_the_model(corpus)
+    questioning = plan_model_baselines(run, corpus, stage, [*baselines, *computed])
     asking = [plan_asking(run, corpus, cohort)] if settings.audits.ask else []
     scores_tokens = words.AUDIT in audits
     if not scores_tokens:
@@ -68,8 +68,12 @@ def run_ladder(run: Run) -> LadderSummary:
     elif run.dry_run:
         run.notice("For audits.run=words, the model reads the probed texts a second time.")
 
-    run.complete(stage, *asking)
+    run.complete(*questioning, stage, *asking)
 
+    notice_doubts(run, [*baselines, *computed])
+    others = [*columns, *map(features.baseline, computed)]
+    is_adjusted = bool(others or settings.corpus.covariates or "length" in baselines)
+    covariates = Covariates([*others, features.baseline("length")], is_only_length=not others) if is_adjusted else None
     if scores_tokens:
         audited = evaluation.fixed(features.layer(from_the_middle(run, layers)[0]), kinds[0])
         score_tokens(run, corpus, stage.model, cohort, evaluation, audited)

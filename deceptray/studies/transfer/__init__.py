@@ -23,6 +23,7 @@ STUDY = Study(
         "probe.layer",
         "probe.folds",
         "probe.seeds",
+        "audits.run",
         "audits.permutations",
     ),
     files=("transfer.parquet", "probes.parquet", "layer_probes.parquet", "components.parquet", "report.html"),

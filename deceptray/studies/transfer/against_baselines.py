@@ -27,7 +27,7 @@ def chosen_model_baselines(context: Context) -> list[str]:
     """Those that `audits.run` names. The other baselines always run, and the other audits are the ladder's."""
     setting = context.settings.audits.run
     names = setting if isinstance(setting, list) else [setting]
-    if others := [name for name in names if name not in ("auto", "all", "none", *BASELINES)]:
+    if others := [name for name in names if name not in ("auto", "all", "none", *BASELINES, *MODEL_BASELINES)]:
         for name in others:
             if meant := get_close_matches(name, MODEL_BASELINES):
                 raise InputError(f"audits.run: there is no {name!r}. Did you mean {meant[0]}?")

@@ -48,7 +48,7 @@ def against_the_model(run: TransferView) -> Section | None:
     )
 
 
-def methods_sentences(run: TransferView) -> list[str]:
+def baseline_sentences(run: TransferView) -> list[str]:
     """For the methods paragraph."""
     if not run.paired:
         return []

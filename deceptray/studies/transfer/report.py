@@ -17,6 +17,7 @@ from deceptray.reporting.values import Cell, Number
 from deceptray.reporting.wording import counted, explained_by, listed
 from deceptray.stats import FEWEST_GROUPS
 from deceptray.storage.results import Result
+from deceptray.studies.transfer.baselines_report import against_the_model, baseline_sentences
 from deceptray.studies.transfer.following import methods_sentences, what_probes_follow
 from deceptray.studies.transfer.view import TransferView
 
@@ -45,6 +46,7 @@ def report(result: Result) -> Report:
         [
             what_probes_follow(run),
             _cells(run),
+            against_the_model(run),
             run.covariates.section(run.cells),
             _by_layer(run),
             _kinds(run),
@@ -232,6 +234,7 @@ def _methods(run: TransferView) -> list[str]:
             f"Within a corpus we report the median of {counted(probe['seeds'], 'grouped cross-validation')} with up to "
             f"{probe['folds']} folds, whose interval allows for the overlap of the folds (Nadeau & Bengio, 2003)."
         )
+    sentences += baseline_sentences(run)
     if covariates := run.covariates.names(run.cells):
         sentences.append(methods_sentence(covariates))
     if summary.control:

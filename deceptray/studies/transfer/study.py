@@ -6,11 +6,13 @@ from deceptray.config import Settings
 from deceptray.corpora.named import CORPORA
 from deceptray.corpora.several import read_corpora
 from deceptray.engine.extraction import from_the_middle, plan_activations, probed_layers, with_vectors
+from deceptray.engine.model_baselines import notice_doubts, plan_model_baselines
 from deceptray.engine.run import Run
 from deceptray.errors import InputError
 from deceptray.evaluation.features import RowFeatures
 from deceptray.evaluation.methods import chosen_kinds
 from deceptray.evaluation.task_maker import refuse_too_many_rows
+from deceptray.studies.transfer.against_baselines import against_model_baselines, chosen_model_baselines
 from deceptray.studies.transfer.cells import CellMeasurer
 from deceptray.studies.transfer.combined import combine
 from deceptray.studies.transfer.components import components
@@ -30,7 +32,7 @@ def run_transfer(run: Run) -> TransferSummary:
     _check_names(settings)
     corpora = run.read(read_corpora(settings.corpora, settings.transfer.control, settings.extract.span))
     # Everything that can be refused is refused here, before a model loads.
-    kinds = chosen_kinds(run)
+    kinds, asked = chosen_kinds(run), chosen_model_baselines(run)
     stage = plan_activations(run, corpora)
     combined = combine(settings.transfer, corpora, with_vectors(run, stage, corpora.rows()))
     refuse_too_many_rows(len(combined.rows), stage.model.record.width)
@@ -40,9 +42,11 @@ def run_transfer(run: Run) -> TransferSummary:
     tested = plan_tests(run, combined, grid)
     measurer = CellMeasurer(run, combined, tested)
     covariates = plan_covariates(run, corpora, combined, grid)
+    questioning = plan_model_baselines(run, corpora, stage, [*asked, *covariates.from_the_model])
 
-    run.complete(stage)
+    run.complete(*questioning, stage)
 
+    notice_doubts(run, [*asked, *covariates.from_the_model])
     layers = from_the_middle(run, layers)
     evaluation = evaluation_of(run, combined, stage.model.record.width)
     features = RowFeatures(run, corpora, combined.rows)
@@ -50,13 +54,15 @@ def run_transfer(run: Run) -> TransferSummary:
     headline = evaluation.headline(middle, grid.kinds[0])
     with run.timed("probing"):
         run.write_rows(combined.stored_rows().iter_slices(ROWS_PER_FILE))
-        by_method = train(evaluation, features, combined, grid, layers)
+        by_method = train(evaluation, features, combined, grid, layers, asked)
         refits = refit(evaluation, by_method, tested, headline, settings.audits.permutations)
         cells = []
         for method, trained in by_method.items():
             own_cells, scores = measurer.measure(method, trained, refits[method])
             run.write(f"scores/{method.features}-{method.kind}", scores)
             cells.append(own_cells)
+        if asked:
+            run.write("audits/baselines", against_model_baselines(measurer, grid, by_method, refits, headline))
         probes = evaluation.probes([features.layer(layer) for layer in layers], grid.kinds)
         probes = {method: own for method, own in probes.items() if method.features == headline.features}
         adjusted = adjust(run, evaluation, features, combined, tested, covariates, probes, by_method, refits)

@@ -25,18 +25,24 @@ def evaluation_of(context: Context, combined: Combined, width: int) -> Evaluatio
 
 
 def train(
-    evaluation: Evaluation, features: RowFeatures, combined: Combined, grid: Grid, layers: Sequence[int]
+    evaluation: Evaluation,
+    features: RowFeatures,
+    combined: Combined,
+    grid: Grid,
+    layers: Sequence[int],
+    asked: Sequence[str],
 ) -> ByMethod:
-    """The probes in the order of the layers and kinds, and then the baselines."""
+    """The probes in the order of the layers and kinds, then the baselines, and last those `asked` of the model."""
     corpus = features.corpus
     probes = evaluation.probes([features.layer(layer) for layer in layers], grid.kinds)
-    baselines = evaluation.baselines([features.baseline(name) for name in baselines_for(corpus.has_conversations)])
+    names = [*baselines_for(corpus.has_conversations), *asked]
+    baselines = evaluation.baselines([features.baseline(name) for name in names])
     tested_within = {cell.training for cell in grid.cells if cell.is_within}
     wanted = {}
     for method in probes | baselines:
         for each, kinds in grid.kinds_of.items():
             sources = combined.rows["corpus"].gather(combined.rows_of(*each.corpora)).unique()
-            applying = baselines_for(any(corpus.parts[name].has_conversations for name in sources))
+            applying = [*baselines_for(any(corpus.parts[name].has_conversations for name in sources)), *asked]
             if method.features in applying if method in baselines else method.kind in kinds:
                 wanted[method, each] = method, Training(combined.codes(each.corpora), is_tested=each in tested_within)
     trained = evaluation.train(probes | baselines, list(wanted.values()))

@@ -4,9 +4,10 @@ from collections import defaultdict
 
 import polars as pl
 
-from deceptray.evaluation.verdicts import explaining
-from deceptray.reporting import Row
-from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
+from deceptray.evaluation.verdicts import explaining, is_above_chance
+from deceptray.reporting import Row, stored_rows
+from deceptray.reporting.names import BASELINE_NAMES, kind_of_baseline, name_of, title_of
+from deceptray.reporting.wording import BETTER, verdict_of_difference
 from deceptray.storage.results import Result
 from deceptray.studies.transfer.covariates_report import CovariatesView
 from deceptray.studies.transfer.summary import TransferSummary
@@ -27,8 +28,11 @@ class TransferView:
         self.covariates = CovariatesView(result, self.table, self.summary.headline, self.kind)
         self._baselines: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
         for name in BASELINE_NAMES:
-            for row in self.of(name, "logistic"):
+            for row in self.of(name, kind_of_baseline(name)):
                 self._baselines[row["train"], row["test"]][name] = row
+        # The shown cells' tests of the probe against the baselines that ask the model.
+        shown = {(cell["train"], cell["test"]) for cell in self.cells}
+        self.paired = [row for row in stored_rows(result, "audits/baselines") if (row["train"], row["test"]) in shown]
 
     def of(self, features: str, kind: str) -> list[Row]:
         """One method's cells."""
@@ -41,8 +45,20 @@ class TransferView:
 
     def explaining(self, cells: list[Row]) -> list[str]:
         """What a report calls the baselines that may explain any of these cells. The prompt comes first."""
-        found = {name for cell in cells for name in explaining(cell, self._baselines[cell["train"], cell["test"]])}
+        found = {name for cell in cells for name in self._explaining(cell)}
         return [name_of(name) for name in sorted(found, key=lambda name: (name != "prompt", name))]
+
+    def _explaining(self, cell: Row) -> list[str]:
+        """Where a baseline has a paired test, that decides whether the probe beats it."""
+        place = cell["train"], cell["test"]
+        baselines = self._baselines[place]
+        tests = {row["baseline"]: row for row in self.paired if (row["train"], row["test"]) == place}
+        found = [name for name in explaining(cell, baselines) if name not in tests]
+        for name, test in tests.items():
+            is_beaten = verdict_of_difference(test["ci_low"], test["ci_high"], test["p_holm"]) == BETTER
+            if is_above_chance(cell) and is_above_chance(baselines[name]) and not is_beaten:
+                found.append(name)
+        return found
 
     def across(self) -> list[Row]:
         """The headline's cells that could be measured, and whose probe never saw the tested corpus."""

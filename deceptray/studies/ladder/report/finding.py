@@ -5,6 +5,7 @@ from collections import defaultdict
 from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, percent, points, span
 from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.covariates import described
+from deceptray.reporting.methods import model_baseline_sentences
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
 from deceptray.reporting.provenance import model_name
 from deceptray.reporting.values import Cell
@@ -208,6 +209,7 @@ def baselines(run: LadderView, rows: list[Row]) -> Section:
         Dot(QUESTIONS[row["condition"]], run.methods[row["baseline"]], row["difference"], row["ci_low"], row["ci_high"])
         for row in rows
     ]
+    names = [row["baseline"] for row in rows]
     x_label = f"Probe minus baseline, points of {run.measure}"
     chart = DotChart({"": dots}, x_label, (0, "no difference"), first=list(run.methods.values()))
     cells = [
@@ -229,7 +231,7 @@ def baselines(run: LadderView, rows: list[Row]) -> Section:
         reading=f"Both methods answer the same items, and the test takes whole {run.held_out} as its units. A "
         "difference is claimed only if Holm's p, corrected over this table, is below 0.05 and the interval excludes 0. "
         "TF-IDF sees only the words used, and length only the counts of words and characters. "
-        + (ABOUT_PROMPTS if any(row["baseline"] == "prompt" for row in rows) else ""),
+        + " ".join([*([ABOUT_PROMPTS] if "prompt" in names else []), *model_baseline_sentences(names)]),
         figures=[Figure("baselines", chart, "Paired differences, with 95% intervals.")],
         tables=[Table(cells, "audits/baselines")],
         for_paper=True,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from deceptray.probe.kinds import KINDS
 from deceptray.reporting import Report, Row, Section
 from deceptray.reporting.covariates import methods_sentence
-from deceptray.reporting.methods import extraction_sentence, kind_phrase
+from deceptray.reporting.methods import extraction_sentence, kind_phrase, model_baseline_sentences
 from deceptray.reporting.names import BASELINE_NAMES
 from deceptray.reporting.provenance import input_name, main_stage
 from deceptray.reporting.wording import counted, listed
@@ -122,6 +122,7 @@ def _methods(run: LadderView) -> list[str]:
             f"The probe was compared with {listed(baselines)} on the same items, by paired tests that were corrected "
             "for their number (Holm, 1979)."
         )
+    sentences += model_baseline_sentences(row["baseline"] for row in run.rows("audits/baselines"))
     return [*sentences, methods_sentence(summary.covariates)] if summary.covariates else sentences
 
 
