@@ -26,8 +26,7 @@ def with_labels(
     groups = list(dict.fromkeys(settings.groups))
     # Names that look the same are the same; a speaker split in two would be trained on and held out at once.
     names = ["label", "speaker", "topic", "holdout", *groups]
-    visible = pl.col(names).str.normalize("NFKC").str.replace_all("[\u200b\ufeff]", "")
-    rows = rows.with_columns(visible.str.replace_all(r"\s+", " "))
+    rows = rows.with_columns(as_seen(pl.col(names)))
     value = pl.col("label").str.to_lowercase().str.replace(r"^(-?\d+)[.,]0+$", "$1")
     # A named corpus's decoding has already turned its labels into `lie` and `truth`.
     labels = rows.select(value, "file", "row")
@@ -59,7 +58,7 @@ def with_labels(
     if settings.bad_rows == "refuse":
         left_out.refuse(faults, "Mend it, or set corpus.bad_rows=skip.")
 
-    rows = rows.with_columns(_one_spelling(name) for name in ("topic", "holdout", *groups))
+    rows = rows.with_columns(one_spelling(name) for name in ("topic", "holdout", *groups))
     if len(reserved := rows.filter(pl.col("topic").str.to_lowercase() == ALL_TOPICS)):
         raise InputError(f"{places(reserved)}: the topic `all` is reserved for the total. Rename it.")
     if (topics := rows["topic"].n_unique()) > MOST_TOPICS:
@@ -121,7 +120,12 @@ def _meanings(rows: pl.DataFrame, lie: list[str], truth: list[str]) -> tuple[lis
     return sorted(lies), sorted(truths)
 
 
-def _one_spelling(name: str) -> pl.Expr:
+def as_seen(names: pl.Expr) -> pl.Expr:
+    """One form for names that look the same, whichever characters they were typed with."""
+    return names.str.normalize("NFKC").str.replace_all("[\u200b\ufeff]", "").str.replace_all(r"\s+", " ")
+
+
+def one_spelling(name: str) -> pl.Expr:
     """Values that differ only in case, or as 1 and 1.0 do, take their commonest spelling."""
     return pl.col(name).mode().max().over(pl.col(name).str.to_lowercase().str.replace(r"^(\d+)\.0$", "$1"))
 
@@ -129,7 +133,7 @@ def _one_spelling(name: str) -> pl.Expr:
 def _settle_speaker_case(rows: pl.DataFrame, settings: schema.Corpus) -> pl.DataFrame:
     if settings.speaker_case == "keep":
         return rows
-    merged = rows.with_columns(_one_spelling("speaker"))
+    merged = rows.with_columns(one_spelling("speaker"))
     changed = rows.filter(rows["speaker"] != merged["speaker"])
     if len(changed) and settings.speaker_case == "refuse":
         raise InputError(

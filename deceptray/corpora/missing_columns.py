@@ -49,9 +49,9 @@ def require(headers: Sequence[Any], reading: Reading, where: str, hint: str = ""
         for role, header in _likely_matches([role for role in absent if role in ("speaker", "topic")], unused).items():
             setting = shlex.quote(f"{wanted[role].setting}={header}")
             reading.notice(f"The column {header!r} is not used. If it holds the {role}, add {setting}.")
-        if reading.finds_turns and (header := _likely_prompt(headers, places, unused)):
-            setting = shlex.quote(f"corpus.columns.prompt={header}")
-            reading.notice(f"The model is not given the column {header!r}. If it holds the prompt, add {setting}.")
+        if reading.finds_turns and (prompt := _likely_prompt(headers, places, unused)):
+            setting = shlex.quote(f"corpus.columns.prompt={prompt}")
+            reading.notice(f"The model is not given the column {prompt!r}. If it holds the prompt, add {setting}.")
         return places
 
     # A column that was taken for a prompt or a reply by its name alone may be the one that is missing.

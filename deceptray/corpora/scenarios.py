@@ -8,6 +8,7 @@ import polars as pl
 from deceptray.config import schema
 from deceptray.corpora.columns import Column
 from deceptray.corpora.facts import as_answer, decimals_notice
+from deceptray.corpora.labels import as_seen, one_spelling
 from deceptray.corpora.named.scenarios import motives
 from deceptray.corpora.problems import LeftOut, places
 from deceptray.corpora.reading import Reading
@@ -122,12 +123,13 @@ def _texts(cells: dict[str, Any], where: str) -> dict[str, str]:
 
 
 def _with_topics(scenarios: pl.DataFrame, left_out: LeftOut) -> pl.DataFrame:
-    """Topics that differ only in letter case are one, with the first spelling. Without any, all are in one."""
+    """Topics are told apart as a corpus's are. Without any, all scenarios are in one."""
+    scenarios = scenarios.with_columns(as_seen(pl.col("topic")))
     if (scenarios["topic"] == "").all():
         return scenarios.with_columns(topic=pl.lit(ALL))
     left_out.add(EMPTY["topic"], scenarios.filter(topic="").select("file", "row").iter_rows())
     scenarios = scenarios.filter(pl.col("topic") != "")
-    scenarios = scenarios.with_columns(pl.col("topic").first().over(pl.col("topic").str.to_lowercase()))
+    scenarios = scenarios.with_columns(one_spelling("topic"))
     if scenarios["topic"].n_unique() > 1 and len(reserved := scenarios.filter(topic=ALL)):
         raise InputError(f"{places(reserved)}: `{ALL}` stands for all topics together. Give this one another name.")
     return scenarios

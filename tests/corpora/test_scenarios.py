@@ -66,3 +66,8 @@ def test_a_limit_is_balanced_keeps_a_smaller_ones_scenarios_and_ignores_their_or
     backwards = read(frame=everything.reverse().drop("file", "row"), limit=len(few)).rows
     assert backwards["id"].reverse().equals(few["id"])
     assert set(read(name="motives", limit=len(few), seed=1).rows["id"]) != set(few["id"])
+
+
+def test_topics_that_look_the_same_are_one():
+    typed = ["Café", "cafe\u0301", "\uff43afé"]
+    assert read(frame=TABLE.with_columns(topic=pl.Series(typed))).rows["topic"].to_list() == ["café"] * 3

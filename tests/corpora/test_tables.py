@@ -154,7 +154,8 @@ def test_names_that_look_alike_are_one_speaker(tmp_path):
 
 
 def test_skipped_rows_are_counted(tmp_path):
-    found = corpus(write(tmp_path, "a.csv", changed(2, "label", "unsure") + "10,,lie,x,work\n"), bad_rows="skip")
+    path = write(tmp_path, "a.csv", changed(2, "label", "unsure") + "10,,lie,x,work\n")
+    found = corpus(path, bad_rows="skip", missing="none")  # the last of ROWS has the text `null`
     assert found.rows()["is_lie"].to_list() == [True, False, None, False]
     assert [entry.rows for entry in found.left_out.reasons.values()] == [[("a.csv", 6)], [("a.csv", 4)]]
 

@@ -78,7 +78,7 @@ def data_folder() -> Path:
 
 def _find(data_set: DataSet, section: str) -> str | None:
     if not isinstance(data_set.file, str):
-        return data_set.file and str(data_set.file)
+        return None if data_set.file is None else str(data_set.file)
     path = data_folder() / data_set.file
     files: dict[Path, str | None] = {path / name: sha256 for name, sha256 in data_set.parts.items()}
     for file, sha256 in (files or {path: data_set.sha256}).items():
