@@ -228,7 +228,8 @@ def test_qualtrics_extra_header_rows_are_left_out_and_counted(tmp_path):
     extra = [[f"Please give your {name}" for name in HEADER], [json.dumps({"ImportId": name}) for name in HEADER]]
     path = write(tmp_path, "a.csv", delimited([HEADER, *extra, *ROWS]))
     assert read(path) == read(pd.read_csv(path, dtype=str, keep_default_na=False)) == ROWS
-    assert corpus(path).left_out.lines() == ["Left out 2 (the row belongs to the survey's header): a.csv, rows 2, 3."]
+    found = corpus(path, missing="none")
+    assert found.left_out.lines() == ["Left out 2 (the row belongs to the survey's header): a.csv, rows 2, 3."]
 
 
 def test_na_among_the_human_judges_shares_is_a_missing_one(tmp_path):
