@@ -37,6 +37,8 @@ def choose_audits(run: Run, corpus: Corpus, cohort: Cohort) -> tuple[list[Audit]
         run.notice(f"These audits do not apply to this corpus, and are skipped: {', '.join(unfit)}.")
     if "permutation" not in wanted:
         run.notice_without_effect("audits.permutations", because="the permutation test is not run")
+    if "planning" not in wanted:
+        run.notice_without_effect("audits.plan_accuracy", "audits.plan_speakers", because="audits.run omits planning")
     return audits, baselines
 
 
