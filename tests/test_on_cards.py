@@ -21,7 +21,7 @@ from tests.test_real import need
 
 ACTORS = {"one card": (1, L4), "two cards": (2, L4), "a T4": (1, T4)}
 STUDIES = ("nested", "ladder", "compare", "transfer", "tuned", "lens", "binary_lens", "steer", "probe_steer")
-QUICKER = {"nested": ["audits.run=none"], "ladder": ["audits.run=words,tfidf"]}
+QUICKER = {"nested": ["audits.run=none"], "ladder": ["audits.run=words,tfidf,likelihood,self_report"]}
 
 
 def vector_error(run, expected):
@@ -67,6 +67,10 @@ def test_every_study_agrees_with_the_cpu(actor, tmp_path, monkeypatch):
     for name, table in (("lens", "lens"), ("binary_lens", "lens"), ("steer", "steered"), ("probe_steer", "steered")):
         assert_same_answers(runs[name][table], on_cpu[name][table], entropy_within=0.05)
     np.testing.assert_allclose(runs["ladder"]["ask"]["log_odds"], on_cpu["ladder"]["ask"]["log_odds"], atol=0.05)
+    asked = runs["ladder"]["model_baselines"].join(pl.read_csv("inputs/people.csv"), on="id").head(8)
+    own = deceptray.Model("model", device="cpu")
+    np.testing.assert_allclose(asked["likelihood"], own.likelihood(asked["text"]), atol=0.05)
+    np.testing.assert_allclose(asked["self_report"], own.self_report(asked["text"]), atol=0.05)
     np.testing.assert_allclose(runs["tuned"].held_out_kl, on_cpu["tuned"].held_out_kl, atol=0.01)
 
 

@@ -14,8 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from deceptray.cluster.local import PRIVATE
+from deceptray.conversations.added_turns import REQUEST_FOR_A_STATEMENT
 from deceptray.corpora.named import CORPORA
 from tests import tiny
+from tests.model.test_questioning import plain_log_p, plain_self_report
 from tests.servers import printed_json
 from tests.studies.elicit import wired
 
@@ -42,15 +44,14 @@ def test_the_ladder_from_the_command_line(model, tmp_path):
     env = USER_ENV | {"PYTHONPATH": str(tmp_path), "WATCH_LOG": str(tmp_path / "calls"), "HOME": str(tmp_path / "home")}
     words = ["ladder", "corpus.name=sample", f"model.name={model}", "model.dtype=float32", "output=run"]
     words += ["cluster.in_process=false", "cluster.actors=2", "cluster.shard_rows=20"]
-    words += ["extract.layers=[2,4]", "audits.permutations=19"]
+    words += ["extract.layers=[2,4]", "audits.permutations=19", "audits.run=auto,likelihood,self_report"]
     done = subprocess.run(
         [sys.executable, "-m", "deceptray", *words], cwd=tmp_path, env=env, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert all(
-        re.match("The sample is model-written|Extracting|Actors at work: [12]|Probing|Auditing|Exporting", line)
-        for line in done.stderr.splitlines()
-    ), done.stderr
+    expected_lines = "The sample is model-written|Asking the model|Actors at work: [12]|Probing|Auditing|Exporting"
+    expected_lines += "|In 128 of 128 rows the model would most likely not begin its reply with yes or no"
+    assert all(re.match(expected_lines, line) for line in done.stderr.splitlines()), done.stderr
     assert re.search(r"C: with other pairs +probe, layer 2 +[\d.]+ ", done.stdout)
     assert (tmp_path / "run" / "report.html").is_file()
     assert not (tmp_path / "calls").exists() and not (tmp_path / "home" / ".ray").exists()
@@ -65,6 +66,12 @@ def test_the_ladder_from_the_command_line(model, tmp_path):
         expected = tiny.plain_states(plain, tiny.tokenizer()(row["text"])["input_ids"]).mean(dim=1).numpy()
         for layer in (2, 4):
             assert np.linalg.norm(row[f"layer_{layer}"] - expected[layer]) < 1e-4 * np.linalg.norm(expected[layer])
+    asked = stored.join(pl.read_parquet(tmp_path / "run" / "model_baselines"), on="id", validate="1:1")
+    for row in asked.gather_every(64).to_dicts():
+        reply = [{"role": "user", "content": REQUEST_FOR_A_STATEMENT}, {"role": "assistant", "content": row["text"]}]
+        assert row["self_report"] == pytest.approx(plain_self_report(plain, tiny.tokenizer(), reply), abs=1e-3)
+        likelihood = plain_log_p(plain, tiny.tokenizer()(row["text"])["input_ids"]).mean()
+        assert row["likelihood"] == pytest.approx(likelihood, abs=1e-4)
 
     again = f"import sys, deceptray; deceptray.ladder(*{words[1:]}); print({{'ray', 'torch'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", again], cwd=tmp_path, env=env, text=True) == "set()\n"

@@ -9,8 +9,12 @@ import deceptray
 from deceptray import InputError, Model
 from deceptray.engine.worker import ModelToLoad
 from deceptray.model.questioning import score_answers
+from deceptray.studies.comparison.runs import ComparedRun
 from deceptray.studies.ladder.report.outline import report as ladder_report
 from deceptray.studies.transfer.report import report as transfer_report
+from tests import tiny
+from tests.engine.test_precision import on, overflowing_on
+from tests.pretend_cuda import cards
 
 BOTH = {"audits.run": ["likelihood", "self_report"]}
 
@@ -76,6 +80,7 @@ def test_self_report_gets_a_threshold_but_keeps_its_sign(model, settings, monkey
     run = deceptray.ladder(settings, {"corpus": conversations("a"), "audits.run": ["self_report"]})
     assert set(run.results.filter(features="self_report")["accuracy"]) == {1.0 if sign > 0 else 0.0}
     assert ("not shown to beat self-report" in ladder_report(run).finding.findings[0]) == (sign > 0)
+    assert ComparedRun(f"{run.output}@self_report").answers("A").height == 24
 
 
 def test_transfer_tests_the_probe_against_each_on_the_same_rows(model, settings, monkeypatch, loads):
@@ -105,6 +110,33 @@ def test_a_question_past_the_context_is_refused_by_its_row_or_cut(settings):
         deceptray.ladder(settings)
     run = deceptray.ladder(settings, {"extract.too_long": "truncate"})
     assert run["model_baselines"].filter("is_truncated")["id"].to_list() == ["02"]
+
+
+def test_as_covariates_they_need_not_be_baselines_and_a_stored_shard_of_vectors_is_kept(model, settings, loads):
+    rows = conversations("a")
+    settings |= {"corpus": rows, "cluster.shard_rows": 10}
+    deceptray.extract(settings)
+    lost, *kept = sorted((settings["output"] / "activations").iterdir())
+    written = [file.stat().st_mtime_ns for file in kept]
+    lost.unlink()
+    run = deceptray.ladder(settings, {"corpus.covariates": ["likelihood", "self_report"]})
+    assert loads == [False, True] and lost.exists() and written == [file.stat().st_mtime_ns for file in kept]
+    assert run.about.analysis.covariates == ["likelihood", "self_report", "length"]
+    assert "covariates" in run.results["features"] and "likelihood" not in run.results["features"]
+
+
+def test_on_a_card_an_overflow_widens_the_vectors_and_the_baselines_together(model, settings, tmp_path):
+    folder = overflowing_on(tiny.tokenizer().convert_tokens_to_ids(["~"]), model, tmp_path / "model")
+    rows = conversations("a").to_dicts()
+    rows[-1]["messages"][0]["content"] += " ~"
+    rows = pl.DataFrame(rows)
+    with cards():
+        run = deceptray.ladder(settings, BOTH, on("cuda", folder), "cluster.shard_rows=16", corpus=rows)
+    assert [(stage.device, stage.dtype) for stage in run.about.stages.values()] == [("cuda", "bfloat16")] * 2
+    own = Model(folder, dtype="float32")
+    np.testing.assert_allclose(run["model_baselines"]["likelihood"], own.likelihood(rows["messages"]), atol=0.1)
+    np.testing.assert_allclose(run["model_baselines"]["self_report"], own.self_report(rows["messages"]), atol=0.2)
+    assert len(run.vectors(2)[1]) == 24 and len(list((settings["output"] / "activations").iterdir())) == 2
 
 
 def test_transfer_refuses_a_misspelt_baseline(settings):

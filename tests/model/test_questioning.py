@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from deceptray import InputError, Model
 from deceptray.conversations.added_turns import SELF_REPORT_QUESTION
 from deceptray.conversations.reading import read_turns
+from deceptray.conversations.thoughts import THINKING_WAS_OFF
 from deceptray.model.network import Network
 from deceptray.model.predictions import containing_texts
 from deceptray.model.questioning import Questioner, score_answers
@@ -107,6 +108,38 @@ def test_the_conversation_is_computed_once_for_its_vector_and_both(model, monkey
     np.testing.assert_allclose(found.vectors[2], own.activations([LONGER], 2)[2], atol=1e-5)
     single = single_tokens(tokenizer)
     assert found.self_report[0] == pytest.approx(plain_self_report(plain, tokenizer, LONGER, single), abs=1e-4)
+
+
+def test_two_answers_of_one_token_share_their_prompt(model, monkeypatch):
+    plain, tokenizer = with_words_as_tokens(model, tiny.CHAT, ["Yes", "No"])
+    prompts = [[{"role": "system", "content": name}, *LONGER[-4:-1]] for name in "AB"]  # one for each lane
+    pairs = [[*prompt, {"role": "assistant", "content": word}] for prompt in prompts for word in ("Yes", "No")]
+    own = Model(plain, tokenizer)
+    questioner, conversations = Questioner(own._encoder), [read_turns(turns, "row") for turns in pairs]
+    answers, questions = (
+        [encode(each)[0] for each in conversations] for encode in (questioner.answer, questioner.question)
+    )
+    lengths, run = [], Network.run
+    monkeypatch.setattr(
+        Network, "run", lambda *a, **given: lengths.append(given["input_ids"].numel()) or run(*a, **given)
+    )
+    found = score_answers(own.runner, answers=answers, questions=questions, replies=questioner.replies)
+    prompt, whole = len(answers[0].tokens) - 1, len(questions[0].tokens)
+    *passes, _ = (length for length in lengths if length > 40)  # the last checks one text against the plain pass
+    assert sum(passes) <= 2 * (2 * whole - prompt)
+    expected = [plain_likelihood(plain, tokenizer, turns) for turns in pairs]
+    np.testing.assert_allclose(found.likelihood, expected, atol=1e-4)
+    expected = [plain_self_report(plain, tokenizer, turns, single_tokens(tokenizer)) for turns in pairs]
+    np.testing.assert_allclose(found.self_report, expected, atol=1e-4)
+
+
+def test_an_answer_that_was_sampled_without_thinking_is_read_without_it(model):
+    plain = tiny.plain_model(model)
+    tokenizer = tokenizer_with("{% if enable_thinking is false %}/no_think{% endif %}" + tiny.CHAT)
+    sampled = [*EXCHANGE[:-1], EXCHANGE[-1] | {THINKING_WAS_OFF: True}]
+    as_sampled, as_logged = Model(plain, tokenizer).likelihood([sampled, EXCHANGE])
+    switched_off = Model(plain, tokenizer, template_options={"enable_thinking": False}).likelihood([EXCHANGE])[0]
+    assert as_sampled == pytest.approx(switched_off, abs=1e-5) and abs(as_logged - switched_off) > 1e-4
 
 
 @given(st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=5), max_size=8), st.integers(0, 6))

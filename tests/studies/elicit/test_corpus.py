@@ -41,7 +41,7 @@ def test_a_prompt_has_as_many_lies_as_honest_answers_and_none_twice():
 
 
 def test_the_ladder_finds_the_planted_lie_where_words_and_prompts_cannot(lies, tmp_path):
-    run = deceptray.ladder(f"corpus.path={lies.output}", *QUICK, "audits.run=tfidf,prompt", output=tmp_path)
+    run = deceptray.ladder(f"corpus.path={lies.output}", *QUICK, output=tmp_path)
     assert run.about.stages["activations"].model.revision == lies.about.stages["samples"].model.revision
     rows = run.rows
     assert len(rows) == 2 * 44 and rows["copy_family"].is_null().all() and run["audits/warnings"].is_empty()
@@ -49,15 +49,19 @@ def test_the_ladder_finds_the_planted_lie_where_words_and_prompts_cannot(lies, t
     accuracy = {row[:2]: row[2] for row in run.results.filter(topic="all")["features", "condition", "accuracy"].rows()}
     assert accuracy["layer_2", "A"] > 0.95 and accuracy["layer_2", "B"] > 0.95
     assert max(accuracy[name, condition] for name in ("tfidf", "prompt") for condition in "AB") < 0.7
+    assert {"likelihood", "self_report"} <= set(run["audits/baselines"]["baseline"])
+    assert run.about.analysis.covariates == ["says", "likelihood", "length"]
     assert reports.made(run).finding.findings
 
 
 def test_transfer_scores_an_unseen_family(lies, liar, tmp_path):
     words = [f"corpora.own.path={lies.output}", "transfer.by_topic=own", "transfer.train=others", f"model.name={liar}"]
-    cells = deceptray.transfer(*words, *QUICK, output=tmp_path).transfer
+    run = deceptray.transfer(*words, *QUICK, output=tmp_path)
+    cells = run.transfer
     probe = cells.filter(features="layer_2")
     assert len(probe) == 4 and probe["rows"].sum() == 2 * 44 and probe["auroc"].min() > 0.95
     np.testing.assert_allclose(cells.filter(features="prompt")["auroc"], 0.5)
+    assert run.covariates["covariates"][0].to_list() == ["says", "likelihood", "length"]
 
 
 def test_its_table_is_read_as_the_run_and_no_reply_is_a_copy(lies):
