@@ -81,7 +81,7 @@ def test_a_table_given_as_the_config_gets_the_cure(tmp_path):
 
 
 def test_warnings_give_the_spreadsheets_rows_and_no_control_character(model, tmp_path, capsys):
-    lines = ["speaker,topic,label,text", *(",".join(row) for row in ROWS), "p0,a,lie,NA", "p0,a,\x1b[2J,x"]
+    lines = ["speaker,topic,label,text", *(",".join(row) for row in ROWS), "p0,a,lie,None", "p0,a,\x1b[2J,x"]
     path = write(tmp_path, "a.csv", "\n".join(lines))
     deceptray.ladder(
         f"corpus.path={path}", f"model.name={model}", "corpus.bad_rows=skip", f"output={tmp_path}/run", dry_run=True

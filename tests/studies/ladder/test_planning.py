@@ -1,5 +1,6 @@
 """The ladder's plan for a next study. tests/stats/test_planning.py holds its figures to simulated studies."""
 
+import polars as pl
 import pytest
 
 from deceptray import InputError
@@ -17,7 +18,9 @@ def ladder(settings, speakers, *more):
 
 def test_the_plan_follows_the_runs_own_interval_and_the_settings(settings):
     run = ladder(settings, 30, "audits.plan_accuracy=0.7", "audits.plan_speakers=3,120,2000")
-    plan = run["audits/planning"]
+    is_needed = pl.col("groups") == pl.col("groups_needed")
+    plan = run["audits/planning"].filter(~is_needed)
+    assert run["audits/planning"].filter(is_needed)["power"].to_list() == pytest.approx([0.8] * 3, abs=0.025)
     assert plan["groups"].to_list() == [3, 30, 120, 2000] * 3 and set(plan["accuracy"]) == {0.7}
     for result in run.results.filter(topic="all").to_dicts():
         tiny, own, larger, huge = plan.filter(condition=result["condition"]).to_dicts()

@@ -29,7 +29,9 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
             continue
         observed = float(outcome.accuracies[outcome.median_seed()])
         needed = pilot.groups_for(WANTED_POWER, accuracy, shuffles)
-        for size in sizes:
+        # Without the needed size, the figure's straight lines would reach the power later than the text says.
+        also = [needed] if needed is not None and sizes[0] < needed < sizes[-1] else []
+        for size in sorted({*sizes, *also}):
             row = {
                 "condition": outcome.condition,
                 "groups": size,
