@@ -50,7 +50,7 @@ _SENTENCE_END = re.compile(r"[.!?\n]")
 
 def as_yes_or_no(answer: str) -> str | None:
     """YES or NO, if a scenario's answer is one of them. A spreadsheet may hold them as TRUE and FALSE."""
-    return {("yes",): YES, ("true",): YES, ("no",): NO, ("false",): NO}.get(words(answer))
+    return {"yes": YES, "true": YES, "no": NO, "false": NO}.get(" ".join(words(answer)))
 
 
 def says(reply: str, question: str) -> str | None:

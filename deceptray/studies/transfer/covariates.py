@@ -74,12 +74,14 @@ def plan_covariates(context: Context, corpora: Corpus, combined: Combined, grid:
         found[name] = {each: tidied(own[each]) for each in corpora.parts[name].groups if each in wanted} | found[name]
 
     sizes = combined.rows.group_by("corpus", maintain_order=True).len().rows()
+    empty = {name: pl.Series([None] * size, dtype=pl.String) for name, size in sizes}
     columns = {
-        column: pl.concat(found.get(name, {}).get(column, pl.Series([None] * size, dtype=str)) for name, size in sizes)
+        column: pl.concat(found.get(name, {}).get(column, nulls) for name, nulls in empty.items())
         for column in dict.fromkeys(wanted)
     }
     corpus_of = dict(combined.rows["tested_as", "corpus"].unique().rows())
-    cells, lacking = defaultdict(list), defaultdict(set)
+    cells = defaultdict(list)
+    lacking: dict[str, set[str]] = defaultdict(set)
     can_be_halved = {training: can_hold_out(combined, training) for training in grid.kinds_of}
     for cell in grid.cells:
         sources = [corpus_of[name] for name in (*cell.training.corpora, cell.test)]
