@@ -75,7 +75,8 @@ def test_a_ragged_corpus(settings):
 @pytest.mark.parametrize("speakers", [2, 3])
 def test_the_smallest_corpora_run(settings, speakers):
     run = deceptray.ladder(settings, ALL, "probe.C=auto", corpus=planted.corpus(planted.design(speakers)))
-    assert run.results.filter(topic="all", condition="A")["total"].to_list() == [4 * speakers] * 3
+    totals = dict(run.results.filter(topic="all", condition="A").select("features", "total").iter_rows())
+    assert totals == dict.fromkeys(["layer_2", "layer_2_adjusted", "tfidf", "length"], 4 * speakers)
 
 
 def test_a_holdout_column_keeps_its_groups_together(settings):
@@ -147,7 +148,7 @@ def test_the_first_kind_is_the_headline(of_each_kind, capsys):
     *_, run = of_each_kind
     show(run)
     shown, page = capsys.readouterr().out, report(run)
-    accuracy = run.results.filter(kind="lda", condition="A", topic="all")["accuracy"].item()
+    accuracy = run.results.filter(features="layer_2", kind="lda", condition="A", topic="all")["accuracy"].item()
     for found in (shown, text(page, "finding")):
         assert f"(layer 2, LDA) has an accuracy of {100 * accuracy:.1f}%" in found
     assert "mean difference" in shown and "mean difference" in text(page, "kinds")
