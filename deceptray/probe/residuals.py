@@ -53,7 +53,7 @@ class Regression:
         return np.asarray(slopes @ self._covariates.T - (slopes * mean).sum(axis=1, keepdims=True))
 
 
-class ResidualInputs(DenseInputs):
+class ResidualInputs:
     """The solver's inputs with each fit's regression subtracted. All the fits still share one matrix."""
 
     def __init__(self, inputs: DenseInputs, regression: Regression, splits: np.ndarray) -> None:

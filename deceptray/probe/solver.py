@@ -1,8 +1,8 @@
 """Many L2 logistic regressions on one matrix, solved together as matrix products.
 
 Each fit minimises  Σ weight · log(1 + exp(−sign · score)) + ‖coefficients‖² / 2C,  which is scikit-learn's objective.
-A fit's weights mask out its held-out rows. The method is nonlinear conjugate gradients, preconditioned in the
-eigenbasis of the matrix that all the fits share.
+A fit's weights mask out its held-out rows. The method is nonlinear conjugate gradients, preconditioned with
+the matrix that all the fits share.
 """
 
 from dataclasses import dataclass, fields
@@ -16,6 +16,7 @@ TOLERANCE = 1e-4  # on any score
 MOST_STEPS = 5000
 MOST_LINE_SEARCH_STEPS = 30
 MOST_NEWTON_STEPS = 200
+CELLS_IN_CACHE = 2**15  # fits × rows of one line search, which passes over them many times
 LARGEST_EXPONENT = 80  # far from overflow, and the probability is 0 to any precision that matters
 
 
@@ -196,19 +197,24 @@ def _take_step(fits: _Unfinished, inputs: Inputs, C: float, intercept: bool) -> 
     if intercept:
         intercept_change = fits.intercept_direction - _dot(change, fits.share)
         change += intercept_change[:, None]
-    step, fits.scores, fits.first_derivative, fits.second_derivative = _line_search(
-        scores=fits.scores,
-        change=change,
-        sign=fits.sign,
-        weight=fits.weight,
-        first=fits.first_derivative,
-        second=fits.second_derivative,
-        linear=_dot(fits.coefficients, fits.direction) / C,
-        quadratic=_dot(fits.direction, fits.direction) / C,
-    )
+    linear, quadratic = _dot(fits.coefficients, fits.direction) / C, _dot(fits.direction, fits.direction) / C
+    step = np.empty(len(change))
+    at_once = max(1, CELLS_IN_CACHE // change.shape[1])
+    for start in range(0, len(change), at_once):
+        own = slice(start, start + at_once)
+        step[own], fits.scores[own], fits.first_derivative[own], fits.second_derivative[own] = _line_search(
+            scores=fits.scores[own],
+            change=change[own],
+            sign=fits.sign[own],
+            weight=fits.weight[own],
+            first=fits.first_derivative[own],
+            second=fits.second_derivative[own],
+            linear=linear[own],
+            quadratic=quadratic[own],
+        )
+        fits.moved[own] = step[own] * np.abs(change[own]).max(axis=1)
     fits.coefficients += step[:, None] * fits.direction
     fits.intercept += step * intercept_change
-    fits.moved = step * np.abs(change).max(axis=1)
 
 
 def _line_search(

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from deceptray.probe.dense_inputs import DenseInputs, FewRows
+from deceptray.probe.dense_inputs import DenseInputs, FewRows, PairInputs, dense_inputs
+from deceptray.probe.differences import Differences
 
 BLOCK_CELLS = 2**21  # how much of the matrix is in float64 scratch at a time
 # A square factor for each split is the faster form up to this many rows, given this many columns to a row.
 FEW_ROWS = 400
 COLUMNS_PER_FEW_ROW = 8
+MANY_PAIRS_PER_ROW = 2  # from which on it is faster to score the rows, and subtract their scores
 
 
 def blocks(count: int, width: int) -> Iterator[slice]:
@@ -62,6 +64,13 @@ class Vectors:
         z = self.raw(rows) - self.mean
         z *= self.inverse_deviation
         return z
+
+    def first_equal(self, rows: np.ndarray) -> np.ndarray:
+        """For each of these rows, the first of them with the same vector. Scoring only that one makes them tie."""
+        firsts: dict[bytes, int] = {}
+        return np.array(
+            [firsts.setdefault(each.tobytes(), row) for row, each in zip(rows, self.raw(rows), strict=True)]
+        )
 
     def examples(self, first: np.ndarray, second: np.ndarray | None = None) -> "Examples":
         """The rows `first`, or their differences from the rows `second`."""
@@ -133,7 +142,13 @@ class Examples:
     @cached_property
     def inputs_with_weights(self) -> DenseInputs:
         """For the logistic solver, in a form whose solutions can be read as weights."""
-        return DenseInputs(self._new_matrix(), self._vectors.scales, centre=not self.are_pairs)
+        vectors = self._vectors
+        if self._second is not None and len(self._first) >= self.width:
+            rows, places = np.unique(np.r_[self._first, self._second], return_inverse=True)
+            if len(self._first) >= MANY_PAIRS_PER_ROW * len(rows):
+                differences = Differences(*np.split(vectors.first_equal(rows)[places], 2))
+                return PairInputs(vectors.z(differences.rows), differences, vectors.scales)
+        return dense_inputs(self._new_matrix(), vectors.scales, centre=not self.are_pairs)
 
     @cached_property
     def inputs_for_scores(self) -> DenseInputs:

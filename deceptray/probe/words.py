@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from deceptray.probe.differences import Differences
 from deceptray.probe.terms import terms_of
 
 BASELINE_C = 1.0
@@ -30,18 +31,13 @@ class WordExamples:
 
     def __init__(self, words: "Words", first: np.ndarray, second: np.ndarray | None) -> None:
         self.are_pairs = second is not None
-        # Each example is a sum of texts: its own, or its first minus its second.
-        examples, texts, signs = np.arange(len(first)), first, np.ones(len(first))
-        if second is not None:
-            examples, texts, signs = np.r_[examples, examples], np.r_[first, second], np.r_[signs, -signs]
-        rows, places = np.unique(texts, return_inverse=True)
-        self._mixing = sparse.csr_array((signs, (examples, places)), shape=(len(first), len(rows)))
-
+        self._differences = None if second is None else Differences(first, second)
+        rows = first if self._differences is None else self._differences.rows
         counts = words.counts[rows]
         used = np.unique(counts.indices)
         self._counts = counts[:, used]
-        self._idf = words.idf[:, used]
-        self._norms = words.norms[:, rows]
+        self._idf = words.idf.take(used, axis=1)
+        self._norms = words.norms.take(rows, axis=1)
         self.width = len(used)
 
     @property
@@ -51,13 +47,16 @@ class WordExamples:
 
     def forward(self, coefficients: np.ndarray, splits: np.ndarray) -> np.ndarray:
         """X · coefficients, where X is each split's TF-IDF matrix."""
-        by_row = self._counts @ (coefficients * self._idf[splits]).T * self._norms[splits].T
-        return np.ascontiguousarray((self._mixing @ by_row).T)
+        scores = self._norms[splits]
+        scores *= (self._counts @ (coefficients * self._idf[splits]).T).T
+        return scores if self._differences is None else self._differences.forward(scores)
 
     def backward(self, residuals: np.ndarray, splits: np.ndarray) -> np.ndarray:
         """Xᵀ · residuals."""
-        by_row = self._mixing.T @ residuals.T * self._norms[splits].T
-        return self._idf[splits] * (self._counts.T @ by_row).T
+        by_row = residuals if self._differences is None else self._differences.backward(residuals)
+        gradient = self._idf[splits]
+        gradient *= (self._counts.T @ (by_row * self._norms[splits]).T).T
+        return gradient
 
     def precondition(self, gradient: np.ndarray, curvature: np.ndarray, C: float) -> np.ndarray:
         """Only the penalty is undone."""

@@ -7,9 +7,11 @@ import pytest
 
 from deceptray.errors import RunError
 from deceptray.probe import solver, tasks
+from deceptray.probe.dense_inputs import PairInputs
 from deceptray.probe.folds import Trials
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.shuffling import labellings
+from deceptray.probe.vectors import Vectors
 from deceptray.probe.words import count_words
 from tests import planted, reference
 from tests.planted import ragged
@@ -46,6 +48,41 @@ def test_awkward_matrices_equal_scikit_learn(seed):
         np.testing.assert_allclose(ours[name][0], scores, atol=1e-3, rtol=1e-4, err_msg=name)
 
 
+@pytest.mark.parametrize("strict", [True, False])
+def test_many_pairs_to_a_row_equal_scikit_learn_and_equal_vectors_tie(strict):
+    d = planted.design(12, topics=1, each=6)
+    values, pairs = planted.vectors(d, 37, signal=1, speaker=20), d.pairs()
+    values[pairs.first[-1]] = values[pairs.second[-1]]
+    examples = Vectors(values, d.original, None).examples(pairs.first, pairs.second)
+    assert isinstance(examples.inputs_with_weights, PairInputs)
+
+    recipe = Recipe(strict=strict, conditions=("B",))
+    (margins,) = tasks.cross_validate(values, d, recipe, 4, [0])["B"]
+    np.testing.assert_allclose(
+        margins, reference.ladder(values, d, folds=4, strict=strict, conditions="B")["B"], atol=1e-3
+    )
+    assert np.flatnonzero(margins == 0).tolist() == [len(margins) - 1]
+    only_speakers = values[d.speaker * 12]
+    assert not tasks.cross_validate(only_speakers, d, recipe, 4, [0])["B"].any()
+
+
+def test_weights_from_many_pairs_to_a_row_equal_those_from_their_differences(monkeypatch):
+    d = planted.design(12, topics=1, each=6)
+    values = planted.vectors(d, signal=1, speaker=1)
+    from_rows = tasks.final_probes(values, d, Recipe(), on_pairs=True)["weights"]
+    monkeypatch.setattr("deceptray.probe.vectors.MANY_PAIRS_PER_ROW", np.inf)
+    np.testing.assert_allclose(from_rows, tasks.final_probes(values, d, Recipe(), on_pairs=True)["weights"], atol=1e-4)
+
+
+@pytest.mark.parametrize("C", [1e-8, 1e10])
+def test_collinear_columns_change_no_score_at_an_extreme_c(C):
+    d = planted.design(100, topics=1)
+    values, conditions = planted.vectors(d, 4, signal=1), ("A", "B")
+    twice = tasks.cross_validate(np.c_[values, values], d, Recipe(C, conditions=conditions), 4, [0])
+    for name, scores in tasks.cross_validate(values, d, Recipe(2 * C, conditions=conditions), 4, [0]).items():
+        np.testing.assert_allclose(twice[name], scores, atol=1e-3 * scores.std(), err_msg=name)
+
+
 def test_tfidf_equals_a_vectorizer_fitted_inside_each_fold():
     d = ragged(1)
     texts = [
@@ -70,6 +107,7 @@ def test_batch_size_changes_nothing(monkeypatch):
     together = tasks.cross_validate(values, d, Recipe(), 4, [0, 1])
     monkeypatch.setattr("deceptray.probe.fitting.BATCH_CELLS", 200)
     monkeypatch.setattr("deceptray.probe.vectors.BLOCK_CELLS", 500)
+    monkeypatch.setattr(solver, "CELLS_IN_CACHE", 1)
     for name, scores in tasks.cross_validate(values, d, Recipe(), 4, [0, 1]).items():
         np.testing.assert_allclose(scores, together[name], atol=1e-3)
 

@@ -7,7 +7,7 @@ keeps only what the two have in common.
 import numpy as np
 
 from deceptray.probe import solver
-from deceptray.probe.dense_inputs import DenseInputs
+from deceptray.probe.dense_inputs import dense_inputs
 from deceptray.probe.design import Design
 from deceptray.probe.kinds import logistic
 from deceptray.probe.kinds.kind import Kind, LinearProbes, Targets
@@ -60,7 +60,7 @@ def _regress(projections: np.ndarray, sign: np.ndarray, weight: np.ndarray) -> t
     if not spread.any():
         return np.zeros(2), 0.0
     scale = np.divide(1, spread, out=np.zeros(2), where=spread > 0)
-    inputs, split = DenseInputs(projections * scale, None, centre=True), np.zeros(1, int)
+    inputs, split = dense_inputs(projections * scale, None, centre=True), np.zeros(1, int)
     found = solver.fit(inputs, split, sign[None], weight[None], FINAL_C, intercept=True)
     coefficients = inputs.on_columns(found.coefficients, split)[0]
     return coefficients * scale, float(found.intercepts[0] - coefficients @ inputs.mean)
