@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+MANY_VALUES = 10_000  # pairs and rows together
+
 
 class Differences:
     """The linear map that takes each pair's `second` row from its `first`. It reads only the `rows` that are in one."""
@@ -11,15 +13,22 @@ class Differences:
         self.rows, places = np.unique(np.r_[first, second], return_inverse=True)
         pairs, signs = np.tile(np.arange(len(first)), 2), np.repeat([1.0, -1.0], len(first))
         self.matrix = sparse.csr_array((signs, (pairs, places)), shape=(len(first), len(self.rows)))
-        self._first, self._second = np.split(places, 2)
         self._transposed = self.matrix.T.tocsr()
 
     def forward(self, scores: np.ndarray) -> np.ndarray:
         """From (fits, rows) to (fits, pairs)."""
-        margins = scores.take(self._first, axis=1)
-        margins -= scores.take(self._second, axis=1)
-        return margins
+        return _for_each_fit(self.matrix, scores)
 
     def backward(self, residuals: np.ndarray) -> np.ndarray:
-        """The transpose of `forward`. One fit at a time, since a sparse product would first copy them all."""
-        return np.stack([self._transposed @ own for own in residuals])
+        """The transpose of `forward`."""
+        return _for_each_fit(self._transposed, residuals)
+
+
+def _for_each_fit(matrix: sparse.csr_array, values: np.ndarray) -> np.ndarray:
+    """values @ matrixᵀ. For many values one product is slower, since it copies them into another order and back."""
+    if values.shape[1] + matrix.shape[0] < MANY_VALUES:
+        return np.ascontiguousarray((matrix @ values.T).T)
+    products = np.empty((len(values), matrix.shape[0]))
+    for product, own in zip(products, values, strict=True):
+        product[:] = matrix @ own
+    return products

@@ -35,11 +35,14 @@ class Regression:
 
     def residuals(self, values: np.ndarray, fits: np.ndarray | slice = slice(None)) -> np.ndarray:
         """(fits, examples) values, each row less its own fit."""
-        return values - self._projected(values * self._share[fits], fits)
+        fitted = self._projected(values * self._share[fits], fits)
+        return np.asarray(np.subtract(values, fitted, out=fitted))  # in place, since new arrays this large are slow
 
     def transposed(self, values: np.ndarray, fits: np.ndarray) -> np.ndarray:
         """The transpose of `residuals`, which is a linear map."""
-        return values - self._share[fits] * self._projected(values, fits)
+        fitted = self._projected(values, fits)
+        fitted *= self._share[fits]
+        return np.asarray(np.subtract(values, fitted, out=fitted))
 
     def matrix_residuals(self, matrix: np.ndarray, fit: int) -> np.ndarray:
         """An (examples, width) matrix, each column less its fit under one row of weights."""
@@ -50,7 +53,9 @@ class Regression:
         mean = self._mean[fits]
         moments = values @ self._covariates - mean * values.sum(axis=1, keepdims=True)
         slopes = (self._inverse[fits] @ moments[..., None])[..., 0]
-        return np.asarray(slopes @ self._covariates.T - (slopes * mean).sum(axis=1, keepdims=True))
+        fitted = slopes @ self._covariates.T
+        fitted -= (slopes * mean).sum(axis=1, keepdims=True)
+        return np.asarray(fitted)
 
 
 class ResidualInputs:

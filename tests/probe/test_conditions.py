@@ -69,6 +69,7 @@ def test_many_pairs_to_a_row_equal_scikit_learn_and_equal_vectors_tie(strict):
 def test_weights_from_many_pairs_to_a_row_equal_those_from_their_differences(monkeypatch):
     d = planted.design(12, topics=1, each=6)
     values = planted.vectors(d, signal=1, speaker=1)
+    monkeypatch.setattr("deceptray.probe.differences.MANY_VALUES", 1)
     from_rows = tasks.final_probes(values, d, Recipe(), on_pairs=True)["weights"]
     monkeypatch.setattr("deceptray.probe.vectors.MANY_PAIRS_PER_ROW", np.inf)
     np.testing.assert_allclose(from_rows, tasks.final_probes(values, d, Recipe(), on_pairs=True)["weights"], atol=1e-4)
