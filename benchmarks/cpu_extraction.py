@@ -1,6 +1,10 @@
-"""`deceptray extract` on deri's first texts, beside two plain scripts. Each is a whole command, started from cold.
+"""`deceptray extract` on deri's first texts, beside a careful script. Each is a whole command, started from cold.
 
 With `--texts 128` this measures start-up, and with the default it measures the rate.
+
+The usual recipe pads its batches, so its time hangs on the order of the file. It is timed once with the texts sorted
+by length, which is its best case, and once with them shuffled. Since it is slow, it runs on a few evenly spaced
+batches, and their time is scaled up by the count of tokens, padding included.
 
 lmprobe is no dependency. To include it, pass the Python of an environment that has it: `--lmprobe PYTHON`.
 """
@@ -19,10 +23,17 @@ import torch
 import transformers as hf
 
 import deceptray
-from benchmarks.measuring import interleaved, recipe, relative_errors, require_agreement, spread, verdict
+from benchmarks.measuring import (
+    deri_texts,
+    figure,
+    interleaved,
+    recipe,
+    relative_errors,
+    require_agreement,
+    timed,
+    verdict,
+)
 from deceptray.api import DEMO_MODEL
-from deceptray.config import schema
-from deceptray.corpora.statements import read_statements
 
 LMPROBE = """
 import json, sys, time, numpy, torch
@@ -38,40 +49,37 @@ numpy.savez(sys.argv[3], seconds=time.perf_counter() - started, vectors=torch.ca
 """
 
 LAYER = 15
-OURS = {
-    "float32, on Ray": ["model.dtype=float32"],
-    "float32, in process": ["model.dtype=float32", "cluster.in_process=true"],
-    "bfloat16, on Ray": ["model.dtype=bfloat16"],
-}
-TARGETS = {  # times as fast as the recipe, by the number of texts
-    128: {"float32, on Ray": 1.2, "float32, in process": 1.8},
-    1800: {"float32, on Ray": 2.2, "bfloat16, on Ray": 5},
-}
+RECIPE_BATCH = 32
+SETTINGS = {"defaults": [], "ray": ["cluster.in_process=false"], "bfloat16": ["model.dtype=bfloat16"]}
+TARGETS = {128: 1.05, 1800: 1.15}  # times as fast as the careful script with the defaults, by the number of texts
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--texts", type=int, default=1800, choices=TARGETS)
 parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--also", nargs="*", default=[], choices=["ray", "bfloat16"], help="settings beside the defaults")
+parser.add_argument("--recipe-batches", type=int, default=4, help="in each order; 0 leaves the recipe out")
 parser.add_argument("--lmprobe")
 parser.add_argument("--lmprobe-texts", type=int, default=384)
 options = parser.parse_args()
-texts = next(read_statements(schema.Corpus(name="deri"), False).batches())["text"][: options.texts].to_list()
+texts = deri_texts(options.texts)
+tokens = hf.AutoTokenizer.from_pretrained(DEMO_MODEL)(texts)["input_ids"]
 
 
 def run(*words):
     subprocess.run([sys.executable, "-m", *map(str, words)], check=True, capture_output=True)
 
 
-def plainly(folder, method, in_model):
-    run("benchmarks.plain_script", method, DEMO_MODEL, LAYER, folder / "texts.csv", folder / "out.npz")
+def carefully(folder, name, in_model):
+    run("benchmarks.careful_script", DEMO_MODEL, LAYER, folder / "texts.csv", folder / "out.npz")
     found = np.load(folder / "out.npz")
     in_model.append(found["seconds"])
-    print(f"{method}: {in_model[-1]:.1f} s in the model", flush=True)
+    print(f"{name}: {in_model[-1]:.1f} s in the model", flush=True)
     return found["vectors"], "float32"
 
 
 def with_deceptray(folder, name, in_model):
     output = tempfile.mkdtemp(dir=folder)
-    words = [f"corpus.path={folder}/texts.csv", f"model.name={DEMO_MODEL}", "model.device=cpu", *OURS[name]]
+    words = [f"corpus.path={folder}/texts.csv", f"model.name={DEMO_MODEL}", "model.device=cpu", *SETTINGS[name]]
     run("deceptray", "extract", *words, f"output={output}")
     stage = deceptray.load(output).record["stages"]["activations"]
     in_model.append(stage["busy_seconds"])
@@ -84,30 +92,60 @@ def check_half_precision(name, found, expected, dtype):
     errors = relative_errors(found, expected)
     print(f"{name}: {dtype} differs from float32 by {np.median(errors):.1e} in the median, {errors.max():.1e} at most")
     half = hf.AutoModelForCausalLM.from_pretrained(DEMO_MODEL, dtype=getattr(torch, dtype))
-    tokens = hf.AutoTokenizer.from_pretrained(DEMO_MODEL)(texts)["input_ids"]
     furthest = np.argsort(errors)[-32:]
     require_agreement(name, found[furthest], [recipe(half, [tokens[row]], LAYER)[0] for row in furthest], 1e-2)
 
 
+def seconds_of_recipe(model, order, expected):
+    """Its time in the model for all the texts in this order. Its vectors must be the `expected` ones."""
+    batches = np.split(order, range(RECIPE_BATCH, len(order), RECIPE_BATCH))
+    sizes = np.array([len(batch) * max(len(tokens[row]) for row in batch) for batch in batches])
+    parts = np.array_split(np.arange(len(batches)), min(options.recipe_batches, len(batches)))
+    taken = [part[len(part) // 2] for part in parts]
+    rows = np.concatenate([batches[index] for index in taken])
+    seconds, vectors = timed(recipe, model, [tokens[row] for row in rows], LAYER)
+    require_agreement(f"The recipe on {len(rows)} texts", vectors, expected[rows], 1e-4)
+    return seconds * sizes.sum() / sizes[taken].sum()
+
+
+def compare_with_recipe(ours, starting, expected):
+    """`ours` has the seconds of each setting. The recipe takes as long as the careful script for `starting`."""
+    model = hf.AutoModelForCausalLM.from_pretrained(DEMO_MODEL, dtype=torch.float32)
+    recipe(model, tokens[:1], LAYER)
+    orders = {
+        "sorted by length": np.argsort([len(text) for text in tokens]),
+        "shuffled": np.random.default_rng(0).permutation(len(tokens)),
+    }
+    for how, order in orders.items():
+        seconds = starting + seconds_of_recipe(model, order, expected)
+        figure(f"The recipe, {how}, seconds", seconds)
+        for name, own in ours.items():
+            figure(f"{name}, times the recipe, {how}", seconds / own)
+
+
 with tempfile.TemporaryDirectory() as temporary:
-    folder, targets = Path(temporary), TARGETS[options.texts]
+    folder = Path(temporary)
     pl.DataFrame({"text": texts}).write_csv(folder / "texts.csv")
-    runners = {"recipe": plainly, "careful": plainly} | dict.fromkeys(targets, with_deceptray)
+    runners = {"careful": carefully} | dict.fromkeys(["defaults", *options.also], with_deceptray)
     in_model = {name: [] for name in runners}
     contenders = {name: partial(runner, folder, name, in_model[name]) for name, runner in runners.items()}
     seconds, results = interleaved(contenders, options.repeats)
 
-    for name in runners:
-        print(f"{name}: {spread(seconds[name])} s, of which {spread(in_model[name])} in the model")
-    for name, target in targets.items():
-        verdict(f"{name}, times the recipe", seconds["recipe"] / seconds[name], target)
-        print(f"{name}, times the careful script: {spread(seconds['careful'] / seconds[name])}")
-    expected, _ = results.pop("recipe")
+    expected, _ = results.pop("careful")
     for name, (found, dtype) in results.items():
-        if dtype == "float32":
-            require_agreement(name, found, expected, 1e-4)
-        else:
+        if name == "bfloat16":
             check_half_precision(name, found, expected, dtype)
+        else:
+            require_agreement(name, found, expected, 1e-4)
+    for name in runners:
+        figure(f"{name}, seconds", seconds[name])
+        figure(f"{name}, seconds in the model", in_model[name])
+    careful = seconds.pop("careful")
+    verdict("defaults, times the careful script", careful / seconds["defaults"], TARGETS[options.texts])
+    for name in options.also:
+        figure(f"{name}, times the careful script", careful / seconds[name])
+    if options.recipe_batches:
+        compare_with_recipe(seconds, np.median(careful - in_model["careful"]), expected)
 
     if options.lmprobe:
         few = texts[: options.lmprobe_texts]

@@ -3,10 +3,12 @@
 import json
 import os
 import time
+from collections import Counter
 
 import numpy as np
 
 FIGURES_FILE = "BENCHMARK_FIGURES"  # the variable that names a file to which each figure is also added, as JSON
+KINDS_OF_WORK = {"mm": "products with weights", "_linear_pointwise": "products with weights", "attention": "attention"}
 
 
 def timed(function, *arguments, **options):
@@ -47,6 +49,20 @@ def verdict(name, values, target, at_most=False):
     outcome = f"target {'≤' if at_most else '≥'} {target}: {'holds' if holds else 'MISSED'}"
     print(f"{name}: {spread(values)}; {outcome}", flush=True)
     record(name, values, **{"at_most" if at_most else "at_least": target}, holds=bool(holds))
+
+
+def print_profile(function):
+    """Where the time of torch's operations goes when one thread calls the function."""
+    import torch
+
+    torch.set_num_threads(1)
+    with torch.profiler.profile() as profile:
+        function()
+    seconds = Counter()
+    for event in profile.key_averages():
+        kind = next((kind for word, kind in KINDS_OF_WORK.items() if word in event.key), "elementwise work and copies")
+        seconds[kind] += event.self_cpu_time_total
+    print("One thread's time:", ", ".join(f"{kind} {own / seconds.total():.0%}" for kind, own in seconds.most_common()))
 
 
 def relative_errors(ours, theirs):

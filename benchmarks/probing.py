@@ -1,5 +1,6 @@
 """The batched solver against a loop of scikit-learn's defaults: 21 seeds × 8 folds, on one thread."""
 
+import argparse
 import warnings
 from functools import partial
 
@@ -18,8 +19,13 @@ CASES = [  # rows in each topic, width, topics, strict, conditions, target
     (32, 16, 2, True, "ABC", 1),
     (834, 576, 1, True, "A", 1),
     (8000, 64, 1, True, "A", 1),
-    (2400, 2048, 1, True, "A", 1),
+    (2400, 2048, 1, True, "A", 12),
 ]
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--rows", type=int, nargs="+", help="only the cases with these numbers of rows")
+parser.add_argument("--repeats", type=int, default=3)
+options = parser.parse_args()
 
 
 def activations(d, width):
@@ -41,6 +47,8 @@ def in_three_tasks(values, d, recipe):
 warnings.simplefilter("ignore")
 with threadpool_limits(1):
     for rows, width, topics, strict, conditions, target in CASES:
+        if options.rows and rows not in options.rows:
+            continue
         d = planted.design(rows // 2, topics)
         values, recipe = activations(d, width), Recipe(strict=strict, conditions=tuple(conditions))
         shared = {"strict": strict, "conditions": conditions}
@@ -50,7 +58,7 @@ with threadpool_limits(1):
             partial(in_three_tasks, values, d, recipe),
             partial(loop, values, d, range(21), **shared, options={}),
         )
-        seconds, results = interleaved({"ours": ours, "plain": plain}, repeats=3)
+        seconds, results = interleaved({"ours": ours, "plain": plain}, options.repeats)
         error = max(np.abs(results["ours"][0][name][0] - exact[name]).max() for name in conditions)
         if not error < 1e-3:
             raise SystemExit(f"Scores differ from converged scikit-learn by {error:.1e}")

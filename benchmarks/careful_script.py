@@ -1,4 +1,4 @@
-"""What a researcher would write without deceptray: `plain_script recipe|careful MODEL LAYER TEXTS.csv OUT.npz`."""
+"""What a researcher would write without deceptray: `careful_script MODEL LAYER TEXTS.csv OUT.npz`."""
 
 import csv
 import sys
@@ -9,10 +9,10 @@ import transformers as hf
 
 from benchmarks import measuring
 
-method, name, layer, source, output = sys.argv[1:]
+name, layer, source, output = sys.argv[1:]
 with open(source, newline="") as file:
     texts = [row["text"] for row in csv.DictReader(file)]
 model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
 tokens = hf.AutoTokenizer.from_pretrained(name)(texts)["input_ids"]
-seconds, vectors = measuring.timed(getattr(measuring, method), model, tokens, int(layer))
+seconds, vectors = measuring.timed(measuring.careful, model, tokens, int(layer))
 np.savez(output, seconds=seconds, vectors=vectors)
