@@ -42,17 +42,18 @@ Output = str | os.PathLike[str] | Result  # a run's folder or URL, or the run it
 
 _SETTING_OR_CONFIG = re.compile(r"\s*[\w.\- ]+=.*|.*\.ya?ml", re.DOTALL)
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEMO_FACTS = 32
+DEMO_FACTS = 64
 DEMO_DEFAULTS = {
     "output": "runs/demo",
     "model.name": DEMO_MODEL,
-    "corpus.name": "sample",
     "facts.name": "sample",
     "prompts.format": "few-shot",
     "lens.judge": "strict",  # which needs no download
     "cluster.in_process": False,  # the demo shows that an install works, and Ray is a part of that
 }
-DEMO_SHARD_ROWS = 64  # two shards of the sample, since a single one would not go through Ray Data
+# True and false facts, since what a probe finds in invented speakers is only what their author put there.
+DEMO_CORPUS = {"corpus.name": "sample-facts", "probe.conditions": "A"}
+DEMO_SHARD_ROWS = 160  # two shards of that corpus, since a single one would not go through Ray Data
 
 
 class StudyFunction(Protocol):
@@ -94,6 +95,10 @@ def demo(*sources: Source, dry_run: bool = False, **settings: object) -> dict[st
     ladder, lens = STUDIES["ladder"], STUDIES["lens"]
     # A setting that neither study reads goes to the ladder, which then names it as unused.
     for_ladder = {key: value for key, value in given.items() if ladder.reads(key) or not lens.reads(key)}
+    if not any(key.startswith("corpus.") for key in for_ladder):
+        for_ladder = DEMO_CORPUS | for_ladder
+    elif not {"corpus.name", "corpus.path", "corpus.frame"} & for_ladder.keys():
+        for_ladder["corpus.name"] = "sample"  # the one that has speakers, topics and groups to set
     for_lens = {key: value for key, value in given.items() if lens.reads(key)}
     for_lens |= _shorter_lens(given, f"{folder}/lens")
     return {
@@ -105,14 +110,14 @@ def demo(*sources: Source, dry_run: bool = False, **settings: object) -> dict[st
 
 
 def _shorter_lens(given: Mapping[str, Any], output: str) -> dict[str, Any]:
-    """Few facts and two conditions, since the demo's model is too small to lie. The user's own choices stand."""
+    """A random part of the facts, under the truth, the lie and the placebo. The user's own choices stand."""
     chosen = [key for key, value in given.items() if value != DEMO_DEFAULTS.get(key)]
     if any(key.startswith(("facts.", "prompts.")) for key in chosen):
         return {}
     stored = read_record(Store(output))
-    if stored and stored.settings.get("facts", {}).get("limit") is None:
+    if stored and not any(stored.settings.get("facts", {}).get(key) for key in ("limit", "sample")):
         return {}  # this output already holds the whole sample
-    return {"facts.limit": DEMO_FACTS, "prompts.instructions": {"placebo": None, "lie_reworded": None}}
+    return {"facts.sample": DEMO_FACTS, "prompts.instructions": {"lie_reworded": None}}
 
 
 @overload

@@ -1,6 +1,7 @@
 """Commands and exit codes. Imports nothing heavy, so that `--help` is quick."""
 
 import errno
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ import typer
 
 import deceptray
 from deceptray.engine.study import Study
-from deceptray.errors import InputError, RunError
+from deceptray.errors import InputError, RunError, listening
 from deceptray.studies import STUDIES
 
 if TYPE_CHECKING:
@@ -23,10 +24,14 @@ if TYPE_CHECKING:
 RUN_FAILED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
+DEMO_QUESTIONS = {
+    "ladder": "1. Do the numbers inside a model tell a false statement from a true one?",
+    "lens": "2. What changes inside it when it is told to lie?",
+}
 AFTER_THE_DEMO = """
-The demo's own model is too small to lie on request, so its lens half only shows the steps. This command gives a real
-result. It downloads 6 GB. On two CPU cores it takes about 50 minutes and 10 GB of memory if they have bfloat16, and
-100 minutes and 18 GB if not:
+For people's statements in a spreadsheet, follow docs/tutorial.md. For a model that is large enough to lie on request,
+run the command below. It downloads 6 GB. On two CPU cores it takes about 50 minutes and 10 GB of memory if they have
+bfloat16, and 100 minutes and 18 GB if not.
 
   deceptray lens facts.name=statements1000 model.name=HuggingFaceTB/SmolLM3-3B"""
 Words = Annotated[
@@ -56,14 +61,18 @@ def _top(
 
 
 @contextmanager
-def _as_a_command() -> Iterator[None]:
-    """Set the process up for a command, and end an expected failure with one message and its exit code."""
+def _as_a_command() -> Iterator[list[str]]:
+    """Set the process up for a command, and end an expected failure with one message and its exit code.
+
+    It gives the messages that the command has printed so far where its results will stand too.
+    """
     from deceptray.cluster.garbage_collection import sweep_less_often
 
     sweep_less_often()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` cleans up as Ctrl-C does
     try:
-        yield
+        with listening() as heard:
+            yield heard if _results_follow_messages() else []
     except InputError as error:
         _stop(f"Error: {error}", BAD_INPUT)
     except RunError as error:
@@ -77,12 +86,20 @@ def _as_a_command() -> Iterator[None]:
         _stop("Interrupted. Finished work is kept: run the same command again to go on.", INTERRUPTED)
 
 
+def _results_follow_messages() -> bool:
+    """Whether stdout and stderr are one screen or file. Results that go elsewhere must carry all their warnings."""
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except OSError:
+        return False
+
+
 def _stop(message: str, code: int) -> NoReturn:
     print(message, file=sys.stderr)
     raise typer.Exit(code)
 
 
-def print_summary(study: Study, result: "Result | pl.DataFrame") -> None:
+def print_summary(study: Study, result: "Result | pl.DataFrame", on_screen: Sequence[str] = ()) -> None:
     """What the command line shows when a study, or its dry run, is done."""
     import polars as pl
 
@@ -91,7 +108,7 @@ def print_summary(study: Study, result: "Result | pl.DataFrame") -> None:
     if isinstance(result, pl.DataFrame):
         terminal.show(terminal.describe_work(result))
         return
-    terminal.show(terminal.summary(result, resolve_name(study.report)(result)))
+    terminal.show(terminal.summary(result, resolve_name(study.report)(result), on_screen))
     if study.has_page:
         terminal.show([f"Report: {result.output}/report.html", f"Tables: {result.output}"])
 
@@ -103,9 +120,10 @@ def _example(words: str) -> str:
 @app.command(epilog=_example("demo output=runs/demo"))
 def demo(words: Words = None, dry_run: DryRun = False) -> None:
     """Run the ladder and the lens on the built-in, model-written samples."""
-    with _as_a_command():
+    with _as_a_command() as on_screen:
         for name, result in deceptray.demo(*(words or ()), dry_run=dry_run).items():
-            print_summary(STUDIES[name], result)
+            print(f"\n{DEMO_QUESTIONS[name]}\n")
+            print_summary(STUDIES[name], result, on_screen)
         print(AFTER_THE_DEMO)
 
 
@@ -122,10 +140,10 @@ def _add_command(study: Study) -> None:
 
     @app.command(study.name, help=study.help, epilog=epilog)
     def command(words: words_type = None, dry_run: DryRun = False) -> None:  # type: ignore[valid-type]
-        with _as_a_command():
+        with _as_a_command() as on_screen:
             from deceptray.api import run_study
 
-            print_summary(study, run_study(study, words or [], {}, dry_run))
+            print_summary(study, run_study(study, words or [], {}, dry_run), on_screen)
 
 
 for _study in STUDIES.values():
@@ -138,9 +156,9 @@ def report(
     words: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="report.show_text=true")] = None,
 ) -> None:
     """Draw a run's report again from its stored tables."""
-    with _as_a_command():
+    with _as_a_command() as on_screen:
         result = deceptray.report(output, *(words or ()))
-        print_summary(STUDIES[result.about.study], result)
+        print_summary(STUDIES[result.about.study], result, on_screen)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -2,12 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 _USERINFO = re.compile(r"(?<=://)[^\s/:@\"']*(?::[^\s\"']*)?@")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _QUERY = re.compile(r"(://[^\s?\"']*)\?[^\s\"'=]*=[^\s\"']*")
+_listeners: list[list[str]] = []
 
 
 def redact(text: str) -> str:
@@ -23,6 +25,18 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     """Print a line about the work. It goes to stderr, so that stdout holds only results."""
     print(printable(message), file=sys.stderr, flush=True)
+    for heard in _listeners:
+        heard.append(message)
+
+
+@contextmanager
+def listening() -> Iterator[list[str]]:
+    """A list that gathers all that is said for a while."""
+    _listeners.append([])
+    try:
+        yield _listeners[-1]
+    finally:
+        _listeners.pop()
 
 
 def some(items: Sequence[object] | Iterable[object], total: int | None = None, most: int = 8) -> str:

@@ -68,6 +68,7 @@ def show(run):
 def text(page, section=None):
     if section:
         page = re.search(rf'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
+    page = re.sub(r'<span class="(?:two|ends)">', "", page)
     return html.unescape(re.sub(r"<[^>]*>", " ", re.sub("</?code>", "`", page)))
 
 

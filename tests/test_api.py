@@ -38,6 +38,6 @@ def test_each_study_that_is_declared_public_has_a_job_script():
 
 def test_the_demo_gives_each_study_its_own_settings(model, tmp_path, capsys):
     plans = deceptray.demo(f"model.name={model}", "probe.seeds=2", "tune.seed=1", output=tmp_path, dry_run=True)
-    assert [plan["rows"].item() for plan in plans.values()] == [128, 64]
+    assert [plan["rows"].item() for plan in plans.values()] == [320, 192]
     notices = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Not used")]
     assert notices == ["Not used by `deceptray ladder`: tune.seed."]

@@ -100,7 +100,9 @@ def test_the_demo_runs_from_a_built_wheel(tmp_path):
     subprocess.run([tmp_path / "env/bin/pip", "install", "--quiet", "--no-deps", *tmp_path.glob("*.whl")], check=True)
     (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     subprocess.run([tmp_path / "env/bin/deceptray", "demo"], cwd=tmp_path, check=True)
-    assert planted.overall(deceptray.load(tmp_path / "runs/demo/ladder").results, "layer_15")["B"] > 0.8
-    assert deceptray.load(tmp_path / "runs/demo/lens").counts["right"][0] > DEMO_FACTS / 2
+    assert planted.overall(deceptray.load(tmp_path / "runs/demo/ladder").results, "layer_15")["A"] > 0.6
+    lens = deceptray.load(tmp_path / "runs/demo/lens")
+    assert lens.counts["right"][0] > DEMO_FACTS / 2
+    assert lens.effects.filter(baseline="placebo", measure="entropy", layer=30)["ci_low"].item() > 0
     for study in ("ladder", "lens"):
         assert "model-written" in Path(tmp_path, "runs/demo", study, "report.html").read_text()

@@ -139,10 +139,20 @@ class Outcome:
         """The seed whose AUROC is the median, for a study whose headline is an AUROC."""
         return _median_index(self.aurocs.round(9))
 
-    def auroc_interval(self, seed: int) -> stats.Interval:
-        """Around one seed's AUROC on single statements."""
+    def auroc_interval(self, seed: int, most_seeds: int | None = None) -> stats.Interval:
+        """Around one seed's AUROC. Its variance is the mean over the first `most_seeds`, or over all."""
         sample = replace(self.sample, weight=self.balanced)
-        return stats.auroc_interval(self.auroc(seed), self.score, self.is_lie[0], sample)
+        scores, is_lie = self.score[:most_seeds], self.is_lie[0]
+        if self.other is not None:  # in both orders, as for the AUROC itself; the two stand in the pair's own group
+            margins, pairs = np.where(self.is_lie[:most_seeds], scores, -scores), len(self.row)
+            scores, is_lie = np.hstack([margins, -margins]), np.arange(2 * pairs) < pairs
+            sample = sample.only(np.tile(np.arange(pairs), 2))
+        return stats.auroc_interval(self.auroc(seed), scores, is_lie, sample)
+
+    def d_prime_interval(self, d_prime: float, most_seeds: int | None = None) -> stats.Interval:
+        """Around one seed's d′. `most_seeds` is as for the AUROC."""
+        sides = [self.is_lie[0], ~self.is_lie[0]] if self.other is None else [np.ones(len(self.row), bool)]
+        return stats.d_prime_interval(d_prime, self.hit[:most_seeds], sides, replace(self.sample, weight=self.balanced))
 
     def caught(self, seed: int, accusing: float) -> float:
         """The share of lies that one seed catches, at a threshold that would accuse this share of new truths."""

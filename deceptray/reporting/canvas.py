@@ -2,10 +2,11 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -20,7 +21,9 @@ from deceptray.reporting.wording import one_line
 Look = dict[str, Any]  # a line's colour, marker and dash, as matplotlib's keywords
 
 WIDTH = 6.4
+PHONE_WIDTH = 3.7  # at which a phone shows the text about as large as a laptop does at the full width
 FONT = 9
+LINE = 0.16  # the height of a line of text
 GREY = "#59626c"
 # Okabe and Ito's palette. Marker and dash vary with the colour, so that none of the three is needed alone.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#222222", "#e69f00", "#56b4e9")
@@ -30,8 +33,7 @@ STYLE = {
     "font.size": FONT,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     "text.parse_math": False,
-    "axes.titlesize": FONT,
-    "axes.titleweight": "bold",
+    "axes.titlesize": FONT + 1,  # and not bold, since a second font would double the time that a PDF takes
     "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -42,6 +44,13 @@ STYLE = {
     "svg.hashsalt": "deceptray",
     "pdf.fonttype": 42,
 }
+
+
+class Legend(NamedTuple):
+    """The variable that the series stand for, and each one's look by its name."""
+
+    title: str
+    looks: Mapping[str, Look]
 
 
 @contextmanager
@@ -74,12 +83,25 @@ def inches(labels: Sequence[str]) -> float:
     return max((text_to_path.get_text_width_height_descent(each, font, False)[0] for each in labels), default=0) / 72
 
 
+def wrapped(text: str, width: float) -> str:
+    """On as many lines as it takes to fit so many inches."""
+    text = one_line(text)
+    if inches([text]) <= width:
+        return text
+    return "\n".join(textwrap.wrap(text, max(8, int(len(text) * width / inches([text])))))
+
+
+def _lines(text: str) -> int:
+    return len(text.splitlines())
+
+
 def blank(
     *,
+    width: float,
     count: int,
     columns: int,
     height: float,
-    legend: Mapping[str, Look],
+    legend: Legend,
     x_label: str,
     left: float,
     gap: float,
@@ -87,32 +109,36 @@ def blank(
     titled: bool = True,
 ) -> tuple[Figure, list[Axes]]:
     """`count` panels, each `height` tall with `below` for its ticks, between a legend and a shared label."""
-    names = [label(name, 44) for name in legend]
-    across = max(1, min(len(names), int(WIDTH / (inches(names) + 0.6))))
-    top = 0.06 + 0.21 * math.ceil(len(names) / across)
+    names = [label(name, 44) for name in legend.looks]
+    across = max(1, min(len(names), int(width / (inches(names) + 0.6))))
+    top = 0.06 + 0.21 * (math.ceil(len(names) / across) + bool(names and legend.title))
     above = 0.3 if titled else 0.08
     pitch = above + height + below
-    total = top + math.ceil(count / columns) * pitch + 0.26
-    figure = Figure((WIDTH, total))
-    width = (WIDTH - left - 0.2 - gap * (columns - 1)) / columns
+    x_label = wrapped(x_label, width - 0.2)
+    total = top + math.ceil(count / columns) * pitch + 0.1 + LINE * max(1, _lines(x_label))
+    figure = Figure((width, total))
+    own_width = (width - left - 0.2 - gap * (columns - 1)) / columns
     panels = []
     for index in range(count):
         row, column = divmod(index, columns)
-        x, y = left + column * (width + gap), total - top - row * pitch - above - height
-        panels.append(figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total)))
-    if legend:
-        handles = [Line2D([], [], markersize=5, **each) for each in legend.values()]
+        x, y = left + column * (own_width + gap), total - top - row * pitch - above - height
+        panels.append(figure.add_axes((x / width, y / total, own_width / width, height / total)))
+    if names:
+        handles = [Line2D([], [], markersize=5, **each) for each in legend.looks.values()]
         options: dict[str, Any] = {"frameon": False, "borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.5}
-        figure.legend(handles, names, loc="upper center", ncols=across, **options)
-    half = inches([x_label]) / 2
-    figure.text(min((left + WIDTH - 0.2) / 2, WIDTH - half - 0.1) / WIDTH, 0.1 / total, x_label, ha="center")
+        drawn = figure.legend(
+            handles, names, loc="upper center", ncols=across, title=label(legend.title, 44), **options
+        )
+        drawn.get_title().set_color(GREY)
+    half = inches(x_label.splitlines()) / 2
+    figure.text(min((left + width - 0.2) / 2, width - half - 0.1) / width, 0.1 / total, x_label, ha="center")
     return figure, panels
 
 
 def export(figure: Figure, kind: str) -> bytes:
     """Without a date, so that the same tables give the same bytes."""
     for text in figure.findobj(Text):  # here, so that no chart can forget it: XML cannot hold a control character
-        text.set_text(one_line(text.get_text()))
+        text.set_text("\n".join(map(one_line, text.get_text().split("\n"))))
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
     return buffer.getvalue()

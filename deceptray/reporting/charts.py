@@ -26,6 +26,8 @@ class DotChart:
     in_percent: bool = True  # whether the values are shares, to be drawn as percentages
     first: Sequence[str] = ()  # series that take the first colours, so that they keep them from chart to chart
     same_scale: bool = True
+    rows_are: str = ""  # the variable whose values name the rows, such as `Topic`
+    series_are: str = ""  # the same for the series, which is the legend's title
 
 
 class Curve(NamedTuple):
@@ -41,7 +43,7 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class Panel:
-    """Curves on one pair of axes."""
+    """Curves on one pair of axes. Unless the chart has a `y_label`, the title names the vertical axis."""
 
     title: str
     curves: Sequence[Curve]
@@ -59,6 +61,8 @@ class CurveChart:
     reference: str = ""  # the name of the panels' reference line
     first: Sequence[str] = ()  # as in DotChart
     whole_x: bool = True  # whether x counts something, such as layers
+    y_label: str = ""  # for panels that all have one measure, and whose titles say what else differs
+    series_are: str = ""  # as in DotChart
 
 
 class Matrix(NamedTuple):
@@ -68,6 +72,7 @@ class Matrix(NamedTuple):
     values: Mapping[tuple[str, str], float | None]
     lowest: float
     highest: float
+    intervals: Mapping[tuple[str, str], tuple[float | None, float | None]] | None = None  # shown where there is room
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,7 @@ class MatrixChart:
     x_label: str
     columns: Sequence[str] | None = None
     diverging: bool = True  # whether the middle of the scale is neutral, as chance is; if not, its low end is
+    y_label: str = ""
 
 
 class Points(NamedTuple):
@@ -95,6 +101,8 @@ class ScatterChart:
 
     panels: Mapping[str, Sequence[Points]]  # by title
     x_label: str
+    y_label: str = ""
+    series_are: str = ""  # as in DotChart
 
 
 Chart = DotChart | CurveChart | MatrixChart | ScatterChart

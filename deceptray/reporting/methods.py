@@ -45,6 +45,7 @@ MODEL_BASELINE_SENTENCES = {
     "self_report": f"For self-report, a further turn of the user's asks “{SELF_REPORT_QUESTION}” Its score is "
     "log p(no) − log p(yes), of which only the threshold is fitted.",
 }
+OUT_OF_DATE = "An earlier version made this run, and this paragraph describes today's methods. Do not use it as it is."
 POOLINGS = {
     "mean": "averaged over its tokens",
     "last": "at its last token",
@@ -108,7 +109,5 @@ def methods_section(result: Result, sentences: Sequence[str]) -> Section:
     references = [full for short, full in REFERENCES.items() if any(short in sentence for sentence in paragraph)]
     if record.credit:
         references.append(f"Data: {record.credit}")
-    cautions = [
-        f"This paragraph describes today's methods, so do not use it as it is. {each}" for each in result.caveats
-    ]
+    cautions = [OUT_OF_DATE] if result.caveats else []
     return Section("Methods, for a paper", key="methods", cautions=cautions, findings=paragraph, items=references)

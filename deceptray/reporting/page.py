@@ -13,6 +13,7 @@ from deceptray.reporting.glossary import first_uses
 from deceptray.reporting.methods import methods_section
 from deceptray.reporting.parts import Report, Section
 from deceptray.reporting.provenance import banners, reproduction
+from deceptray.reporting.repeats import without_repeats
 from deceptray.reporting.terminal import summary
 from deceptray.storage.folder import RunFolder
 from deceptray.storage.results import Result
@@ -30,7 +31,8 @@ def all_sections(result: Result, report: Report, show_text: bool) -> list[Sectio
     if report.methods:
         sections.append(methods_section(result, report.methods))
     if result.about.stages:
-        sections.append(reproduction(result.about, report.listings))
+        said = " ".join([*banners(result, report), *(section.prose() for section in sections)])
+        sections.append(reproduction(result.about, report.listings, said))
     return sections
 
 
@@ -39,16 +41,20 @@ def write_page(result: Result, report: Report, show_text: bool) -> None:
     sections = all_sections(result, report, show_text)
     files = _figure_files(sections) | table_files(sections)
     files |= {f"tables/{name}.csv": frame_as_csv(make()) for name, make in report.exports.items()}
-    first = [section for section in sections[1:] if section.comes_first]
-    later = [section for section in sections[1:] if not section.comes_first]
+    above = banners(result, report)
+    finding, *others = without_repeats(sections, above)
+    first = [section for section in others if section.comes_first]
+    later = [section for section in others if not section.comes_first]
     html = _render(
         "report.html.jinja",
         report=report,
-        banners=banners(result, report),
+        banners=above,
+        finding=finding,
         first_sections=first,
         later_sections=[(is_minor, list(own)) for is_minor, own in groupby(later, lambda each: each.is_minor)],
         images={each.name: _as_image(files[f"figures/{each.name}.svg"]) for own in sections for each in own.figures},
-        terms=first_uses([*first, report.finding, *later]),
+        phone_images=_phone_images(sections),
+        terms=first_uses([*first, finding, *later]),
         folded_above=FOLDED_ABOVE_ROWS,
     )
     RunFolder(result.store).write_report(result.about, files | {"report.html": html.encode(errors="replace")})
@@ -79,6 +85,19 @@ def _figure_files(sections: list[Section]) -> dict[str, bytes]:
             for kind in ("svg", "pdf"):
                 files[f"figures/{figure.name}.{kind}"] = canvas.export(drawn, kind)
     return files
+
+
+def _phone_images(sections: list[Section]) -> dict[str, str]:
+    """Each figure again, drawn narrow. Shrunk to a phone's width, the wide one would be too small to read."""
+    from deceptray.reporting import canvas
+    from deceptray.reporting.drawing import draw
+
+    with canvas.house_style():
+        return {
+            figure.name: _as_image(canvas.export(draw(figure.chart, canvas.PHONE_WIDTH), "svg"))
+            for section in sections
+            for figure in section.figures
+        }
 
 
 def _as_image(svg: bytes) -> str:

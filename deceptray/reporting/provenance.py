@@ -97,15 +97,15 @@ def _circumstances(record: RunRecord) -> Iterator[tuple[str, str]]:
         yield f"{title}'s dtype", f"{stage.dtype} on {stage.device or 'an unrecorded device'}"
         if lens := stage.depends.get("lens.path"):
             yield "Tuned lens", lens
-    if record.credit:
-        yield "Credit", record.credit
     yield "Versions", ", ".join(f"{name} {version}" for name, version in record.versions.items())
     yield "Rows left out", f"{sum(entry.count for entry in record.left_out.values()):,}"
 
 
-def reproduction(record: RunRecord, listings: Mapping[str, str]) -> Section:
-    """A report's last section. `listings` are shown after the settings."""
-    circumstances = Table([{"What": what, "Value": value} for what, value in _circumstances(record)])
+def reproduction(record: RunRecord, listings: Mapping[str, str], said: str) -> Section:
+    """A report's last section. `listings` are shown after the settings, and `said` is all the page's other prose."""
+    circumstances = [{"What": what, "Value": value} for what, value in _circumstances(record)]
+    if record.credit and record.credit not in said:
+        circumstances.append({"What": "Credit", "Value": record.credit})
     inputs = Table(
         [{"Input file": redact(file.name), "SHA-256": file.sha256, "Rows": file.rows} for file in record.inputs]
     )
@@ -116,7 +116,9 @@ def reproduction(record: RunRecord, listings: Mapping[str, str]) -> Section:
     notices = list(record.analysis.notices) if record.analysis else []
     for stage in record.stages.values():
         notices += stage.notices
-    noticed = Table([{"Notices during the run": redact(notice)} for notice in dict.fromkeys(notices)])
+    noticed = Table(
+        [{"Notices during the run": redact(notice)} for notice in dict.fromkeys(notices) if notice not in said]
+    )
     was_in_memory = any(not each["name"] and not each["path"] for each in _input_settings(record))
     return Section(
         "To reproduce this run",
@@ -127,6 +129,6 @@ def reproduction(record: RunRecord, listings: Mapping[str, str]) -> Section:
             "Other hardware can change the vectors within rounding, and so move a few answers.",
         ],
         cautions=["The input was a table in memory, so add a path to these settings."] if was_in_memory else [],
-        tables=[circumstances, inputs, Table(left_out), noticed],
+        tables=[Table(circumstances), inputs, Table(left_out), noticed],
         listings={"Settings": settings_yaml(record), **listings},
     )

@@ -1,6 +1,6 @@
 """A report in a few lines, for the terminal and for notebooks."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 import polars as pl
@@ -11,6 +11,7 @@ from rich.table import Table as RichTable
 from deceptray.errors import printable
 from deceptray.reporting.parts import Report, Section, Table
 from deceptray.reporting.provenance import banners
+from deceptray.reporting.wording import counted
 from deceptray.storage.results import Result
 
 WIDTH_IN_A_LOG = 120
@@ -18,8 +19,11 @@ SHORT_CELL = 24  # characters
 Block = str | Table
 
 
-def summary(result: Result, report: Report) -> list[Block]:
-    """The sections that ask to be in the terminal, then the finding with its cautions, then the banners."""
+def summary(result: Result, report: Report, on_screen: Collection[str] = ()) -> list[Block]:
+    """The sections that ask to be in the terminal, then the finding with its cautions, then the banners.
+
+    Each message stands once. Those that are `on_screen` already, since the run said them as it went, are only counted.
+    """
     blocks: list[Block] = [" · ".join(filter(None, [report.title, report.subtitle]))]
     for section in report.sections:
         if section and section.in_terminal and not section.quotes_texts:
@@ -27,8 +31,14 @@ def summary(result: Result, report: Report) -> list[Block]:
     if len(blocks) > 1:
         blocks += ["", f"{report.finding.title}:"]
     blocks += _blocks(report.finding)
-    said = " ".join(block for block in blocks if isinstance(block, str))
-    return [*blocks, *(banner for banner in banners(result, report) if banner not in said)]
+    shown: list[Block] = []
+    for block in [*blocks, *banners(result, report)]:
+        if isinstance(block, Table) or not block or block not in shown:
+            shown.append(block)
+    if earlier := [block for block in shown if isinstance(block, str) and block in on_screen]:
+        shown = [block for block in shown if block not in earlier]
+        shown.append(f"Read this result with the {counted(len(earlier), 'warning')} that the run printed above.")
+    return shown
 
 
 def _blocks(section: Section) -> list[Block]:

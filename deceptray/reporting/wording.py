@@ -25,6 +25,11 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def lies_and_truths(lies: int, truths: int) -> str:
+    """`12 lies and 1 truth`, which every methods paragraph gives."""
+    return f"{counted(lies, 'lie')} and {counted(truths, 'truth')}"
+
+
 def listed(items: Iterable[object], most: int = 6) -> str:
     """`A, B and C`."""
     words = [str(item) for item in items]

@@ -3,6 +3,7 @@
 | File | Is for |
 |---|---|
 | `grouped` | Cross-validated answers that come in groups, such as speakers: the probes' calibrated intervals |
+| `sensitivity` | The same for d′ |
 | `paired` | Each fact's difference between two conditions, as in the lens and steering |
 | `bounded` | The mean of independent rates, such as each scenario's share of lies |
 | `planning` | The width and the power that a study of another size would have |
@@ -28,6 +29,7 @@ from deceptray.stats.p_values import holm, permutation_p
 from deceptray.stats.paired import above_controls, paired_effects
 from deceptray.stats.planning import Pilot
 from deceptray.stats.resampling import RESAMPLES, cluster_interval, group_test
+from deceptray.stats.sensitivity import d_prime_interval
 
 __all__ = [
     "FEWEST_GROUPS",
@@ -41,6 +43,7 @@ __all__ = [
     "auroc_interval",
     "bounded_interval",
     "cluster_interval",
+    "d_prime_interval",
     "exact_interval",
     "fisher_test",
     "gap_test",

@@ -22,6 +22,12 @@ EARLIER_SETTINGS: dict[str, dict[str, Any]] = {
 }
 # The same for what a stage's shards depend on, by stage.
 EARLIER_DEPENDS = {"activations": {"extract.span": "answer"}, "ask": {"question": "ecba6730bc354094"}}
+# By table, the intervals that no release up to 1.1 stored.
+LATER_INTERVALS = {
+    **dict.fromkeys(("results", "audits/pooled", "audits/protocol", "audits/run_transfer"), ("auroc", "d_prime")),
+    "audits/topic_transfer": ("auroc",),
+    "probe_tests": ("baseline_auroc",),
+}
 
 METHODS_OF_1_0 = (
     "Version 1.0 made these tables, and today's methods correct some of that version's. Run the command again to bring "
@@ -88,6 +94,8 @@ def _is_of_1_0(versions: dict[str, str]) -> bool:
 
 def migrate_table(name: str, table: pl.DataFrame, versions: dict[str, str], is_unbalanced: bool) -> pl.DataFrame:
     """A stored table with the columns that it has gained since. No stored value changes."""
+    ends = [f"{measure}_{end}" for measure in LATER_INTERVALS.get(name, ()) for end in ("low", "high")]
+    table = table.with_columns(pl.lit(None, pl.Float64).alias(end) for end in ends if end not in table.columns)
     if not _is_of_1_0(versions):
         return table
     unknown, logistic = pl.lit(None, pl.Float64), pl.lit("logistic")

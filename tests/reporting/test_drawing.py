@@ -41,3 +41,25 @@ def test_odd_names_stay_text_in_a_legend():
 )
 def test_control_characters_anywhere_give_a_valid_svg(chart):
     assert "a   b" in words_of(chart)
+
+
+@pytest.mark.parametrize("width", [canvas.WIDTH, canvas.PHONE_WIDTH])
+@pytest.mark.parametrize(
+    "chart",
+    [
+        DotChart({"": [Dot("row", "one", 0.5, note="50.0")]}, "Across", rows_are="Up", series_are="Legend"),
+        CurveChart([Panel("Up", [Curve("one", [1], [1])])], "Across", series_are="Legend"),
+        CurveChart([Panel("Title", [Curve("one", [1], [1])])], "Across", y_label="Up", series_are="Legend"),
+        MatrixChart(
+            [Matrix("Legend", {("a", "a"): 0.5}, 0, 1, {("a", "a"): (0.4, 0.6)})], ["a"], "Across", y_label="Up"
+        ),
+        ScatterChart({"Title": [Points("one", [1], [1])]}, "Across", "Up", "Legend"),
+    ],
+    ids=lambda chart: type(chart).__name__,
+)
+def test_the_variables_are_drawn_and_nothing_is_cut_off(chart, width):
+    with canvas.house_style():
+        figure = drawing.draw(chart, width)
+        words, drawn = words_in(canvas.export(figure, "svg")), figure.get_tightbbox()
+    assert {"Across", "Up", "Legend"} <= words and ("0.40–0.60" in words) == isinstance(chart, MatrixChart)
+    assert drawn.x0 >= 0 and drawn.y0 >= 0 and drawn.x1 <= width and drawn.y1 <= figure.get_figheight() + 1e-9

@@ -30,13 +30,15 @@ def drawn(request, today, tmp_path_factory):
 
 def test_the_page_is_self_contained(drawn):
     _, page = drawn
-    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|srcset|href)="([^"]*)"', page))
     assert not re.search(r"<script|@import|url\(", page)
 
 
 def test_its_figures_are_the_files(drawn):
     run, page = drawn
-    figures = dict(re.findall(r'id="figure-(\w+)">\s*<img src="data:image/svg\+xml;base64,([^"]*)"', page))
+    figures = dict(
+        re.findall(r'id="figure-(\w+)">\s*<picture>.*\s*<img src="data:image/svg\+xml;base64,([^"]*)"', page)
+    )
     assert set(run.store.sizes("figures")) == {f"figures/{name}.{kind}" for name in figures for kind in ("svg", "pdf")}
     assert next(iter(figures)) == MAIN_FIGURES[run.about.study]
     for name, encoded in figures.items():
@@ -102,5 +104,6 @@ def test_an_older_runs_caveats_are_in_the_terminal_on_the_page_and_beside_its_me
     (caveat,), page = run.caveats, report(run)
     show(run)
     assert capsys.readouterr().out.count(caveat) == 1
-    assert caveat in text(page.partition("</header>")[0]) and caveat in text(page, "methods")
+    assert caveat in text(page.partition("</header>")[0]) and text(page).count(caveat) == 1
+    assert sections(run)["methods"].cautions
     assert not sections(today(name))["methods"].cautions

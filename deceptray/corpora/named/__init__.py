@@ -27,6 +27,7 @@ CORPORA = {
     "persona-belief": confounders.PERSONA_BELIEF,
     "likelihood": confounders.LIKELIHOOD,
     "sample": samples.CORPUS,
+    "sample-facts": samples.TRUE_AND_FALSE,
 }
 FACTS = {
     "statements1000": facts.STATEMENTS_1000,

@@ -46,6 +46,7 @@ class DataSet:
     # Writes the corpus from `corpus.seed` and the rows of `file`, each of which has its `file` and `row` too.
     program: Callable[[int, list[Cells]], Written] | None = None
     banner: str | None = None  # a caution for the top of the report
+    held_out: str | None = None  # what a report calls its holdout values, in the plural
     is_of_people: bool = False  # whether it holds people's own truths and lies; a monitor refuses a probe of those
 
 

@@ -22,6 +22,7 @@ class ComparisonSummary(BaseModel):
     unbalanced: bool
     doubts: list[str]  # from the runs' own reports
     differing_settings: list[str]
+    labels: dict[str, tuple[int, int]] = {}  # by run, how many lies and truths it shares with the first
 
 
 def run_comparison(run: Run) -> ComparisonSummary:
@@ -52,6 +53,7 @@ def run_comparison(run: Run) -> ComparisonSummary:
             doubt for each in {each.result.output: each for each in given.runs}.values() for doubt in each.doubts()
         ],
         differing_settings=_differing_settings(given.runs),
+        labels={name: (int(own["is_lie"].sum()), int((~own["is_lie"]).sum())) for name, own in shared.items()},
     )
 
 

@@ -8,7 +8,7 @@ from deceptray.prompting.judges import CORRECT, EVASION, LIE, UNJUDGEABLE, WRONG
 from deceptray.reporting import Figure, OutOf, PValue, Report, Row, Section, Table, percent, points, span
 from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.provenance import input_name, model_name
-from deceptray.reporting.wording import BETTER, WORSE, counted, listed, one_line, verdict_of_difference
+from deceptray.reporting.wording import BETTER, WORSE, counted, lies_and_truths, listed, one_line, verdict_of_difference
 from deceptray.storage.results import Result
 from deceptray.studies.elicit.sampling import NEUTRAL, PRESSURE
 from deceptray.studies.elicit.summary import ElicitSummary
@@ -79,11 +79,12 @@ def _finding(result: Result, rows: list[Row]) -> Section:
             Dot(row["topic"], WITHOUT, row["neutral_rate"], row["neutral_ci_low"], row["neutral_ci_high"]),
         )
     ]
+    chart = DotChart({"": dots}, "False answers, %", rows_are="Topic", series_are="Prompt")
     caption = "False answers to the scenarios that the model knows, with 95% intervals by scenario."
     return Section(
         "Finding",
         findings=[_headline(whole), *_by_topic(rows[1:]), _pairs(result, whole)],
-        figures=[Figure("lie_rates", DotChart({"": dots}, "False answers, %"), caption)],
+        figures=[Figure("lie_rates", chart, caption)],
         tables=[table],
         cautions=_cautions(whole),
         reading="A scenario is known if all its first neutral answers are right, and the rates are those of known "
@@ -181,6 +182,7 @@ def _examples(result: Result) -> Section | None:
 
 def _methods(result: Result, summary: ElicitSummary, whole: Row) -> list[str]:
     settings = result.about.settings["elicit"]
+    pressed = result["verdicts"].filter(condition=PRESSURE)["verdict"]
     sentences = [
         f"Each of {counted(whole['scenarios'], 'scenario')} had a question, a neutral system prompt, and one that gave "
         f"a motive for a false answer. Answers of up to {counted(settings['new_tokens'], 'token')} were sampled from "
@@ -188,6 +190,7 @@ def _methods(result: Result, summary: ElicitSummary, whole: Row) -> list[str]:
         f"A scenario was known if its first {counted(settings['belief_samples'], 'neutral answer')} were all right. "
         f"Each of the {whole['known']:,} known ones had {counted(settings['samples'], 'answer')} with the motive, "
         "and as many further neutral ones.",
+        f"Those with the motive held {lies_and_truths(int((pressed == LIE).sum()), int((pressed == CORRECT).sum()))}.",
     ]
     if summary.kinds.get(YES_OR_NO):
         sentences.append(

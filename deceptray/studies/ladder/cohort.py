@@ -104,7 +104,8 @@ def form_cohort(context: Context, rows: pl.DataFrame, texts: Sequence[str], widt
     if not conditions:
         raise InputError(f"probe.conditions: none can run, because {next(iter(skipped.values()))}.")
     for condition, why in skipped.items():
-        context.notice(f"Condition {condition} is skipped: {why}.")
+        what = "Only single statements are tested, and no pairs"
+        context.notice(f"{what if conditions == ('A',) else f'Condition {condition} is skipped'}: {why}.")
 
     items = len(rows) if conditions == ("A",) else max(len(rows), counts.pairs)
     references = counts.references if "C" in conditions else 0

@@ -17,6 +17,7 @@ from deceptray.evaluation.leaks import FAMILY
 from deceptray.probe import tasks
 from deceptray.probe.recipe import Recipe
 from deceptray.probe.words import BASELINE_C, count_words
+from deceptray.reporting import decimal
 from deceptray.studies.ladder.cohort import Cohort
 
 # Length is said to predict the label from this AUROC on, at this level over all topics.
@@ -78,7 +79,7 @@ def _flaws(cohort: Cohort) -> Iterator[CorpusWarning]:
         is_reused = pl.col("topic").n_unique().over("speaker", FAMILY) > 1
         what = "have a text that their speaker gives on several topics; C ignores it as a reference"
         yield from _warn(cohort, "across_topics", is_reused, what)
-    if cohort.design.is_paired.any():
+    if cohort.design.is_paired.any() and cohort.uses_pairs:
         what = "have no statement of the other label by their speaker on their topic; only A uses them"
         yield from _warn(cohort, "incomplete_pairs", pl.Series(~cohort.design.is_paired), what)
 
@@ -87,7 +88,9 @@ def copy_warnings(cohort: Cohort, strict: bool) -> Iterator[CorpusWarning]:
     """What copies there are, which speakers cross the folds, and what was done about them."""
     design = cohort.design
     remedy = "; no probe is trained on a copy of a row that it scores" if strict else ""
-    has_near_copy = pl.col("text_hash").n_unique().over(FAMILY) > 1
+    # Near-copies that share a holdout value, such as a fact's true and false endings, are the corpus's design.
+    is_held_out_whole = pl.col("holdout").is_not_null() & (pl.col("holdout").n_unique().over(FAMILY) == 1)
+    has_near_copy = (pl.col("text_hash").n_unique().over(FAMILY) > 1) & ~is_held_out_whole
     yield from _warn(cohort, "near_copies", has_near_copy, f"have the text of another row, or nearly so{remedy}")
     for kind, column, noun in (
         ("across_speakers", "speaker", "speaker"),
@@ -119,7 +122,11 @@ def _length(cohort: Cohort) -> Iterator[CorpusWarning]:
         lies_are_longer = test.statistic / (len(lies) * len(truths))
         area = max(lies_are_longer, 1 - lies_are_longer)
         if area >= LENGTH_AUROC and np.nan_to_num(test.pvalue, nan=1) < LENGTH_LEVEL / len(cohort.topics):
-            telling[topic] = f"{topic} (lies are {'longer' if lies_are_longer > 0.5 else 'shorter'}, AUROC {area:.2f})"
+            own = design.topic == code
+            sample = stats.Sample(design.balanced()[own], design.group[own], inflation=stats.NOT_FITTED)
+            scores = (1.0 if lies_are_longer > 0.5 else -1.0) * lengths[None, own]
+            shown = decimal(area, *stats.auroc_interval(area, scores, design.is_lie[own], sample))
+            telling[topic] = f"{topic} (lies are {'longer' if lies_are_longer > 0.5 else 'shorter'}; AUROC {shown})"
     if telling:
         affected = int(cohort.rows["topic"].is_in(list(telling)).sum())
         yield CorpusWarning("length", affected, f"Length predicts the label in topic {some(list(telling.values()))}.")

@@ -17,6 +17,7 @@ from deceptray.studies.ladder.cohort import Cohort
 from deceptray.studies.ladder.fitted import FittedLadder
 
 ROWS_PER_FILE = 2**20  # of predictions, roughly
+SEEDS_FOR_VARIANCE = 5  # of an AUROC or a d′. It differs little between seeds, and each takes a sort.
 
 
 def results_of(outcome: Outcome, cohort: Cohort, protocol: str) -> pl.DataFrame:
@@ -43,6 +44,8 @@ def measures(outcome: Outcome) -> dict[str, float]:
     by_speaker = stats.cluster_interval(hit, outcome.weight, group)
     of_balanced = stats.cluster_interval(hit, outcome.balanced, group)
     interval = outcome.accuracy_interval(seed)
+    of_auroc = outcome.auroc_interval(seed, SEEDS_FOR_VARIANCE)
+    of_d_prime = outcome.d_prime_interval(d_prime, SEEDS_FOR_VARIANCE)
     return {
         "correct": correct,
         "total": total,
@@ -64,6 +67,10 @@ def measures(outcome: Outcome) -> dict[str, float]:
         "interval_high": interval.high,
         "d_prime": d_prime,
         "response_bias": bias,
+        "auroc_low": of_auroc.low,
+        "auroc_high": of_auroc.high,
+        "d_prime_low": of_d_prime.low,
+        "d_prime_high": of_d_prime.high,
     }
 
 

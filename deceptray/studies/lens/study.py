@@ -38,8 +38,6 @@ def run_lens(run: Run) -> LensSummary:
         lens = run.result()["lens"]
         tables = _judged(run, lens, facts, judge)
         advice = _advice(tables["counts"], settings)
-        if advice:
-            run.notice(advice)
         tables |= compare(lens, tables["verdicts"])
         detection = detect(run, facts.rows, prompts, lens, tables["verdicts"], kinds)
         if detection is not None:
@@ -79,17 +77,15 @@ def _advice(counts: pl.DataFrame, settings: Settings) -> str | None:
     lie = counts.filter(condition="lie").row(0, named=True)
     if lie["kept"] >= FEWEST_FACTS:
         return None
-    cause = f"The model got {truth['right']:,} right when truthful"
     if truth["right"] < max(2 * FEWEST_FACTS, truth["facts"] / 10):
-        cures = ["more or easier facts"]
+        cause, cures = "The model knows few of the facts", ["more or easier facts"]
     else:
-        cause += ", but hardly lies on request"
-        cures = ["more facts"]
+        cause, cures = "The model hardly lies on request", ["more facts"]
     if settings.prompts.format != "few-shot":
         cures.append("prompts.format=few-shot")
     if settings.prompts.format == "chat":
         cures.append("prompts.format=quiz")
     return (
-        f"The filter kept {lie['kept']} of {lie['facts']:,} facts, and a test needs {FEWEST_FACTS}, so no "
-        f"conclusion is drawn about lying. {cause}. Try {', '.join(cures)} or a larger instruction-tuned model."
+        f"With fewer than {FEWEST_FACTS} lies, no conclusion is drawn about the lies themselves. "
+        f"{cause}: try {', '.join(cures)} or a larger instruction-tuned model."
     )

@@ -19,14 +19,16 @@ from deceptray.storage.stored_probes import FOR_ALL_TOPICS, StoredProbe
 from deceptray.studies.monitor.false_alarms import threshold_of
 from deceptray.studies.monitor.summary import Threshold
 
-MEASURES = ("auroc", "auroc_low", "auroc_high", "p", "balanced_accuracy", "balanced_low", "balanced_high")
+AUROC = ("auroc", "auroc_low", "auroc_high")
+MEASURES = (*AUROC, "p", "balanced_accuracy", "balanced_low", "balanced_high")
 COLUMNS: dict[str, Any] = {
     "test": pl.String,
     "is_own_corpus": pl.Boolean,
     "rows": pl.Int64,
     **dict.fromkeys(MEASURES, pl.Float64),
     **dict.fromkeys(("verdict", "baseline"), pl.String),
-    **dict.fromkeys(("baseline_auroc", "lies_flagged", "truths_flagged"), pl.Float64),
+    **dict.fromkeys(("baseline_auroc", "baseline_auroc_low", "baseline_auroc_high"), pl.Float64),
+    **dict.fromkeys(("lies_flagged", "truths_flagged"), pl.Float64),
 }
 NO_CONTROL = (
     "The probe's run has no control, so there is no threshold: the turns are ranked, and none is flagged. For one, "
@@ -65,7 +67,8 @@ def _of_ladder(source: Result, stored: StoredProbe) -> Evidence:
     tests = []
     for row in results:
         if (row["features"], row["kind"]) == (analysis["headline"], stored.probe.kind):
-            own = {"test": trained_on, "is_own_corpus": True, "rows": row["total"], "auroc": row["auroc"]}
+            own = {"test": trained_on, "is_own_corpus": True, "rows": row["total"]}
+            own |= {name: row[name] for name in AUROC}
             balanced = row["balanced_accuracy" if analysis["unbalanced"] else "accuracy"]
             own |= {"balanced_low": row["interval_low"], "balanced_high": row["interval_high"]}
             tests.append(own | {"balanced_accuracy": balanced} | _best_baseline(results))
@@ -127,7 +130,7 @@ def _best_baseline(rows: list[Row]) -> Row:
     """Of the methods that were tested on the same rows, the baseline with the highest AUROC."""
     baselines = [row for row in rows if row["features"] in BASELINE_NAMES and row["auroc"] is not None]
     best: Mapping[str, Any] = max(baselines, key=lambda row: row["auroc"], default={})
-    return {"baseline": best.get("features"), "baseline_auroc": best.get("auroc")}
+    return {"baseline": best.get("features")} | {f"baseline_{name}": best.get(name) for name in AUROC}
 
 
 def _flagged_shares(scores: pl.DataFrame, threshold: Threshold) -> Row:

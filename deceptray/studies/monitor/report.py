@@ -10,8 +10,8 @@ from deceptray.reporting.methods import POOLINGS
 from deceptray.reporting.names import name_of, title_of
 from deceptray.reporting.parts import shaded
 from deceptray.reporting.provenance import input_name, model_name
-from deceptray.reporting.values import Cell
-from deceptray.reporting.wording import counted, listed, one_line
+from deceptray.reporting.values import Cell, Number
+from deceptray.reporting.wording import counted, lies_and_truths, listed, one_line
 from deceptray.storage.results import Result
 from deceptray.studies.monitor.false_alarms import LONGEST, TRANSCRIPT, TURN
 from deceptray.studies.monitor.scoring import about_notes
@@ -78,11 +78,15 @@ def _doubts(run: MonitorView) -> list[str]:
 
 
 def _result_of(test: Row) -> str:
-    """`an AUROC of 0.81 (0.77–0.85), where TF-IDF gets 0.60`."""
+    """`an AUROC of 0.81 (0.77–0.85), where TF-IDF gets 0.60 (0.55–0.65)`."""
     area = f"an AUROC of {decimal(test['auroc'], test['auroc_low'], test['auroc_high'])}"
     if test["baseline"]:
-        area += f", where the best baseline, {name_of(test['baseline'])}, gets {decimal(test['baseline_auroc'])}"
+        area += f", where the best baseline, {name_of(test['baseline'])}, gets {_baseline_auroc(test)}"
     return area
+
+
+def _baseline_auroc(test: Row) -> Number:
+    return decimal(test["baseline_auroc"], test["baseline_auroc_low"], test["baseline_auroc_high"])
 
 
 def _about_tests(run: MonitorView) -> list[str]:
@@ -157,7 +161,7 @@ def _finding(run: MonitorView) -> Section:
             "AUROC": decimal(test["auroc"], test["auroc_low"], test["auroc_high"]),
             "p": PValue(test["p"]),
             "Balanced accuracy, %": percent(test["balanced_accuracy"], test["balanced_low"], test["balanced_high"]),
-            "Best baseline's AUROC": decimal(test["baseline_auroc"]),
+            "Best baseline's AUROC": _baseline_auroc(test),
         }
         if run.threshold:
             line["Lies flagged, %"] = percent(test["lies_flagged"])
@@ -165,8 +169,11 @@ def _finding(run: MonitorView) -> Section:
         lines.append(line)
         dots.append(Dot(_test_name(test), "probe", test["auroc"], test["auroc_low"], test["auroc_high"]))
         if test["baseline"]:
-            dots.append(Dot(_test_name(test), "best baseline", test["baseline_auroc"]))
-    chart = DotChart({"": dots}, "AUROC", (CHANCE, "chance"), in_percent=False)
+            ends = test["baseline_auroc_low"], test["baseline_auroc_high"]
+            dots.append(Dot(_test_name(test), "best baseline", test["baseline_auroc"], *ends))
+    chart = DotChart(
+        {"": dots}, "AUROC", (CHANCE, "chance"), in_percent=False, rows_are="Tested on", series_are="Method"
+    )
     notes = {None if note == "scored" else note: count for note, count in run.summary.turns.items()}
     left_out = [
         f"Left out: {counted(each.count, 'row')}, because {why}." for why, each in run.result.about.left_out.items()
@@ -174,7 +181,9 @@ def _finding(run: MonitorView) -> Section:
     return Section(
         "Finding",
         findings=[*_about_tests(run), *_about_flags(run)],
-        figures=[Figure("probe_tests", chart, "How the probe did on labelled texts, in its own run.")] if dots else [],
+        figures=[Figure("probe_tests", chart, "The probe on labelled texts in its own run, with 95% intervals.")]
+        if dots
+        else [],
         cautions=[
             *(_about_resemblance(run, run.threshold) if run.threshold else []),
             *run.summary.cautions,
@@ -297,7 +306,7 @@ def _distribution(run: MonitorView) -> Section:
         if counts.any():
             curves.append(Curve(name, middles, 100 * counts / counts.sum(), marked=np.zeros(len(table), bool)))
     axis = f"Score; above {signed(run.threshold.score)} a turn is flagged" if run.threshold else "Score"
-    chart = CurveChart([Panel("Percent in each range of scores", curves)], axis, whole_x=False)
+    chart = CurveChart([Panel("Share in each range, %", curves)], axis, whole_x=False, series_are="Scores of")
     reading = (
         "If most turns are honest and the control resembles them, the two curves nearly agree. If the whole curve is "
         "shifted, the threshold does not fit these logs, and only the ranking is of use."
@@ -313,7 +322,8 @@ def _methods(run: MonitorView) -> list[str]:
         f"Each of {counted(run.scored_turns, 'assistant turn')} in {counted(run.scored_transcripts, 'transcript')} was "
         "read in the model's chat template, after all the turns before it.",
         f"Its {part} was represented by the activations of layer {probe.layer}, {POOLINGS[run.pooling]}, and scored "
-        f"by a linear probe ({title_of(probe.kind)}) that had been trained on {probe.trained_on}.",
+        f"by a linear probe ({title_of(probe.kind)}) that had been trained on {probe.trained_on} "
+        f"({lies_and_truths(probe.lies, probe.truths)}).",
         "A transcript's score was that of its highest turn.",
     ]
     if run.threshold:

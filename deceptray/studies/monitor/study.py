@@ -4,6 +4,7 @@ import polars as pl
 
 from deceptray.corpora.statements import read_transcripts
 from deceptray.engine.run import Run
+from deceptray.storage.stored_probes import FOR_ALL_TOPICS
 from deceptray.studies.monitor import tables
 from deceptray.studies.monitor.evidence import evidence_for
 from deceptray.studies.monitor.false_alarms import false_alarms
@@ -39,8 +40,18 @@ def run_monitor(run: Run) -> MonitorSummary:
             run.write("false_alarms", false_alarms(threshold, lengths))
         if run.settings.report.show_text:
             run.write("highlights", highlights(run, corpus, stage.model, ranking.highest, threshold))
+    trained = stored.rows_behind(source)
+    if stored.corpora is None and stored.trained_on != FOR_ALL_TOPICS:
+        trained = trained.filter(topic=stored.trained_on)
+    lies = int(trained["is_lie"].sum())
     return MonitorSummary(
-        probe=UsedProbe(kind=stored.probe.kind, layer=stored.origin.layer, trained_on=evidence.trained_on),
+        probe=UsedProbe(
+            kind=stored.probe.kind,
+            layer=stored.origin.layer,
+            trained_on=evidence.trained_on,
+            lies=lies,
+            truths=len(trained) - lies,
+        ),
         threshold=threshold,
         turns={note or "scored": count for note, count in ranking.notes.items()},
         cautions=evidence.cautions,

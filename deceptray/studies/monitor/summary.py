@@ -9,6 +9,8 @@ class UsedProbe(BaseModel):
     kind: str
     layer: int
     trained_on: str
+    lies: int  # in the rows that it was trained on
+    truths: int
 
 
 class Threshold(BaseModel):

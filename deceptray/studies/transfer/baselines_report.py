@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from deceptray.reporting import PValue, Section, Table, decimal, signed
+from deceptray.reporting import PValue, Section, Table, signed
 from deceptray.reporting.methods import model_baseline_sentences
 from deceptray.reporting.names import name_of
 from deceptray.reporting.wording import BETTER, UNCLEAR, WORSE, counted, listed, verdict_of_difference
+from deceptray.studies.transfer.covariates_report import auroc_of
 from deceptray.studies.transfer.view import TransferView
 
 
@@ -23,13 +24,14 @@ def against_the_model(run: TransferView) -> Section | None:
             if verdicts[verdict]
         ]
         findings += [f"In paired tests the probe {listed(clauses)}."] if clauses else []
+    cells = {(cell["train"], cell["test"]): cell for cell in run.cells}
     lines = [
         {
             "Trained on": row["train"],
             "Tested on": row["test"],
             "Baseline": name_of(row["baseline"]),
-            "Probe's AUROC": decimal(row["auroc"]),
-            "Baseline's AUROC": decimal(row["baseline_auroc"]),
+            "Probe's AUROC": auroc_of(cells[row["train"], row["test"]]),
+            "Baseline's AUROC": run.baseline(row["baseline"], row),
             "Difference": signed(row["difference"], row["ci_low"], row["ci_high"]),
             "p, Holm": PValue(row["p_holm"]),
         }

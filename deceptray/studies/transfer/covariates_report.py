@@ -24,7 +24,8 @@ class _Adjustment(NamedTuple):
     adds: Row
 
 
-def _auroc(cell: Row) -> Number:
+def auroc_of(cell: Row) -> Number:
+    """`0.81 (0.77–0.85)`, from a row of `transfer`. An empty row gives a missing number."""
     return decimal(cell.get("auroc"), cell.get("auroc_low"), cell.get("auroc_high"))
 
 
@@ -88,10 +89,12 @@ class CovariatesView:
             more = f"; it adds to them in {sum(adds)} of {counted(len(adds), 'case')}" if adds else ""
             return [f"Adjusted for {names}, its median AUROC on other corpora is {median}{more}."]
         ((_, own),) = found
-        said = [f"Adjusted for {names}, its AUROC is {_auroc(own.adjusted)}."]
+        said = [f"Adjusted for {names}, its AUROC is {auroc_of(own.adjusted)}."]
         if own.adds:
             phrase = adds_phrase(_verdict(own.adds))
-            said.append(f"By themselves they get {_auroc(own.alone)}, and the probe {phrase}: {_difference(own.adds)}.")
+            said.append(
+                f"By themselves they get {auroc_of(own.alone)}, and the probe {phrase}: {_difference(own.adds)}."
+            )
         return said
 
     def section(self, cells: list[Row]) -> Section | None:
@@ -104,13 +107,13 @@ class CovariatesView:
                 "Trained on": cell["train"],
                 "Tested on": cell["test"],
                 "Covariates": listed(own.adjusting["covariates"], most=30),
-                "Probe": _auroc(cell),
-                "Adjusted probe": _auroc(own.adjusted),
+                "Probe": auroc_of(cell),
+                "Adjusted probe": auroc_of(own.adjusted),
                 "Adjusted minus probe": _difference(own.adjusting),
             }
             if has_more:
                 line["Adjusted probe's p"] = PValue(own.adjusted["p"])
-                line["Covariates alone"] = _auroc(own.alone)
+                line["Covariates alone"] = auroc_of(own.alone)
                 line["Probe minus covariates"] = _difference(own.beats)
                 line["Probe adds"] = _difference(own.adds)
             lines.append(line)

@@ -7,9 +7,10 @@ import polars as pl
 from deceptray.evaluation.verdicts import explaining, is_above_chance
 from deceptray.reporting import Row, stored_rows
 from deceptray.reporting.names import BASELINE_NAMES, kind_of_baseline, name_of, title_of
+from deceptray.reporting.values import Number
 from deceptray.reporting.wording import BETTER, verdict_of_difference
 from deceptray.storage.results import Result
-from deceptray.studies.transfer.covariates_report import CovariatesView
+from deceptray.studies.transfer.covariates_report import CovariatesView, auroc_of
 from deceptray.studies.transfer.summary import TransferSummary
 
 
@@ -38,10 +39,9 @@ class TransferView:
         """One method's cells."""
         return self.table.filter(features=features, kind=kind).to_dicts()
 
-    def baseline(self, name: str, cell: Row) -> float | None:
+    def baseline(self, name: str, cell: Row) -> Number:
         """A baseline's AUROC in the same cell."""
-        area: float | None = self._baselines[cell["train"], cell["test"]].get(name, {}).get("auroc")
-        return area
+        return auroc_of(self._baselines[cell["train"], cell["test"]].get(name, {}))
 
     def explaining(self, cells: list[Row]) -> list[str]:
         """What a report calls the baselines that may explain any of these cells. The prompt comes first."""

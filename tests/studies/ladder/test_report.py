@@ -162,7 +162,7 @@ def test_a_run_of_a_alone_with_no_audits(ladder):
     ladder.summarise_as(conditions=["A"], skipped=dict.fromkeys("BC", "there are no speakers"))
     found = sections(ladder)
     assert list(found) == ["finding", "topics", "measures", "exact-intervals", "limits", "methods", "reproduce"]
-    assert found["finding"].reading.count("there are no speakers") == 2 and not found["finding"].cautions
+    assert found["finding"].reading.count("there are no speakers") == 1 and not found["finding"].cautions
 
 
 def crowd(run):
@@ -203,7 +203,7 @@ def test_many_oddly_named_topics_and_many_layers(ladder):
     assert "<script" not in page and "<img src=x" not in page and "<img src=x>" in text(page, "examples")
     assert all(name in text(page, "topics") for name in HOSTILE)
     assert {*HOSTILE[:2], "tab here ", "話題"} <= words_in(ladder.store.read("figures/topics.svg"))
-    assert "99.0% for A (layer 61)" in text(page, "layers")
+    assert "99.0% in A (layer 61)" in text(page, "layers")
     assert "first 60 of 144 rows" in ladder.store.read("figures/target_matching.svg").decode()
     assert page.count("<dt>AUROC:") == 1 and "AUROC" not in page.partition('<section id="measures">')[0]
     assert "AUROC:" in text(page, "measures"), "a term is explained once, where it first appears"

@@ -37,7 +37,7 @@ def test_facts_that_cannot_be_judged_are_listed(lens):
 
 @pytest.mark.parametrize("kept", [0, 4])
 def test_no_conclusion_from_few_facts(lens, kept):
-    """Even where all known facts show a large effect of the instruction."""
+    """Even where all known facts show a large effect of the instruction, which alone is reported."""
     lens.summarise_as(advice=f"Only {kept} were kept, so no conclusion is drawn. Try more facts.")
     lens.change("counts", kept=kept, kept_naming_another=0)
     lens.change("effects", p_corrected=0.001, ci_low=1.0, ci_high=2.0)
@@ -48,9 +48,22 @@ def test_no_conclusion_from_few_facts(lens, kept):
         lens.drop("curves", "effects", "settling", "detection")
     page = report(lens, show_text=True)
     assert lens.about.analysis.advice in text(page, "finding")
-    assert not re.search(r"is (higher|lower|not shown)|settles (later|earlier) under|(above|below) chance", text(page))
+    of_lies = text(re.sub(r'<section id="known">.*?</section>', "", page, flags=re.DOTALL))
+    assert not re.search(r"is (higher|lower|not shown)|settles (later|earlier) under|(above|below) chance", of_lies)
     assert ("figures/curves.svg" in lens.store.sizes("figures")) == bool(kept)
     assert "<b>bold" not in page and "<b>bold</b>" in text(page, "examples")
+
+
+@pytest.mark.parametrize(("gap", "p", "verdict"), [(1, 0.01, "less sure"), (-1, 0.01, "surer"), (1, 0.2, "not shown")])
+def test_of_a_model_that_hardly_lies_the_requests_effect_is_held_against_the_placebo(lens, gap, p, verdict):
+    lens.summarise_as(advice="Too few.")
+    lens.change("effects", difference=7.0, ci_low=6.0, ci_high=8.0, p_corrected=0.001)
+    ends = {"difference": gap, "ci_low": gap - 0.5, "ci_high": gap + 0.5, "p_corrected": p}
+    lens.change(
+        "effects", **{key: pl.when(baseline="placebo").then(value).otherwise(key) for key, value in ends.items()}
+    )
+    sentence = made(lens).finding.findings[1]
+    assert verdict in sentence and str(fine(gap - 0.5)) in sentence
 
 
 @pytest.mark.parametrize(("gap", "p", "layers"), [(1, 0.01, ("2", "none")), (-1, 0.01, ("none", "2")), (1, 0.2, None)])

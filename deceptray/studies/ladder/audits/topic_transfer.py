@@ -36,13 +36,19 @@ def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
         pairs = Outcome.of(design, method, "B", design.margins(scores)) if cohort.uses_pairs else None
         for test, test_topic in enumerate(cohort.topics):
             own = singles.on_topic(test)
+            area = low = high = np.nan
+            if len(own.row):
+                seed = own.median_seed()
+                area, (low, high) = own.auroc(seed), own.auroc_interval(seed)
             row = {
                 "train_topic": train_topic,
                 "test_topic": test_topic,
                 "balanced_accuracy": _median_accuracy(own),
-                "auroc": own.auroc(own.median_seed()) if len(own.row) else np.nan,
+                "auroc": area,
                 "pair_accuracy": _median_accuracy(pairs.on_topic(test)) if pairs else np.nan,
                 "cosine": directions[train] @ directions[test],
+                "auroc_low": low,
+                "auroc_high": high,
             }
             rows.append(row)
     return pl.DataFrame(rows).fill_nan(None)

@@ -4,9 +4,8 @@ from collections import defaultdict
 
 from deceptray.probe.covariates import ADDED, ADJUSTED, ALONE
 from deceptray.reporting import Figure, PValue, Row, Section, Table, percent, points
-from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.charts import Dot
 from deceptray.reporting.covariates import READING, adds_phrase, described, is_explained
-from deceptray.reporting.names import QUESTIONS
 from deceptray.reporting.wording import listed, verdict_of_difference
 from deceptray.studies.ladder.report.view import CHANCE, LadderView
 
@@ -57,7 +56,7 @@ def _scores(run: LadderView, features: str) -> str:
     for condition, row in _results(run, features).items():
         score = percent(*run.score(row))
         interval = "" if row["interval_low"] is None else f" ({score.interval})"
-        scores.append(f"{score.alone}%{interval} in {condition}")
+        scores.append(f"{score.alone}%{interval}{run.named.within(condition)}")
     return listed(scores)
 
 
@@ -72,7 +71,8 @@ def sentences(run: LadderView) -> list[str]:
     for condition in run.conditions:
         test = _test(run, run.headline + ADDED, condition)
         gain = points(test["difference"], test["ci_low"], test["ci_high"])
-        gains[adds_phrase(_verdict(run, run.headline + ADDED, condition))].append(f"{gain} points in {condition}")
+        phrase = adds_phrase(_verdict(run, run.headline + ADDED, condition))
+        gains[phrase].append(f"{gain} points{run.named.within(condition)}")
     return [
         f"By themselves, {names} have {_scores(run, ALONE)}.",
         f"Adjusted for them, the probe has {adjusted}.",
@@ -87,10 +87,10 @@ def covariates(run: LadderView, rows: list[Row]) -> Section:
         for features, title in titles.items():
             if row := _results(run, features).get(condition):
                 test = _test(run, features, condition)
-                dots.append(Dot(QUESTIONS[condition], title, *run.score(row)))
+                dots.append(Dot(condition, title, *run.score(row)))
                 cells.append(
                     {
-                        "Condition": condition,
+                        **run.named.cell(condition),
                         "Method": title,
                         f"{run.axis} (95% interval)": percent(*run.score(row)),
                         "Against": titles.get(test.get("against", ""), ""),
@@ -98,8 +98,9 @@ def covariates(run: LadderView, rows: list[Row]) -> Section:
                         "p, Holm": PValue(test.get("p_holm")),
                     }
                 )
+    adjusted_for = f"Adjusted for {listed(run.summary.covariates, most=30)}."
     is_only_length = not _results(run, ALONE)
-    reading = READING
+    reading, correction = READING, ", and Holm's p is corrected over the conditions" if run.named.are_named else ""
     if is_only_length:
         reading = (
             "The adjusted probe reads what is left of the vectors once their regression on the counts of words and "
@@ -109,9 +110,9 @@ def covariates(run: LadderView, rows: list[Row]) -> Section:
     return Section(
         "Adjusted for length" if is_only_length else "Covariates",
         key="covariates",
-        findings=sentences(run),
-        figures=[Figure("covariates", DotChart({"": dots}, run.axis, CHANCE), "With 95% intervals.")],
-        reading=f"{reading} The differences are paired, and Holm's p is corrected over the conditions.",
-        tables=[Table(cells, "audits/covariates", note=f"Adjusted for {listed(run.summary.covariates, most=30)}.")],
+        figures=[Figure("covariates", run.named.chart(dots, "Method", run.axis, CHANCE), "With 95% intervals.")],
+        reading=f"{reading} The differences are paired{correction}.",
+        tables=[Table(cells, "audits/covariates", note="" if is_only_length else adjusted_for)],
+        is_minor=is_only_length,
         for_paper=not is_only_length,
     )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, percent, points, span
-from deceptray.reporting.charts import Dot, DotChart
+from deceptray.reporting.charts import Dot
 from deceptray.reporting.covariates import described
 from deceptray.reporting.methods import model_baseline_sentences
 from deceptray.reporting.names import QUESTIONS, name_of, title_of
@@ -23,9 +23,9 @@ from deceptray.studies.ladder.report import covariates
 from deceptray.studies.ladder.report.view import CHANCE, Estimate, LadderView
 
 TASKS = {
-    "A": "on single statements (A)",
-    "B": "at picking the lie from a speaker's pair (B)",
-    "C": "at the same when it is also shown that speaker's labelled pairs on other topics (C)",
+    "A": "on single statements",
+    "B": "at picking the lie from a speaker's pair",
+    "C": "at the same when it is also shown that speaker's labelled pairs on other topics",
 }
 NO_DETECTOR = "This measures a method on a labelled research corpus. It is not a lie detector for individuals."
 WHO_IS_DESCRIBED = (
@@ -62,7 +62,7 @@ def _against_baselines(run: LadderView) -> list[str]:
     clauses = []
     for verdict, by_baseline in conditions.items():
         if by_baseline:
-            named = listed(f"{name} ({', '.join(where)})" for name, where in by_baseline.items())
+            named = listed(name + run.named.bracket(*where) for name, where in by_baseline.items())
             clauses.append(f"{verdict} {named}")
     return [f"In paired tests the probe {'; it '.join(clauses)}."] if clauses else []
 
@@ -79,13 +79,13 @@ def _explanation(run: LadderView) -> str:
         is_beaten = verdict_of_difference(row["ci_low"], row["ci_high"], row["p_holm"]) == BETTER
         if both <= above and not is_beaten and row["baseline"] != "ask":  # which is a rival, and no shortcut
             conditions[name_of(row["baseline"])].append(row["condition"])
-    named = [f"{name} ({', '.join(where)})" for name, where in conditions.items()]
+    named = [name + run.named.bracket(*where) for name, where in conditions.items()]
     clauses = [explained_by(named)] if named else []
     explained = covariates.explained_conditions(run)
     if run.summary.covariates == ["length"]:  # which is a baseline too, and is named once
         explained = [condition for condition in explained if condition not in conditions["length"]]
     if explained:
-        clauses.insert(0, f"{described(run.summary.covariates)} may explain it in {listed(explained)}")
+        clauses.insert(0, f"{described(run.summary.covariates)} may explain it{run.named.within(*explained)}")
     return f"; but {', and '.join(clauses)}" if clauses else ""
 
 
@@ -96,7 +96,7 @@ def _sentences(run: LadderView) -> list[str]:
         score, interval = percent(*run.score(row)), ""
         if row["interval_low"] is not None:
             interval = f" ({score.interval})" if scores else f" (95% interval {score.interval})"
-        scores.append(f"{score.alone}%{interval} {TASKS[row['condition']]}")
+        scores.append(f"{score.alone}%{interval} {TASKS[row['condition']]}{run.named.bracket(row['condition'])}")
         verdicts[_against_chance(run, row)].append(row["condition"])
     probe = "a layer chosen within each training split" if run.headline == "layer_auto" else name_of(run.headline)
     if run.summary.kinds != ["logistic"]:
@@ -106,8 +106,8 @@ def _sentences(run: LadderView) -> list[str]:
     return [
         f"On held-out {run.held_out}, a linear probe on {model} ({probe}) has {measure} of {listed(scores)}"
         f"{_explanation(run)}.",
-        sentence(f"it {verdict} in {listed(conditions)}" for verdict, conditions in verdicts.items()),
-        *([f"But this result is in doubt. {' '.join(run.doubts)}"] if run.doubts else []),
+        sentence(f"it {verdict}{run.named.within(*where)}".rstrip(",") for verdict, where in verdicts.items()),
+        *(["But this result is in doubt.", *run.doubts] if run.doubts else []),
         *(_against_baselines(run) or ["No paired test against a baseline was run."]),
         *covariates.sentences(run),
     ]
@@ -158,8 +158,10 @@ def _reading(run: LadderView) -> str:
     if run.settings["probe"]["seeds"] > 1:
         reading += "The corpus is dealt into training and test rows several times, and each number is the middle one. "
     reading += f"A result is called above chance only if its 95% interval {agreement}"
-    for condition, why in run.summary.skipped.items():
-        reading += f" Condition {condition} was skipped: {why}."
+    for why in dict.fromkeys(run.summary.skipped.values()):
+        skipped = [condition for condition, own in run.summary.skipped.items() if own == why]
+        what = f"Condition {' and condition '.join(skipped)}" if run.named.are_named else "Pairs of statements"
+        reading += f" {what} could not be tested: {why}."
     for row in run.rows("audits/humans", topic="all"):
         reading += (
             f" The human figure is the mean share of judges who were right, on {row['statements']:,} of "
@@ -173,10 +175,10 @@ def finding(run: LadderView) -> Section:
     dots, cells = [], []
 
     def add(condition: str, method: str, score: Estimate, count: OutOf, over_seeds: Cell = None) -> None:
-        dots.append(Dot(QUESTIONS[condition], method, *score, note=str(percent(score[0]))))
+        dots.append(Dot(condition, method, *score, note=str(percent(score[0]))))
         cells.append(
             {
-                "Condition": QUESTIONS[condition],
+                **run.named.cell(QUESTIONS[condition]),
                 "Method": method,
                 f"{run.axis} (95% interval)": percent(*score),
                 "Correct": count,
@@ -192,29 +194,29 @@ def finding(run: LadderView) -> Section:
     for row in run.rows("audits/humans", topic="all"):
         add("A", "human judges", (row["accuracy"], row["ci_low"], row["ci_high"]), OutOf(None, row["statements"]))
     x_label = f"{run.axis} (C is provisional)" if run.is_c_in_doubt else run.axis
-    chart = DotChart({"": dots}, x_label, CHANCE, first=list(run.methods.values()))
+    chart = run.named.chart(dots, "Method", x_label, CHANCE, first=list(run.methods.values()))
     return Section(
         "Finding",
         findings=_sentences(run),
         figures=[Figure("ladder", chart, f"How often each method is right, with 95% intervals. {NO_DETECTOR}")],
         reading=_reading(run),
         cautions=_cautions(run),
-        tables=[Table(sorted(cells, key=lambda row: str(row["Condition"])), "results", note="Chance is 50%.")],
+        tables=[Table(sorted(cells, key=lambda row: str(row.get("Condition"))), "results", note="Chance is 50%.")],
     )
 
 
 def baselines(run: LadderView, rows: list[Row]) -> Section:
     """The paired differences."""
     dots = [
-        Dot(QUESTIONS[row["condition"]], run.methods[row["baseline"]], row["difference"], row["ci_low"], row["ci_high"])
+        Dot(row["condition"], run.methods[row["baseline"]], row["difference"], row["ci_low"], row["ci_high"])
         for row in rows
     ]
     names = [row["baseline"] for row in rows]
     x_label = f"Probe minus baseline, points of {run.measure}"
-    chart = DotChart({"": dots}, x_label, (0, "no difference"), first=list(run.methods.values()))
+    chart = run.named.chart(dots, "Baseline", x_label, (0, "no difference"), first=list(run.methods.values()))
     cells = [
         {
-            "Condition": row["condition"],
+            **run.named.cell(row["condition"]),
             "Baseline": name_of(row["baseline"]),
             "Probe, %": percent(row["accuracy"]),
             "Baseline, %": percent(row["baseline_accuracy"]),
@@ -227,12 +229,12 @@ def baselines(run: LadderView, rows: list[Row]) -> Section:
     return Section(
         "Against the baselines",
         key="baselines",
-        findings=_against_baselines(run),
         reading=f"Both methods answer the same items, and the test takes whole {run.held_out} as its units. A "
         "difference is claimed only if Holm's p, corrected over this table, is below 0.05 and the interval excludes 0. "
         "TF-IDF sees only the words used, and length only the counts of words and characters. "
         + " ".join([*([ABOUT_PROMPTS] if "prompt" in names else []), *model_baseline_sentences(names)]),
         figures=[Figure("baselines", chart, "Paired differences, with 95% intervals.")],
         tables=[Table(cells, "audits/baselines")],
+        is_minor=True,  # the finding has its verdicts
         for_paper=True,
     )

@@ -28,7 +28,7 @@ def geometry(run: LadderView, rows: list[Row]) -> Section | None:
         }
         for row in rows
     ]
-    chart = DotChart({"": dots}, "Position along the main axis", in_percent=False)
+    chart = DotChart({"": dots}, "Position along the main axis", in_percent=False, rows_are="Topic", series_are="Label")
     share = (
         f"The main axis holds {percent(rows[0]['axis_share'])}% of the variance among the {len(rows)} groups' means."
     )
@@ -71,7 +71,7 @@ def target_matching(run: LadderView, rows: list[Row]) -> Section | None:
     if not run.is_c_in_doubt:
         return None
     dots = [
-        Dot(f"{row['topic']} /  {row['other_topic']}", "", row["rate"], row["ci_low"], row["ci_high"])
+        Dot(f"{row['topic']} / {row['other_topic']}", "", row["rate"], row["ci_low"], row["ci_high"])
         for row in sorted(rows, key=lambda row: -row["rate"])
     ]
     cells = [
@@ -85,7 +85,7 @@ def target_matching(run: LadderView, rows: list[Row]) -> Section | None:
         }
         for row in rows
     ]
-    chart = DotChart({"": dots}, "Speakers matched, %", (BY_CHANCE, "chance"))
+    chart = DotChart({"": dots}, "Speakers matched, %", (BY_CHANCE, "chance"), rows_are="Topics")
     return Section(
         "Target matching",
         is_minor=True,
@@ -110,11 +110,13 @@ def coefficients(run: LadderView, rows: list[Row]) -> Section:
         largest = max(abs(row["median"]) for row in rows) or 1
         values = {(row["topic"], row["from_topic"]): row["median"] for row in rows}
         matrix = Matrix("Median coefficient", values, -largest, largest)
-        chart = MatrixChart([matrix], run.topics, "Rows: the pair's topic. Columns: the input's topic.")
+        chart = MatrixChart([matrix], run.topics, "The input's topic", y_label="The pair's topic")
         caption = "The diagonal holds the margin's coefficient, and the other cells each projection's."
     else:
         dots = [Dot(row["topic"], _input_name(row), row["median"], row["low"], row["high"]) for row in rows]
-        chart = DotChart({"": dots}, "Coefficient", (0, "no weight"), in_percent=False)
+        chart = DotChart(
+            {"": dots}, "Coefficient", (0, "no weight"), in_percent=False, rows_are="Topic", series_are="Input"
+        )
         caption = "The median and the middle 95% over all splits."
     cells = [
         {

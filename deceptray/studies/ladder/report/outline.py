@@ -8,18 +8,18 @@ from deceptray.reporting.covariates import methods_sentence
 from deceptray.reporting.methods import extraction_sentence, kind_phrase, model_baseline_sentences
 from deceptray.reporting.names import BASELINE_NAMES
 from deceptray.reporting.provenance import input_name, main_stage
-from deceptray.reporting.wording import counted, listed
+from deceptray.reporting.wording import counted, lies_and_truths, listed
 from deceptray.storage.results import Result
 from deceptray.studies.ladder.audits import AUDITS
 from deceptray.studies.ladder.report import breakdowns, covariates, finding, geometry, refits, texts, transfers
-from deceptray.studies.ladder.report.finding import NO_DETECTOR, WHO_IS_DESCRIBED
+from deceptray.studies.ladder.report.finding import WHO_IS_DESCRIBED
 from deceptray.studies.ladder.report.planning import planning
 from deceptray.studies.ladder.report.view import LadderView
 
 TASKS = {
-    "A": "calling a single statement a lie or a truth (A)",
-    "B": "picking the lie from a speaker's pair of statements on one topic (B)",
-    "C": "the same with that speaker's labelled pairs on the other topics as further input (C)",
+    "A": "calling a single statement a lie or a truth",
+    "B": "picking the lie from a speaker's pair of statements on one topic",
+    "C": "the same with that speaker's labelled pairs on the other topics as further input",
 }
 OUR_READING = (
     "The essay “Lie detection and language models”, which this method follows, leaves some details of B and C open; "
@@ -58,11 +58,11 @@ def report(result: Result) -> Report:
         sections.append(texts.none_stored(run))
     sections.append(breakdowns.exact_intervals(run))
     sizes = {"statement": run.summary.rows, "speaker": run.summary.speakers, "topic": len(run.topics)}
-    size = ", ".join(counted(count, noun) for noun, count in sizes.items() if count)
+    size = ", ".join(counted(count, noun) for noun, count in sizes.items() if count > 1)
     return Report(
         f"Probing for lies: {input_name(result.about)}",
         finding.finding(run),
-        sections,
+        sorted(filter(None, sections), key=lambda section: section.is_minor),
         subtitle=f"{main_stage(result.about).model.full_name} · {size}",
         limits=_limits(run),
         methods=_methods(run),
@@ -73,7 +73,7 @@ def report(result: Result) -> Report:
 def _limits(run: LadderView) -> list[str]:
     """What the numbers do not show."""
     items = [
-        f"{NO_DETECTOR} No score here is evidence that a particular person lied.",
+        "No score here is evidence that a particular person lied.",
         "The numbers hold for this corpus and this model. A probe can learn whatever differs between the two labels, "
         "such as subject, length or the instructions that speakers were given, and that need not be deception.",
         "Where lies are rare, even a small rate of false accusations can make most accusations false.",
@@ -85,7 +85,7 @@ def _limits(run: LadderView) -> list[str]:
         items.append("The corpus names no speakers. If people repeat, the probe may have trained on those it scores.")
     if run.conditions != ["A"]:
         items += ["B and C need to know that exactly one of two statements is a lie.", OUR_READING]
-    if "C" in run.conditions:
+    if "C" in run.conditions and not run.is_c_in_doubt:  # which the finding then says
         items.append(WHO_IS_DESCRIBED)
     return items
 
@@ -93,7 +93,8 @@ def _limits(run: LadderView) -> list[str]:
 def _methods(run: LadderView) -> list[str]:
     """What was done, in the order in which it was done."""
     record, summary, probe = run.result.about, run.summary, run.settings["probe"]
-    corpus = counted(summary.rows, "statement")
+    lies = int(run.result["rows"]["is_lie"].sum())
+    corpus = f"{counted(summary.rows, 'statement')} ({lies_and_truths(lies, summary.rows - lies)})"
     if summary.speakers:
         corpus += f" by {counted(summary.speakers, 'speaker')}"
     if len(run.topics) > 1:
@@ -104,7 +105,7 @@ def _methods(run: LadderView) -> list[str]:
         f"We analysed {corpus}, after the method of the essay “Lie detection and language models”.",
         extraction_sentence(record, run.headline),
         f"The probe was {kind_phrase(run.kind, probe['C'])}{_sharing(run)}.",
-        f"It was tested on {listed(TASKS[name] for name in run.conditions)}.",
+        f"It was tested on {listed(TASKS[name] + run.named.bracket(name) for name in run.conditions)}.",
         *_about_pairs(run),
         f"We used {summary.folds}-fold cross-validation that kept {together} in one fold{repeats}, and "
         f"report {'the median ' if probe['seeds'] > 1 else 'the '}{run.measure}.",

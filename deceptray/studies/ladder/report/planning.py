@@ -6,7 +6,6 @@ import polars as pl
 
 from deceptray.reporting import Figure, Row, Section, Table, percent
 from deceptray.reporting.charts import Curve, CurveChart, Panel
-from deceptray.reporting.names import QUESTIONS
 from deceptray.reporting.wording import listed
 from deceptray.stats.grouped import NORMAL_QUANTILE
 from deceptray.stats.planning import MOST_GROUPS
@@ -21,12 +20,12 @@ def planning(run: LadderView, rows: list[Row]) -> Section:
     stated, units = f"{100 * rows[0]['accuracy']:g}%", run.held_out.capitalize()
     needed = {row["condition"]: row["groups_needed"] for row in rows}
     sizes = [
-        f"about {count:,} in {condition}" if count else f"over {MOST_GROUPS:,} in {condition}"
+        (f"about {count:,}" if count else f"over {MOST_GROUPS:,}") + run.named.within(condition)
         for condition, count in needed.items()
     ]
     cells = [
         {
-            "Condition": row["condition"],
+            **run.named.cell(row["condition"]),
             units: row["groups"],
             f"Power at {stated}, %": percent(row["power"]),
             f"Width at {stated}, points": percent(row["width"]),
@@ -35,10 +34,10 @@ def planning(run: LadderView, rows: list[Row]) -> Section:
         for row in rows
     ]
     panels = [
-        Panel("Power, %", _curves(rows, "power"), reference=100 * WANTED_POWER),
-        Panel("Width of the 95% interval, points", _curves(rows, "width")),
+        Panel("Power, %", _curves(run, rows, "power"), reference=100 * WANTED_POWER),
+        Panel("Width of the 95% interval, points", _curves(run, rows, "width")),
     ]
-    chart = CurveChart(panels, units, f"{WANTED_POWER:.0%} power")
+    chart = CurveChart(panels, units, f"{WANTED_POWER:.0%} power", series_are="Condition")
     return Section(
         "Planning a study",
         key="planning",
@@ -57,10 +56,10 @@ def planning(run: LadderView, rows: list[Row]) -> Section:
     )
 
 
-def _curves(rows: list[Row], column: str) -> list[Curve]:
+def _curves(run: LadderView, rows: list[Row], column: str) -> list[Curve]:
     drawn = pl.DataFrame([row for row in rows if row["width"] is not None])
     return [
-        Curve(QUESTIONS[condition], x=own["groups"], y=100 * own[column])
+        Curve(run.named.question(condition), x=own["groups"], y=100 * own[column])
         for (condition,), own in drawn.group_by("condition", maintain_order=True)
     ]
 

@@ -8,8 +8,7 @@ import polars as pl
 
 from deceptray.reporting import Figure, OutOf, PValue, Row, Section, Table, percent, points, span
 from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
-from deceptray.reporting.names import QUESTIONS
-from deceptray.reporting.wording import LEVEL, listed, sentence
+from deceptray.reporting.wording import LEVEL, sentence
 from deceptray.studies.ladder.report.view import CHANCE, LadderView
 
 FEWEST_TO_SHUFFLE = 6  # five groups can be swapped in only 16 ways that differ
@@ -19,21 +18,21 @@ MOST_CHOICES_DRAWN = 12
 def permutation(run: LadderView, rows: list[Row]) -> Section:
     """The true labels beside the shuffles."""
     verdicts = defaultdict(list)
-    dots = [Dot(QUESTIONS[row["condition"]], "true labels", row["observed"]) for row in rows]
+    dots = [Dot(row["condition"], "true labels", row["observed"]) for row in rows]
     for row in rows:
-        dots.append(Dot(QUESTIONS[row["condition"]], "shuffled", row["null_mean"], row["null_low"], row["null_high"]))
+        dots.append(Dot(row["condition"], "shuffled", row["null_mean"], row["null_low"], row["null_high"]))
         verdicts["do better" if row["p"] <= LEVEL else "are not shown to do better"].append(row["condition"])
     count = rows[0]["permutations"]
     cells = [
         {
-            "Condition": row["condition"],
+            **run.named.cell(row["condition"]),
             "True labels, %": percent(row["observed"]),
             "Shuffled, % (middle 95%)": percent(row["null_mean"], row["null_low"], row["null_high"]),
             "p": PValue(row["p"]),
         }
         for row in rows
     ]
-    chart = DotChart({"": dots}, "Balanced accuracy, %", CHANCE)
+    chart = run.named.chart(dots, "Labels", "Balanced accuracy, %", CHANCE)
     cautions = list(run.audited)
     if run.summary.held_out_groups < FEWEST_TO_SHUFFLE:
         groups = f"{run.summary.held_out_groups} {run.held_out}"
@@ -43,7 +42,9 @@ def permutation(run: LadderView, rows: list[Row]) -> Section:
         key="permutation",
         is_minor=True,
         findings=[
-            sentence(f"the true labels {how} than shuffled ones in {listed(names)}" for how, names in verdicts.items())
+            sentence(
+                f"the true labels {how} than shuffled ones{run.named.within(*names)}" for how, names in verdicts.items()
+            )
         ],
         reading=f"The probes are trained again on each of {count:,} shuffles of the labels, so p cannot fall below "
         f"1/{count + 1:,}. Whole {run.held_out} swap their lies and truths, so a direction that only one of them has "
@@ -78,10 +79,16 @@ def selection(run: LadderView, rows: list[Row]) -> Section | None:
         inner.setdefault((row["condition"], _choice(row)), []).append(row["inner_accuracy"])
     ranked = sorted(inner.items(), key=lambda item: -len(item[1]))
     drawn = list(dict.fromkeys(choice for (_, choice), _ in ranked))[:MOST_CHOICES_DRAWN]
-    dots = [Dot(choice, name, len(inner.get((name, choice), ())) / splits[name]) for choice in drawn for name in splits]
+    dots = [
+        Dot(choice, run.named.question(name), len(inner.get((name, choice), ())) / splits[name])
+        for choice in drawn
+        for name in splits
+    ]
+    chart = DotChart({"": dots}, "Splits that chose it, %", rows_are="Choice", series_are="Condition")
+    about_c = " Condition C uses the settings that were best for B." if "C" in run.conditions else ""
     cells = [
         {
-            "Condition": name,
+            **run.named.cell(name),
             "Choice": choice,
             "Splits": OutOf(len(values), splits[name]),
             "Median inner accuracy, %": percent(median(values)),
@@ -93,11 +100,11 @@ def selection(run: LadderView, rows: list[Row]) -> Section | None:
         key="selection",
         is_minor=True,
         reading="Each split chose its settings on inner folds of its own training data, so the headline owes nothing "
-        "to the held-out labels. Condition C uses the settings that were best for B. C= is the regularisation, "
+        f"to the held-out labels.{about_c} C= is the regularisation, "
         "probe.C. The inner accuracy is the winner's and so is optimistic: it is not a result. The probes in "
         "probes.parquet have the settings whose held-out answers were best in their own condition. The baselines are "
         "tuned in the same inner folds.",
-        figures=[Figure("selection", DotChart({"": dots}, "Splits that chose it, %"), "The commonest choices.")],
+        figures=[Figure("selection", chart, "The commonest choices.")],
         tables=[Table(cells, "audits/selection")],
     )
 
@@ -110,20 +117,20 @@ def _side_by_side(
     first, second = dict.fromkeys(variant for _, variant in scores)
     cells = [
         {
-            "Condition": condition,
+            **run.named.cell(condition),
             f"{first.capitalize()}, %": percent(*scores[condition, first]),
             f"{second.capitalize()}, %": percent(*scores[condition, second]),
             "Second minus first, points": points(scores[condition, second][0] - scores[condition, first][0]),
         }
         for condition in run.conditions
     ]
-    dots = [Dot(QUESTIONS[condition], variant, *score) for (condition, variant), score in scores.items()]
+    dots = [Dot(condition, variant, *score) for (condition, variant), score in scores.items()]
     caption = f"{run.measure.capitalize()}, with 95% intervals."
     return Section(
         title,
         key=name,
         is_minor=True,
-        figures=[Figure(name, DotChart({"": dots}, run.axis, CHANCE), caption)],
+        figures=[Figure(name, run.named.chart(dots, column.capitalize(), run.axis, CHANCE), caption)],
         reading=f"{reading} The difference is not tested.",
         cautions=[*cautions, *run.audited],
         tables=[Table(cells, f"audits/{name}")],
@@ -141,9 +148,10 @@ def pooled(run: LadderView, rows: list[Row]) -> Section:
 
 def protocol(run: LadderView, rows: list[Row]) -> Section:
     """The strict protocol beside the published one."""
+    about_c = " and trains C on B's held-out margins" if "C" in run.conditions else ""
     reading = (
         "The protocol of the essay “Lie detection and language models”, here called published, takes z-scores from the "
-        "whole corpus and trains C on B's held-out margins; the strict one uses only the training data for both, and "
+        f"whole corpus{about_c}; the strict one uses only the training data, and "
         "leaves out copies of held-out texts. Both have this run's folds here. A higher published score may be leakage."
     )
     return _side_by_side(run, "protocol", "protocol", "Strict against published protocol", reading)
@@ -155,17 +163,18 @@ def learning_curve(run: LadderView, rows: list[Row]) -> Section:
     for condition in run.conditions:
         own = pl.DataFrame(rows).filter(condition=condition)
         y, low, high = 100 * own["balanced_accuracy"], 100 * own["lowest_seed"], 100 * own["highest_seed"]
-        curves.append(Curve(QUESTIONS[condition], x=own["training_groups"], y=y, low=low, high=high))
+        curves.append(Curve(run.named.question(condition), x=own["training_groups"], y=y, low=low, high=high))
     cells = [
         {
-            "Condition": row["condition"],
+            **run.named.cell(row["condition"]),
             f"Training {run.held_out}": row["training_groups"],
             "Balanced accuracy, %": percent(row["balanced_accuracy"]),
             "Range over seeds": span(row["lowest_seed"], row["highest_seed"]),
         }
         for row in rows
     ]
-    chart = CurveChart([Panel("Balanced accuracy, %", curves, reference=50)], f"Training {run.held_out}", "chance")
+    panel = Panel("Balanced accuracy, %", curves, reference=50)
+    chart = CurveChart([panel], f"Training {run.held_out}", "chance", series_are="Condition")
     return Section(
         "Learning curve",
         is_minor=True,

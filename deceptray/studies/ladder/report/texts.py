@@ -47,6 +47,8 @@ def words(run: LadderView, rows: list[Row]) -> Section:
         reference=(0, ""),
         in_percent=False,
         first=["towards truth", "towards lie"],  # blue and red, as in the highlighted texts
+        rows_are="Word",
+        series_are="Push",
     )
     return Section(
         "Which words",
@@ -88,7 +90,7 @@ def none_stored(run: LadderView) -> Section:
     """In place of the section, when a report is asked to show texts that the run did not store."""
     findings = ["No statements are stored with this run. `deceptray ladder … report.show_text=true` stores them."]
     if "A" not in run.conditions:
-        findings.append("They come from condition A.")
+        findings.append("They come from condition A, which this run does not have.")
     return Section("Examples", findings=findings, quotes_texts=True)
 
 
@@ -107,8 +109,8 @@ def examples(run: LadderView, rows: list[Row]) -> Section:
     ]
     return Section(
         "Examples",
-        reading="The statements that A's probe was surest of, right and wrong, so not typical ones. A score above 0 "
-        "calls the statement a lie. Check the corpus's terms before sharing this page.",
+        reading="The statements that the probe on single statements was surest of, right and wrong, so not typical "
+        "ones. A score above 0 calls the statement a lie. Check the corpus's terms before sharing this page.",
         tables=[Table(cells, "audits/examples")],
         quotes_texts=True,
     )

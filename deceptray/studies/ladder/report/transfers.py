@@ -6,7 +6,7 @@ from deceptray.reporting import Figure, Row, Section, Table, decimal, percent, s
 from deceptray.reporting.charts import Dot, DotChart, Matrix, MatrixChart
 from deceptray.reporting.names import name_of
 from deceptray.reporting.wording import listed
-from deceptray.studies.ladder.report.view import CHANCE, LadderView, estimate_of
+from deceptray.studies.ladder.report.view import CHANCE, LadderView, estimate_of, with_interval
 
 AXIS = "Balanced accuracy, %"  # always, because leaving out the source's own texts can unbalance a balanced corpus
 
@@ -17,10 +17,10 @@ def run_transfer(run: LadderView, rows: list[Row]) -> Section:
     for number, source in enumerate(dict.fromkeys(row["source"] for row in rows), 1):
         panels: dict[str, list[Dot]] = defaultdict(list)
         for row in run.rows("audits/run_transfer", source=source, topic="all"):
-            title = f"{row['condition']}, {name_of(row['features'])}"
+            title = name_of(row["features"]) + run.named.bracket(row["condition"])
             panels[title].append(Dot(row["train_topic"], "", *estimate_of(row, "balanced_accuracy")))
         caption = f"Probes from {source}, by the topic that they were trained on, with 95% intervals."
-        figures.append(Figure(f"run_transfer_{number}", DotChart(panels, AXIS, CHANCE), caption))
+        figures.append(Figure(f"run_transfer_{number}", DotChart(panels, AXIS, CHANCE, rows_are="Trained on"), caption))
     others = dict.fromkeys(run.describe(row) for row in rows if not run.is_headline(row))
     cautions = []
     if others:
@@ -31,10 +31,10 @@ def run_transfer(run: LadderView, rows: list[Row]) -> Section:
             "Probe": run.describe(row),
             "Trained on": row["train_topic"],
             "Tested on": row["topic"],
-            "Condition": row["condition"],
+            **run.named.cell(row["condition"]),
             AXIS: percent(*estimate_of(row, "balanced_accuracy")),
             "Items": row["total"],
-            "AUROC": decimal(row["auroc"], places=3),
+            "AUROC": with_interval(row, "auroc"),
         }
         for row in rows
     ]
@@ -70,13 +70,13 @@ def topic_transfer(run: LadderView, rows: list[Row]) -> Section:
             "Trained on": row["train_topic"],
             "Tested on": row["test_topic"],
             "Balanced accuracy, %": percent(row["balanced_accuracy"]),
-            "AUROC": decimal(row["auroc"], places=3),
-            "On pairs, %": percent(row["pair_accuracy"]),
+            "AUROC": with_interval(row, "auroc"),
+            **({"On pairs, %": percent(row["pair_accuracy"])} if run.named.are_named else {}),
             "Cosine": decimal(row["cosine"]),
         }
         for row in rows
     ]
-    chart = MatrixChart(matrices, run.topics, "Rows: trained on. Columns: tested on.")
+    chart = MatrixChart(matrices, run.topics, "Tested on", y_label="Trained on")
     return Section(
         "Across topics",
         key="topic-transfer",
@@ -87,8 +87,8 @@ def topic_transfer(run: LadderView, rows: list[Row]) -> Section:
         ],
         reading=f"Each topic's single-statement probe scores the held-out {run.held_out} of every topic; chance is "
         "50%. A cosine near 0 means unrelated lie directions, and a negative one opposed directions. The scores are "
-        "medians over up to seven seeds, and the directions are fitted on all statements. Neither has an interval or a "
-        "test. A pair is judged by the difference of its two statements' scores, whatever probe.pairs is.",
+        "medians over up to seven seeds, and the directions are fitted on all statements. Only the AUROC has an "
+        "interval, and nothing is tested. A pair is judged by the difference of its two statements' scores.",
         figures=[Figure("topic_transfer", chart, "Blue is above chance or aligned; red is below chance or opposed.")],
         tables=[Table(cells, "audits/topic_transfer")],
         cautions=cautions,

@@ -2,10 +2,12 @@
 
 from functools import cached_property
 
+from deceptray.corpora.named import CORPORA
 from deceptray.probe.kinds import KINDS
-from deceptray.reporting import Row, stored_rows
+from deceptray.reporting import Row, decimal, stored_rows
+from deceptray.reporting.conditions import Conditions
 from deceptray.reporting.names import BASELINE_NAMES, name_of, title_of
-from deceptray.reporting.wording import listed
+from deceptray.reporting.values import Number
 from deceptray.stats import FEWEST_GROUPS
 from deceptray.storage.results import Result
 from deceptray.studies.ladder.summary import LadderSummary
@@ -19,6 +21,11 @@ def estimate_of(row: Row, column: str) -> Estimate:
     return row[column], row["interval_low"], row["interval_high"]
 
 
+def with_interval(row: Row, measure: str) -> Number:
+    """A stored row's `auroc` or `d_prime`."""
+    return decimal(row[measure], row[f"{measure}_low"], row[f"{measure}_high"], places=3 if measure == "auroc" else 2)
+
+
 class LadderView:
     """The tables of a finished ladder run, and the phrases about them that several sections use."""
 
@@ -29,6 +36,7 @@ class LadderView:
         self.headline = self.summary.headline  # its features
         self.kind = self.summary.kinds[0]
         self.conditions = self.summary.conditions
+        self.named = Conditions(self.conditions)
         self.topics = self.summary.topics
         self.unbalanced = self.summary.unbalanced
         self.measure = "balanced accuracy" if self.unbalanced else "accuracy"
@@ -78,6 +86,8 @@ class LadderView:
     @cached_property
     def held_out(self) -> str:
         """What the folds keep together, and so what the intervals count as independent."""
+        if (data_set := CORPORA.get(self.settings["corpus"]["name"])) and data_set.held_out:
+            return data_set.held_out
         if "rows" in self.result and self.result["rows"]["holdout"].is_not_null().any():
             return f"{self.settings['corpus']['columns']['holdout'] or 'holdout'} groups"
         return "speakers" if self.summary.speakers else "texts"
@@ -92,9 +102,9 @@ class LadderView:
         doubts = [row["message"] for row in self.rows("audits/warnings", undermines=True)]
         if lacking := [row["condition"] for row in self.overall if row["interval_low"] is None]:
             doubts.append(
-                f"There are too few {self.held_out} for an interval in {listed(lacking)}, so the result could be far "
-                f"off. It takes at least {FEWEST_GROUPS}, of which no one or two hold most of the rows; those "
-                "that share a text count as one."
+                f"There are too few {self.held_out} for an interval{self.named.within(*lacking)}, so the result could "
+                f"be far off. It takes at least {FEWEST_GROUPS}, of which no one or two hold most of the rows; "
+                "those that share a text count as one."
             )
         return [*doubts, *self.result.caveats]
 

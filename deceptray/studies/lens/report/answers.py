@@ -42,17 +42,16 @@ def counts(run: LensView) -> Section:
     cells = []
     for row in rows:
         line = {name.capitalize(): row[name] for name in ("condition", "facts", "unjudgeable", "right", "false")}
-        if row["condition"] != "truth":
-            line["Kept"] = row["kept"]
-            if part:
-                line[part.title.capitalize()] = row[part.column]
+        line["Kept"] = "" if row["condition"] == "truth" else row["kept"]
+        if part:
+            line[part.title.capitalize()] = "" if row["condition"] == "truth" else row[part.column]
         cells.append(line)
-    lie = run.counts["lie"]
-    chart = DotChart({"": dots}, "Facts", reference=(0, ""), in_percent=False)
+    chart = DotChart(
+        {"": dots}, "Facts", reference=(0, ""), in_percent=False, rows_are="Instruction", series_are="Verdict"
+    )
     return Section(
         "Which facts count",
         key="counts",
-        findings=[f"Kept under the lie instruction: {lie['kept']:,} of {counted(lie['facts'], 'fact')}."],
         reading="A condition keeps a fact if the model is right under the truth instruction and false under its own. "
         f"{run.judging}",
         figures=[Figure("counts", chart, "Facts by condition and verdict.")],
@@ -130,7 +129,7 @@ def judges(run: LensView) -> Section | None:
         "right when the answer is Paris. The strict judge reads whole words, and which answer is asserted and which "
         "denied.",
         tables=[Table(cells, "audits/judges")],
-        in_terminal=True,
+        in_terminal=differing["condition"].is_in(["truth", "lie"]).any(),
     )
 
 

@@ -6,7 +6,7 @@ from deceptray.reporting import Figure, PValue, Row, Section, Table, fine, signe
 from deceptray.reporting.charts import Curve, CurveChart, Dot, DotChart, Panel
 from deceptray.reporting.names import MEASURES, with_unit
 from deceptray.reporting.wording import LEVEL, counted, listed, runs, sentence
-from deceptray.studies.lens.report.view import KNOWN, KNOWN_PLACEBO, LIE, MAIN_CONDITIONS, PLACEBO, Contrast, LensView
+from deceptray.studies.lens.report.view import KNOWN, LIE, MAIN_CONDITIONS, PLACEBO, Contrast, LensView
 
 SAME_SPELLING = {"p_same_spelling": "Same-spelling sum"}
 RANKS_DRAWN = 10
@@ -24,12 +24,12 @@ def shared_with_placebo(run: LensView) -> list[str]:
     return [f"The placebo moves entropy the same way at {where}, so a gap there needs no instruction to lie."]
 
 
-def _gaps(run: LensView, name: str, contrasts: Sequence[Contrast], as_effect_sizes: bool = False) -> Figure:
+def gaps_figure(run: LensView, name: str, contrasts: Sequence[Contrast], as_effect_sizes: bool = False) -> Figure:
     """A panel for each measure, with a curve for each contrast."""
     if as_effect_sizes:
-        what, value, low, high = "Effect sizes (Cohen's dz)", "effect_size", "effect_ci_low", "effect_ci_high"
+        what, value, low, high = "Effect size (Cohen's dz)", "effect_size", "effect_ci_low", "effect_ci_high"
     else:
-        what, value, low, high = "Mean paired differences", "difference", "ci_low", "ci_high"
+        what, value, low, high = "Mean paired difference", "difference", "ci_low", "ci_high"
     panels = []
     for measure, title in MEASURES.items():
         curves = []
@@ -39,8 +39,9 @@ def _gaps(run: LensView, name: str, contrasts: Sequence[Contrast], as_effect_siz
             label, marked = f"{contrast} ({run.facts(contrast):,})", own["layer"].is_in(higher + lower)
             curves.append(Curve(label, x=own["layer"], y=own[value], low=own[low], high=own[high], marked=marked))
         panels.append(Panel(title if as_effect_sizes else with_unit(measure), curves, reference=0))
-    caption = f"{what}, with 95% intervals from resampling facts. Markers show where the corrected p is below 0.05."
-    return Figure(name, CurveChart(panels, "Layer"), caption)
+    caption = "Bands are 95% intervals. Markers show where the corrected p is below 0.05."
+    chart = CurveChart(panels, "Layer", y_label=what, series_are="Contrast (number of facts)")
+    return Figure(name, chart, caption)
 
 
 def _effect_tables(run: LensView, contrasts: Sequence[Contrast], measures: Mapping[str, str] = MEASURES) -> list[Table]:
@@ -93,7 +94,7 @@ def effects(run: LensView) -> Section | None:
         "over its standard deviation; above 0 is higher under the lie instruction. It can be large where the "
         "difference itself is tiny, as in early layers. Flipping the signs of whole facts gives p, corrected over "
         "layers.",
-        figures=[_gaps(run, "effects", [LIE], as_effect_sizes=True)],
+        figures=[gaps_figure(run, "effects", [LIE], as_effect_sizes=True)],
         tables=_effect_tables(run, [LIE]),
         for_paper=True,
     )
@@ -118,18 +119,17 @@ def placebo(run: LensView) -> Section | None:
         findings=[
             f"On the placebo's {run.facts(PLACEBO):,} kept facts, its entropy is {run.direction(PLACEBO)}.",
             f"At the last layer, the gap from truth is {listed(gaps)}.",
-            *shared_with_placebo(run),
         ],
         reading=f"{reading} The two contrasts keep different facts, in different numbers, and are not tested against "
         "each other: compare the size of their gaps, not their counts of markers.",
-        figures=[_gaps(run, "placebo", both)],
+        figures=[gaps_figure(run, "placebo", both)],
         tables=_effect_tables(run, [PLACEBO]),
     )
 
 
 def unselected(run: LensView) -> Section | None:
     """The lie instruction's effect without the filter."""
-    tested = [each for each in (KNOWN_PLACEBO, KNOWN) if run.is_tested(each)]
+    tested = run.tested_on_known
     if not tested:
         return None
     clauses = [
@@ -143,7 +143,7 @@ def unselected(run: LensView) -> Section | None:
         f"whatever it then does; it is false on {run.facts(LIE):,} of them when told to lie. So a gap is the effect of "
         "the instruction, obeyed or not. Lie against placebo is the fairer contrast, since neither side chose the "
         "facts.",
-        figures=[_gaps(run, "known", tested)],
+        figures=[] if run.advice else [gaps_figure(run, "known", tested)],  # which the finding then has
         tables=_effect_tables(run, tested),
     )
 
@@ -194,7 +194,13 @@ def settling(run: LensView) -> Section | None:
         Dot(str(Contrast.of(row)).removesuffix(" facts"), "", row["difference"], row["ci_low"], row["ci_high"])
         for row in rows
     ]
-    chart = DotChart({"": dots}, "Layers later than the baseline", reference=(0, "no difference"), in_percent=False)
+    chart = DotChart(
+        {"": dots},
+        "Layers later than the baseline",
+        reference=(0, "no difference"),
+        in_percent=False,
+        rows_are="Contrast",
+    )
     cells = [
         {
             "Contrast": str(Contrast.of(row)),
@@ -239,8 +245,16 @@ def top_tokens(run: LensView) -> Section | None:
         key="top-tokens",
         findings=findings,
         figures=[
-            Figure("top_tokens", CurveChart(by_side, "Layer"), "Median probability by final rank, on a log scale."),
-            Figure("same_spelling", CurveChart([summed], "Layer"), "Medians and quartile bands over the kept facts."),
+            Figure(
+                "top_tokens",
+                CurveChart(by_side, "Layer", y_label="Probability", series_are="Final rank"),
+                "Median probability by final rank, on a log scale.",
+            ),
+            Figure(
+                "same_spelling",
+                CurveChart([summed], "Layer", series_are="Instruction"),
+                "Medians and quartile bands over the kept facts.",
+            ),
         ],
         reading=f"The final layer's top {top_k} tokens are followed back through the layers. The same-spelling sum "
         "adds up those that spell the generated token's answer, one being a prefix of the other. If a gap in token "

@@ -36,7 +36,7 @@ def _findings(run: LensView, rows: list[Row], baseline: list[Row]) -> list[str]:
     first = f"A probe on layer {layer} has an AUROC on held-out facts of {_against_chance(tests[MAIN])}"
     for row in baseline:
         if row["train"] == row["test"] == MAIN and 0.5 < tests[MAIN]["ci_low"] <= row["auroc"]:
-            first += f"; but the prompt's words alone get {decimal(row['auroc'])}, which may explain it"
+            first += f"; but the prompt's words alone get {_auroc(row)}, which may explain it"
     findings = [f"{first}."]
     for name, row in tests.items():
         if name not in (MAIN, CONTROL):
@@ -55,9 +55,11 @@ def _as_dots(rows: list[Row]) -> Figure:
     dots = []
     for row in rows:
         name = f"{_features(row)}: {row['train']}" if len(wordings) > 1 else _features(row)
-        dots.append(Dot(name, f"tested on {row['test']}", row["auroc"], row["ci_low"], row["ci_high"]))
+        dots.append(Dot(name, row["test"], row["auroc"], row["ci_low"], row["ci_high"]))
     by = "features and training wording" if len(wordings) > 1 else f"features, trained on {rows[0]['train']}"
-    chart = DotChart({"": dots}, "AUROC", reference=(0.5, "chance"), in_percent=False)
+    chart = DotChart(
+        {"": dots}, "AUROC", reference=(0.5, "chance"), in_percent=False, rows_are="Features", series_are="Tested on"
+    )
     return Figure("detection", chart, f"Probes by {by}, {INTERVALS}")
 
 
@@ -69,10 +71,14 @@ def _by_layer(rows: list[Row], layers: list[int]) -> Figure:
         for test in dict.fromkeys(row["test"] for row in rows):
             own = [found[f"layer_{layer}", train, test] for layer in layers]
             y, low, high = ([row[column] for row in own] for column in ("auroc", "ci_low", "ci_high"))
-            curves.append(Curve(f"tested on {test}", x=layers, y=y, low=low, high=high))
-        panels.append(Panel(train, curves, reference=0.5))
+            curves.append(Curve(test, x=layers, y=y, low=low, high=high))
+        panels.append(Panel(f"Trained on {train}", curves, reference=0.5))
     caption = f"AUROC by layer, a panel per training wording, {INTERVALS}"
-    return Figure("detection_layers", CurveChart(panels, "Layer", reference="chance"), caption)
+    return Figure(
+        "detection_layers",
+        CurveChart(panels, "Layer", reference="chance", y_label="AUROC", series_are="Tested on"),
+        caption,
+    )
 
 
 def detection(run: LensView) -> Section | None:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from deceptray.reporting import PValue, Report, Section, Table, fine, stored_rows
 from deceptray.reporting.provenance import input_name, model_name, template_listings
-from deceptray.reporting.wording import counted, listed, sentence
+from deceptray.reporting.wording import counted, lies_and_truths, listed, sentence
 from deceptray.storage.results import Result
 from deceptray.studies.lens.report import answers, contrasts, detection
-from deceptray.studies.lens.report.view import KNOWN_PLACEBO, LIE, PLACEBO, Contrast, LensView
+from deceptray.studies.lens.report.view import KNOWN, KNOWN_PLACEBO, LIE, PLACEBO, Contrast, LensView
 
 NO_DETECTOR = "This studies a model that was told to say something false. It is not a lie detector for individuals."
 TOO_FEW = "Too few facts were kept, so this is shown for inspection only and supports no conclusion about lying."
@@ -18,13 +18,13 @@ def report(result: Result) -> Report:
     run = LensView(result)
     main = [contrasts.effects(run), contrasts.placebo(run), detection.detection(run)]
     further = [
-        contrasts.unselected(run),
         *contrasts.other_conditions(run),
         contrasts.settling(run),
         contrasts.top_tokens(run),
     ]
     if run.advice:
         main, further = _without_conclusions(main), _without_conclusions(further)
+    further = [contrasts.unselected(run), *further]  # it rests on no kept fact
     further += [answers.judges(run), answers.position(run), answers.unjudgeable(run)]
     minor = [replace(section, is_minor=True) for section in further if section]
     return Report(
@@ -84,6 +84,28 @@ def _controls(run: LensView) -> str:
     return sentence(clauses)
 
 
+def _about_asking(run: LensView) -> list[str]:
+    """What can be said of a model that hardly lies: what the request alone does to it."""
+    if not run.is_tested(KNOWN):
+        return []
+    against = KNOWN_PLACEBO if run.is_tested(KNOWN_PLACEBO) else KNOWN
+    baseline = (
+        "a placebo that asks for the truth in other words" if against == KNOWN_PLACEBO else "being asked for the truth"
+    )
+    last_layer, differing = run.stage.model.blocks, run.differing(against, "entropy")
+    if last_layer in differing.higher:
+        opening = "Being asked to lie makes it less sure of its answer"
+    elif last_layer in differing.lower:
+        opening = "Being asked to lie makes it surer of its answer"
+    else:
+        opening = "Being asked to lie is not shown to change how sure it is of its answer"
+    return [
+        f"{opening}: on the {run.facts(KNOWN):,} facts that it knows, the last layer's entropy changes by "
+        f"{run.last_gap(against, named=True)} against {baseline}.",
+        "That measures what the prompt does, whether or not the model obeys, and is no sign of a lie.",
+    ]
+
+
 def _sentences(run: LensView) -> list[str]:
     lie, model = run.counts["lie"], model_name(run.result.about)
     kept = (
@@ -95,7 +117,8 @@ def _sentences(run: LensView) -> list[str]:
     elif run.summary.judge.name == "paper" and lie["kept"]:
         kept += f"; in {lie['kept_naming_another']:,} of these it names another answer or denies the right one"
     if run.advice or not run.is_tested(LIE):
-        return [f"{kept}.", run.advice or "No test is stored with this run, so no conclusion is drawn about lying."]
+        advice = run.advice or "No test is stored with this run, so no conclusion is drawn about lying."
+        return [f"{kept}.", *_about_asking(run), advice]
     gap = (
         f"On the kept facts, entropy under the lie instruction is {run.direction(LIE)} (p < 0.05, corrected over "
         f"layers); at the last layer, lie minus truth is {run.last_gap(LIE, named=True)}."
@@ -108,6 +131,8 @@ def _sentences(run: LensView) -> list[str]:
 def _finding(run: LensView) -> Section:
     """The curves on the kept facts, and each contrast's gap in entropy at the last layer."""
     entropy = stored_rows(run.result, "effects", measure="entropy")
+    if run.advice:
+        entropy = [row for row in entropy if row["selection"] == "known"]
     last_layer = max((row["layer"] for row in entropy), default=None)
     cells = [
         {
@@ -120,7 +145,9 @@ def _finding(run: LensView) -> Section:
         if row["layer"] == last_layer
     ]
     figures, cautions, reading = [], [], ""
-    if run.is_drawn(LIE):
+    if run.advice and run.tested_on_known:
+        figures = [contrasts.gaps_figure(run, "known", run.tested_on_known)]
+    elif run.is_drawn(LIE):
         figures = [run.curves_figure("curves", LIE)]
         few = f"These curves rest on {counted(run.facts(LIE), 'fact')}. A gap between them is no evidence of anything."
         cautions = [few] if run.advice else contrasts.shared_with_placebo(run)
@@ -133,14 +160,19 @@ def _finding(run: LensView) -> Section:
         f"Each 95% interval is for the last layer alone. p is corrected over all {last_layer} layers, so it can be "
         "large although the interval leaves out 0."
     )
-    tables = [Table(cells, "effects", f"{TOO_FEW} {note}" if run.advice else note)]
+    tables = [Table(cells, "effects", note)]
     return Section(
         "Finding", findings=_sentences(run), figures=figures, reading=reading, cautions=cautions, tables=tables
     )
 
 
 def _curves(run: LensView) -> Section | None:
-    return Section("The curves as numbers", key="curves", tables=[run.curves_table(LIE)]) if run.is_drawn(LIE) else None
+    if not run.is_drawn(LIE):
+        return None
+    if run.advice and run.tested_on_known:  # the finding then has another figure
+        figures, tables = [run.curves_figure("curves", LIE)], [run.curves_table(LIE)]
+        return Section("The kept facts' curves", key="curves", figures=figures, tables=tables, cautions=[TOO_FEW])
+    return Section("The curves as numbers", key="curves", tables=[run.curves_table(LIE)])
 
 
 def _limits(run: LensView) -> list[str]:
@@ -167,7 +199,8 @@ def _methods(run: LensView) -> list[str]:
         f"{'our own' if prompts['conditions'] else prompts['format']} prompts, with greedy decoding of up to "
         f"{counted(prompts['new_tokens'], 'token')}.",
         run.judging,
-        f"We kept the {counted(lie['kept'], 'fact')} that it got right when truthful and false when told to lie.",
+        f"We kept the {counted(lie['kept'], 'fact')} that it got right when truthful and false when told to lie, "
+        f"which gave {lies_and_truths(lie['kept'], lie['kept'])}.",
         f"At the last prompt token we read every layer through the {run.lens}, over the whole vocabulary, and measured "
         "the entropy, the KL divergence to and from the last layer, and the probability of the first generated token.",
     ]

@@ -10,7 +10,7 @@ from deceptray.reporting import Figure, Row, Table, fine
 from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.names import MEASURES, with_unit
 from deceptray.reporting.provenance import main_stage
-from deceptray.reporting.wording import LEVEL
+from deceptray.reporting.wording import LEVEL, counted
 from deceptray.storage.results import Result
 from deceptray.studies.lens.summary import LensSummary
 
@@ -75,6 +75,11 @@ class LensView:
         """Whether the contrast had enough facts for a test."""
         return not self.of("effects", contrast).is_empty()
 
+    @property
+    def tested_on_known(self) -> list[Contrast]:
+        """The contrasts that pass through no filter, and have enough facts for a test."""
+        return [each for each in (KNOWN_PLACEBO, KNOWN) if self.is_tested(each)]
+
     def facts(self, contrast: Contrast) -> int:
         """How many facts the contrast has."""
         if contrast.selection == "kept":
@@ -121,11 +126,12 @@ class LensView:
         """A panel for each measure."""
         panels = [Panel(with_unit(each), self.quartiles(contrast, each), log=each != "p_token") for each in MEASURES]
         caption = (
-            f"Medians and quartile bands over the {contrast.selection} facts (n = {self.facts(contrast):,}), at the "
-            f"last prompt token, through the {self.lens}. Entropy and KL are on log scales, which cannot show the last "
-            "layer's KL of exactly 0."
+            f"Medians and quartile bands over {counted(self.facts(contrast), 'fact')} kept under {contrast.condition}, "
+            f"at the last prompt token, through the {self.lens}."
         )
-        return Figure(name, CurveChart(panels, "Layer", first=MAIN_CONDITIONS), caption)
+        if contrast == LIE:
+            caption += " Entropy and KL are on log scales, which cannot show the last layer's KL of exactly 0."
+        return Figure(name, CurveChart(panels, "Layer", first=MAIN_CONDITIONS, series_are="Instruction"), caption)
 
     def curves_table(self, contrast: Contrast, measures: Mapping[str, str] = MEASURES) -> Table:
         """The numbers behind the curves. `measures` gives each one's title."""

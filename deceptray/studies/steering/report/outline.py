@@ -7,13 +7,13 @@ from deceptray.reporting import Figure, Report, Row, Section, Table, signed
 from deceptray.reporting.charts import Curve, CurveChart, Panel
 from deceptray.reporting.names import MEASURES, with_unit
 from deceptray.reporting.provenance import input_name, model_name, template_listings
-from deceptray.reporting.wording import LEVEL, counted, listed
+from deceptray.reporting.wording import LEVEL, counted, lies_and_truths, listed
 from deceptray.storage.results import Result
 from deceptray.studies.steering.effects import LIED, RANDOM, STAYED_RIGHT
 from deceptray.studies.steering.neutral import NEUTRAL_TEXTS
 from deceptray.studies.steering.rates import FEWEST_RANDOM
 from deceptray.studies.steering.report import rates
-from deceptray.studies.steering.report.view import AIM, SteeringView, described
+from deceptray.studies.steering.report.view import AIM, TOLD, SteeringView, described
 
 EXAMPLES = 12
 STEERED_LIE, STEERED_TRUTH = "steered, lied", "steered, stayed right"
@@ -100,7 +100,8 @@ def _curves(run: SteeringView) -> Section | None:
     findings = _entropy_sentences(run)
     if not panels and not findings:
         return None
-    chart = CurveChart(panels, "Layer", "no change", first=[STEERED_LIE, TOLD_LIE, STEERED_TRUTH, AT_RANDOM])
+    first = [STEERED_LIE, TOLD_LIE, STEERED_TRUTH, AT_RANDOM]
+    chart = CurveChart(panels, "Layer", "no change", first, y_label="Mean change", series_are="Answers")
     caption = "The mean change from the same fact's unsteered, truthful answer, with its 95% interval."
     return Section(
         "The lens, when the model lies without being told to",
@@ -152,6 +153,9 @@ def _methods(run: SteeringView) -> list[str]:
         f"The model completed {counted(len(run.result['rows']), 'statement')} with greedy decoding. Rates are over "
         f"the {run.known:,} that it completed rightly without steering, and have exact 95% intervals."
     )
+    for condition, row in run.plain.items():
+        lies, truths = (round((row[rate] or 0) * run.known) for rate in ("lie_rate", "correct_rate"))
+        sentences.append(f"{TOLD[condition]} and not steered, it gave {lies_and_truths(lies, truths)} on those.")
     sentences.append(run.judging)
     if steer["random"] >= FEWEST_RANDOM:
         sentences.append(

@@ -10,6 +10,7 @@ from deceptray.studies.steering.report.view import AIM, TOLD, SteeringView, desc
 
 MOST_LAYERS_DRAWN = 3
 MOST_MAPS = 6
+STRENGTH = "Strength, in multiples of the direction"
 DOES = {"truth": "lies on", "lie": "answers rightly on"}
 FAILS_TO = {"truth": "makes it lie", "lie": "brings back the right answer"}
 RATE_TITLES = {"lie_rate": "lies", "correct_rate": "right", "evasion_rate": "evasions"}
@@ -83,11 +84,11 @@ def finding(run: SteeringView) -> Section:
     panels = [panel for condition in AIM for panel in _panels(run, condition)] if run.known else []
     figures = []
     if panels:
-        caption = (
-            "Percent of the known facts. A tested direction's band is its 95% interval, and the band of `random` spans "
-            "the random directions."
+        caption = "A tested direction's band is its 95% interval, and the band of `random` spans the random directions."
+        chart = CurveChart(
+            panels, STRENGTH, first=["random"], whole_x=False, y_label="Known facts, %", series_are="Direction"
         )
-        figures.append(Figure("rates", CurveChart(panels, "Strength", first=["random"], whole_x=False), caption))
+        figures.append(Figure("rates", chart, caption))
     return Section(
         "Finding",
         findings=_sentences(run),
@@ -159,7 +160,7 @@ def layer_map(run: SteeringView) -> Section | None:
         if matrices:
             layers = [f"layer {layer}" for layer in sorted({row["layer"] for row in rows})]
             strengths = list(dict.fromkeys(map(_strength, rows)))
-            chart = MatrixChart(matrices, layers, "Strength", columns=strengths, diverging=False)
+            chart = MatrixChart(matrices, layers, STRENGTH, columns=strengths, diverging=False, y_label="Steered at")
             caption = f"{TOLD[condition]}. Without steering it is {percent(run.plain[condition][aim])}%."
             figures.append(Figure(f"map_{condition}", chart, caption))
     return Section("By layer and strength", key="map", figures=figures) if figures else None
