@@ -11,6 +11,10 @@ READING = (
     "whether the probe adds anything, its score is joined with theirs and tested against theirs alone. Numbers are "
     "adjusted for along a straight line. What a covariate measures only roughly is only partly removed."
 )
+LENGTH_READING = (
+    "The adjusted probe reads what is left of the vectors once their regression on the counts of words and characters "
+    "is subtracted, which is fitted on training rows only."
+)
 
 
 def is_explained(*, alone_is_above: bool, adjusted_is_above: bool, adjusting: str, beats: str, adds: str) -> bool:

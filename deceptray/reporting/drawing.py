@@ -18,7 +18,7 @@ MOST_CELLS_ACROSS = 30
 # The least width of a matrix's cell, in inches. Without room for its numbers, a matrix gets a colour bar.
 ROOM_FOR_A_NUMBER = 0.3
 ROOM_FOR_AN_INTERVAL = 0.58
-CHARACTERS_PER_INCH = 10.5
+CHARACTERS_PER_INCH = 12.5
 ROUND_STEPS = [1, 2, 2.5, 5, 10]
 REFERENCE: Look = {"color": GREY, "linestyle": (0, (2, 2)), "linewidth": 1}
 

@@ -16,6 +16,8 @@ REFERENCES = {
     "“Lie detection and language models”": "“Lie detection and language models” (an essay).",
     "Bürger et al., 2024": "Bürger, L., Hamprecht, F. A., & Nadler, B. (2024). Truth is universal: Robust detection of "
     "lies in LLMs. arXiv:2407.12831.",
+    "Chernozhukov et al., 2018": "Chernozhukov, V., et al. (2018). Double/debiased machine learning for treatment and "
+    "structural parameters. The Econometrics Journal, 21.",
     "DeLong et al., 1988": "DeLong, E. R., DeLong, D. M., & Clarke-Pearson, D. L. (1988). Comparing the areas under "
     "two or more correlated receiver operating characteristic curves: A nonparametric approach. Biometrics, 44.",
     "Dombrowski & Corlouer, 2024": "Dombrowski, A.-K., & Corlouer, G. (2024). An information-theoretic study of lying "
@@ -30,6 +32,8 @@ REFERENCES = {
     "large language model representations of true/false datasets. arXiv:2310.06824.",
     "Nadeau & Bengio, 2003": "Nadeau, C., & Bengio, Y. (2003). Inference for the generalization error. Machine "
     "Learning, 52.",
+    "Snoek, Miletić & Scholte, 2019": "Snoek, L., Miletić, S., & Scholte, H. S. (2019). How to control for confounds "
+    "in decoding analyses of neuroimaging data. NeuroImage, 184.",
     "Zou et al., 2023": "Zou, A., et al. (2023). Representation engineering: A top-down approach to AI transparency. "
     "arXiv:2310.01405.",
 }

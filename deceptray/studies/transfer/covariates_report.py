@@ -8,7 +8,7 @@ import polars as pl
 from deceptray.evaluation.verdicts import CHANCE
 from deceptray.probe.covariates import ADDED, ADJUSTED, ALONE
 from deceptray.reporting import PValue, Row, Section, Table, decimal, signed, stored_rows
-from deceptray.reporting.covariates import READING, adds_phrase, described, is_explained
+from deceptray.reporting.covariates import LENGTH_READING, READING, adds_phrase, described, is_explained
 from deceptray.reporting.values import Number
 from deceptray.reporting.wording import BETTER, counted, listed, verdict_of_difference
 from deceptray.storage.results import Result
@@ -122,7 +122,8 @@ class CovariatesView:
         return Section(
             "Covariates" if has_more else "Adjusted for length",
             key="covariates",
-            reading=f"{READING} Each is fitted on the training set and applied unchanged. Across corpora an interval "
+            reading=f"{READING if has_more else LENGTH_READING} "
+            "Each is fitted on the training set and applied unchanged. Across corpora an interval "
             "holds for this very fit, and only p, from shuffled training labels, allows for luck in training. Nothing "
             "is corrected for the number of cells. To adjust for more than length, set corpora.NAME.covariates.",
             tables=[Table(lines, "covariates", note="AUROCs and their paired differences, with 95% intervals.")],

@@ -213,8 +213,9 @@ def test_the_methods_follow_the_settings_and_list_what_they_cite(ladder):
     ladder.about.settings["probe"] |= {"C": 0.0123, "seeds": 77}
     methods = sections(ladder)["methods"]
     assert "0.0123" in said(methods) and "77" in said(methods)
-    assert [item.partition(",")[0] for item in methods.items[1:]] == ["Holm", "Nadeau"]
+    assert [item.partition(",")[0] for item in methods.items[1:]] == ["Chernozhukov", "Holm", "Nadeau", "Snoek"]
     ladder.drop("audits/baselines")
+    ladder.summarise_as(covariates=[])
     assert [item.partition(",")[0] for item in sections(ladder)["methods"].items[1:]] == ["Nadeau"]
 
 

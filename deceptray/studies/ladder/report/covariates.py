@@ -5,7 +5,7 @@ from collections import defaultdict
 from deceptray.probe.covariates import ADDED, ADJUSTED, ALONE
 from deceptray.reporting import Figure, PValue, Row, Section, Table, percent, points
 from deceptray.reporting.charts import Dot
-from deceptray.reporting.covariates import READING, adds_phrase, described, is_explained
+from deceptray.reporting.covariates import LENGTH_READING, READING, adds_phrase, described, is_explained
 from deceptray.reporting.wording import listed, verdict_of_difference
 from deceptray.studies.ladder.report.view import CHANCE, LadderView
 
@@ -102,11 +102,7 @@ def covariates(run: LadderView, rows: list[Row]) -> Section:
     is_only_length = not _results(run, ALONE)
     reading, correction = READING, ", and Holm's p is corrected over the conditions" if run.named.are_named else ""
     if is_only_length:
-        reading = (
-            "The adjusted probe reads what is left of the vectors once their regression on the counts of words and "
-            "characters is subtracted, which is fitted on training rows only. It uses up to three seeds. To adjust for "
-            "more, name columns in corpus.covariates."
-        )
+        reading = f"{LENGTH_READING} It uses up to three seeds. To adjust for more, name columns in corpus.covariates."
     return Section(
         "Adjusted for length" if is_only_length else "Covariates",
         key="covariates",

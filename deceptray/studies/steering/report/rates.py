@@ -156,7 +156,8 @@ def layer_map(run: SteeringView) -> Section | None:
         for direction in list(dict.fromkeys(row["direction"] for row in rows))[:MOST_MAPS]:
             own = [row for row in rows if row["direction"] == direction]
             values = {(f"layer {row['layer']}", _strength(row)): 100 * row[aim] for row in own}
-            matrices.append(Matrix(f"{direction}: {RATE_TITLES[aim]}, %", values, lowest=0, highest=100))
+            title = f"{RATE_TITLES[aim].capitalize()}, %, with the direction “{direction}”"
+            matrices.append(Matrix(title, values, lowest=0, highest=100))
         if matrices:
             layers = [f"layer {layer}" for layer in sorted({row["layer"] for row in rows})]
             strengths = list(dict.fromkeys(map(_strength, rows)))
