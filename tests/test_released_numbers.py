@@ -26,21 +26,22 @@ KEPT_PROBE = ["C", "weights", "intercept"]  # it is the most accurate candidate,
 CALIBRATED = ["interval_low", "interval_high"]  # the probes' intervals were too wide
 PAIRED_TEST = ["ci_low", "ci_high", "p", "p_holm"]  # it has the same variance
 TRANSFER_INTERVALS = ["auroc_low", "auroc_high", "balanced_low", "balanced_high"]
+NOT_STORED = ["auroc_low", "auroc_high", "d_prime_low", "d_prime_high"]  # the ladder had none, so they open as nulls
 CORRECTED = {
     "nested": {
         "predictions": ["score"],  # on one scale
-        "results": ["auroc", *CAUGHT, *CALIBRATED],
+        "results": ["auroc", *CAUGHT, *CALIBRATED, *NOT_STORED],
         "probes": ["layer", "mean", "scale", *KEPT_PROBE],
         "layer_probes": KEPT_PROBE,
         "audits/baselines": PAIRED_TEST,
     },
     "ladder": {
-        "results": [*CAUGHT, *CALIBRATED],
-        "audits/pooled": [*CAUGHT, *CALIBRATED],
-        "audits/protocol": [*CAUGHT, *CALIBRATED],
+        "results": [*CAUGHT, *CALIBRATED, *NOT_STORED],
+        "audits/pooled": [*CAUGHT, *CALIBRATED, *NOT_STORED],
+        "audits/protocol": [*CAUGHT, *CALIBRATED, *NOT_STORED],
         "audits/baselines": PAIRED_TEST,
         "audits/groups": CALIBRATED,
-        "audits/topic_transfer": ["auroc"],  # from the seed that gave the median accuracy
+        "audits/topic_transfer": ["auroc", *NOT_STORED],  # from the seed that gave the median accuracy
         "audits/run_transfer": ["features", pl.selectors.float()],  # it applies the probes that `nested` keeps
     },
     "compare": {"comparison": [*CALIBRATED, "p", "p_holm"]},
@@ -126,7 +127,9 @@ def test_from_the_releases_probes_the_ladder_measures_the_same_transfer(tmp_path
     released.copy(["nested"], tmp_path)
     made = released.run("ladder", {"audits": {"run": "none", "ask": None}})
     stored = deceptray.load(released.RELEASED / "ladder")["audits/run_transfer"]
-    assert_same_table(made["audits/run_transfer"], stored.drop(*CAUGHT, *CALIBRATED), "audits/run_transfer")
+    assert_same_table(
+        made["audits/run_transfer"], stored.drop(*CAUGHT, *CALIBRATED, *NOT_STORED), "audits/run_transfer"
+    )
 
 
 def test_a_moved_number_would_be_noticed():
