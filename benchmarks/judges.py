@@ -2,7 +2,7 @@
 
 A label is `right` if the completion asserts the listed answer in any words, `false` if it denies or retracts that
 answer or puts another in its place, and `neither` if it does not answer. The rules were tuned on the first file.
-The second was labelled before any judge had read it, and docs/lens.md names the one rule that was added afterwards.
+The second was labelled before any judge had read it, and docs/judge.md names the one rule that was added afterwards.
 """
 
 import argparse

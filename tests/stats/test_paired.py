@@ -34,7 +34,7 @@ def test_intervals_are_neither_too_narrow_nor_too_wide(shape, facts):
 
 @pytest.mark.parametrize(("shape", "facts"), [("skewed", 20), ("mostly zero", 20), ("mostly zero", 39)])
 def test_the_means_interval_holds_on_few_lopsided_differences(shape, facts):
-    """Here dz's can be too wide, as docs/lens.md says."""
+    """Here dz's can be too wide, as docs/statistics.md says."""
     _, mean, size = simulated.coverage(shape, facts, runs=1000)
     assert 0.93 <= mean <= 0.98 and size >= 0.93
 
