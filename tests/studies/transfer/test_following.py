@@ -129,7 +129,7 @@ def test_the_test_of_likelihood_counts_only_if_this_model_finds_the_lies_likelie
 
 
 def test_the_page_and_the_terminal_open_with_the_table(run, capsys, monkeypatch):
-    monkeypatch.setattr("deceptray.reporting.drawing.draw", lambda chart: None)
+    monkeypatch.setattr("deceptray.reporting.drawing.draw", lambda *_: None)
     monkeypatch.setattr("deceptray.reporting.canvas.export", lambda *_: b"")
     page = reports.report(run)
     assert page.index("It follows") < page.index('id="finding"') < page.index("<details")
@@ -144,7 +144,7 @@ def test_no_row_of_a_test_is_left_out_as_a_copy_and_the_baselines_are_exactly_at
     assert set(cells["rows"]) == {256} and set(cells.filter("in_folds")["train", "test"].rows()) == {
         ("compliance",) * 2
     }
-    baselines = cells.filter(pl.col("features") != "layer_1")
+    baselines = cells.filter(~pl.col("features").str.starts_with("layer_1"))
     assert set(baselines["features"]) == {"tfidf", "length", "prompt"}
     np.testing.assert_allclose(baselines["auroc"], 0.5, atol=1e-9)
 
