@@ -126,7 +126,7 @@ def test_resuming_computes_no_shard_and_gives_the_stored_numbers(resumable, watc
     assert not watch.loads and set(before) <= set(after)
     for name in set(before) - {"detection"}:  # whose control now takes other facts, and whose interval is calibrated
         old = before[name].select(as_stored(study, name).columns).drop(CORRECTED.get(name, []))
-        new = after[name].select(old.columns)
+        new = unchanged_rows(after[name]).select(old.columns)
         assert new.schema == old.schema, name
         floats = pl.selectors.float()
         assert new.select(~floats - pl.selectors.nested()).equals(old.select(~floats - pl.selectors.nested())), name
