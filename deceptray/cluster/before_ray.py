@@ -103,7 +103,8 @@ def _torch_computes_as_in_a_new_process() -> bool:
     """A user's own choices of precision or device would reach into the stored values."""
     import torch
 
-    precisions = {torch.backends.mkldnn.matmul.fp32_precision, torch.backends.cuda.matmul.fp32_precision}
+    on_cpu = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]  # torch adds it as the module loads
+    precisions = {on_cpu.fp32_precision, torch.backends.cuda.matmul.fp32_precision}
     is_autocast = torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
     has_usual_defaults = torch.get_default_dtype() == torch.float32 and torch.get_default_device().type == "cpu"
     return has_usual_defaults and precisions <= {"none", "ieee"} and not is_autocast

@@ -41,10 +41,19 @@ def read_corpora(settings: Mapping[str, schema.Corpus], control: str | None, spa
         section="corpora",
         settings=in_effect,
         files=[file.model_copy(update={"name": f"{name}/{file.name}"}) for name, part in named for file in part.files],
-        credit=" ".join(f"{name}: {part.credit}" for name, part in named if part.credit) or None,
+        credit=_credit(parts),
         left_out=left_out,
         notices=notices,
     )
+
+
+def _credit(parts: Mapping[str, Corpus]) -> str | None:
+    """Each credit once, after the names of the corpora that it is for."""
+    names: dict[str, list[str]] = {}
+    for name, part in parts.items():
+        if part.credit:
+            names.setdefault(part.credit, []).append(name)
+    return " ".join(f"{', '.join(own)}: {credit}" for credit, own in names.items()) or None
 
 
 def _marked(rows: pl.DataFrame, name: str) -> pl.DataFrame:

@@ -116,7 +116,7 @@ class AdjustingFitter(Fitter):
         summing = sparse.csr_array((np.ones(len(pairs.first)), places))  # a cell's pairs add up to its lie direction
 
         found, residuals = np.zeros((len(self._splits), len(pair))), np.empty_like(differences)
-        for split in self._splits:
+        for split in self._splits.tolist():
             for items, regression in zip(topics, regressions, strict=True):
                 residuals[items] = regression.matrix_residuals(differences[items], split)
             residuals[np.abs(residuals) < ROUNDING] = 0

@@ -109,9 +109,9 @@ class CrossValidation:
         for topic in np.unique(topic_of_entry):
             entries = np.flatnonzero(topic_of_entry == topic)
             items, place = np.unique(pair[entries], return_inverse=True)
-            inputs = np.zeros((len(trials.trial), len(items), design.topics, projections.shape[2]))
-            inputs[:, place, design.topic[reference_row[entries]]] = projections[:, entries]
-            inputs = inputs.swapaxes(2, 3).reshape(len(trials.trial), len(items), -1)
+            by_topic = np.zeros((len(trials.trial), len(items), design.topics, projections.shape[2]))
+            by_topic[:, place, design.topic[reference_row[entries]]] = projections[:, entries]
+            inputs = by_topic.swapaxes(2, 3).reshape(len(trials.trial), len(items), -1)
             inputs[:, :, topic] = margins[:, items]
             weight = pairs.weight[trials.trial][:, items] * train[:, items]
             share = weight / np.maximum(weight.sum(axis=1, keepdims=True), 1e-300)
