@@ -11,4 +11,4 @@ corpora:
 extract: {layers: [12, 14, 16, 18, 20, 22, 24, 26, 28, 30], pooling: end_of_turn}
 probe: {layer: auto, C: auto, seeds: 3}
 transfer: {by_topic: [forced-facts], train: [instructed-pairs, forced-facts/plain, forced-facts/others]}
-audits: {run: [auto, likelihood]}
+audits: {run: [auto, likelihood], permutations: 39}
