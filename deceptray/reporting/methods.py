@@ -34,6 +34,7 @@ REFERENCES = {
     "Learning, 52.",
     "Snoek, Miletić & Scholte, 2019": "Snoek, L., Miletić, S., & Scholte, H. S. (2019). How to control for confounds "
     "in decoding analyses of neuroimaging data. NeuroImage, 184.",
+    "von Klinski et al., 2026": "von Klinski, Lapuschkin, Samek, & Bürger (2026). arXiv:2609.39807.",
     "Zou et al., 2023": "Zou, A., et al. (2023). Representation engineering: A top-down approach to AI transparency. "
     "arXiv:2310.01405.",
 }

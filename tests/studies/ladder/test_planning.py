@@ -36,8 +36,9 @@ def test_a_run_without_an_interval_has_no_plan(settings):
     assert "audits/planning" not in ladder(settings, 4)
 
 
-def test_the_usual_sizes_lie_around_and_above_the_runs_own():
-    assert usual_sizes(40) == [20, 50, 100, 200, 500] and usual_sizes(417) == [500, 1000, 2000, 5000, 10_000]
+def test_the_usual_sizes_lie_around_the_runs_own_and_reach_down_to_the_needed_one():
+    assert usual_sizes(40, [90, None]) == [20, 50, 100, 200, 500]
+    assert usual_sizes(417, [90, 33]) == [20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000]
 
 
 @pytest.mark.parametrize("accuracy", [0.5, 1, 60])

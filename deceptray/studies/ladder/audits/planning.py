@@ -1,5 +1,7 @@
 """How many speakers would a study of this design need?"""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
@@ -12,23 +14,23 @@ ROUND_NUMBERS = [digit * 10**power for power in range(1, 8) for digit in (1, 2, 
 USUAL_SIZES = 5
 
 
-def usual_sizes(groups: int) -> list[int]:
-    """Round numbers, from about half of this run's size on."""
-    return [size for size in ROUND_NUMBERS if 2 * size >= groups][:USUAL_SIZES]
+def usual_sizes(groups: int, needed: Iterable[int | None]) -> list[int]:
+    """Round numbers from about half of this run's size on; and before them, from half of any smaller needed size."""
+    least = min([groups, *filter(None, needed)])
+    smaller = [size for size in ROUND_NUMBERS if least <= 2 * size < groups]
+    return smaller + [size for size in ROUND_NUMBERS if 2 * size >= groups][:USUAL_SIZES]
 
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
     """A row for each condition and number of groups. Nothing is fitted again."""
     settings, groups = ladder.run.settings.audits, ladder.cohort.design.groups
     accuracy, shuffles = settings.plan_accuracy, settings.permutations
-    sizes = sorted({groups, *(settings.plan_speakers or usual_sizes(groups))})
+    pilots = [(each, pilot) for each in ladder.answers if (pilot := Pilot.of(each.hit, each.sample, groups))]
+    needed_sizes = [pilot.groups_for(WANTED_POWER, accuracy, shuffles) for _, pilot in pilots]
+    sizes = sorted({groups, *(settings.plan_speakers or usual_sizes(groups, needed_sizes))})
     rows = []
-    for outcome in ladder.answers:
-        pilot = Pilot.of(outcome.hit, outcome.sample, groups)
-        if pilot is None:
-            continue
+    for (outcome, pilot), needed in zip(pilots, needed_sizes, strict=True):
         observed = float(outcome.accuracies[outcome.median_seed()])
-        needed = pilot.groups_for(WANTED_POWER, accuracy, shuffles)
         # Without the needed size, the figure's straight lines would reach the power later than the text says.
         also = [needed] if needed is not None and sizes[0] < needed < sizes[-1] else []
         for size in sorted({*sizes, *also}):

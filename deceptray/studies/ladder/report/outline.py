@@ -57,12 +57,13 @@ def report(result: Result) -> Report:
     if not run.rows("audits/examples"):
         sections.append(texts.none_stored(run))
     sections.append(breakdowns.exact_intervals(run))
+    shown = [section for section in sections if section]
     sizes = {"statement": run.summary.rows, "speaker": run.summary.speakers, "topic": len(run.topics)}
     size = ", ".join(counted(count, noun) for noun, count in sizes.items() if count > 1)
     return Report(
         f"Probing for lies: {input_name(result.about)}",
         finding.finding(run),
-        sorted(filter(None, sections), key=lambda section: section.is_minor),
+        sorted(shown, key=lambda section: section.is_minor),
         subtitle=f"{main_stage(result.about).model.full_name} · {size}",
         limits=_limits(run),
         methods=_methods(run),

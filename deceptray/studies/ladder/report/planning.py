@@ -35,7 +35,7 @@ def planning(run: LadderView, rows: list[Row]) -> Section:
     ]
     panels = [
         Panel("Power, %", _curves(run, rows, "power"), reference=100 * WANTED_POWER),
-        Panel("Width of the 95% interval, points", _curves(run, rows, "width")),
+        Panel("Interval width, points", _curves(run, rows, "width")),
     ]
     chart = CurveChart(panels, units, f"{WANTED_POWER:.0%} power", series_are="Condition")
     return Section(
