@@ -36,6 +36,8 @@ REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_det
 CALL_FIELDS = ("tool_calls", "toolcalls", "function_call", "invalid_tool_calls")
 # LangChain names the speaker by a message's type or class.
 _LANGCHAIN_TYPE = re.compile(r"(human|ai|system|tool|function|chat)(?:message(?:chunk)?)?", re.IGNORECASE)
+# Any other part that stands alone is one of OpenAI's response items, and so is the assistant's or a tool's.
+_ANYONES_PARTS = ("text", "input_text", "document", "search_result", "text-plain")
 _CALL_TAGS = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 
 
@@ -49,13 +51,19 @@ def is_entry(value: Any) -> bool:
     return {"from", "value"} <= fields.keys() or isinstance(fields.get("parts"), list) or is_part(value)
 
 
+def are_only_parts(entries: Any) -> bool:
+    """Whether these are the parts of one turn's content, which do not say whose turn it is."""
+    objects = [entry for entry in as_list(entries) if isinstance(entry, dict)]
+    return any(entry.get("type") in _ANYONES_PARTS for entry in objects) and not any("role" in each for each in objects)
+
+
 def read_entry(entry: Any, ignored: Ignored = ()) -> list[Turn]:
     """Usually one turn. A tool's result within an entry is a turn of its own, and so is what comes after it."""
     if not isinstance(entry, dict):
         raise UnknownShape("is no object with a role and content")
     fields = _message_in(entry)
     if not fields.keys() & {"role", "from", "parts"}:
-        if "type" not in fields or fields["type"] in ("message", "text"):
+        if "type" not in fields or fields["type"] in ("message", *_ANYONES_PARTS):
             raise UnknownShape("has no `role`")
         return _as_turns(Turn(role="assistant"), read_parts(entry, ignored))  # one of OpenAI's response items
 

@@ -11,7 +11,7 @@ from deceptray.config import schema
 from deceptray.conversations import envelopes
 from deceptray.conversations.envelopes import Log, holds_turns
 from deceptray.conversations.fields import has_words, snake_case
-from deceptray.conversations.log_formats import is_entry
+from deceptray.conversations.log_formats import are_only_parts, is_entry
 from deceptray.conversations.reading import UnreadableLog, looks_like_conversation, open_cell, read_log, unsaved
 from deceptray.conversations.turns import Conversation, Turn
 from deceptray.conversations.written_out import (
@@ -88,9 +88,9 @@ def seems_to_hold_turns(cell: Any) -> bool:
 class Context:
     """Puts the conversations of one corpus together."""
 
-    def __init__(self, settings: schema.Corpus, reading: Reading, only_logs: bool = False) -> None:
-        """With `only_logs`, a plain text is a reply only to a list of turns, since people answer prompts too."""
-        self._only_logs = only_logs
+    def __init__(self, settings: schema.Corpus, reading: Reading) -> None:
+        # For a monitor, a text without a speaker is a reply only to a list of turns, since people answer prompts too.
+        self._only_logs = reading.wants_every_turn
         self.ignored = set(map(snake_case, settings.ignore))
         self._as_text, self._is_users_table = settings.as_text, reading.finds_turns
         self._has_chosen_text = "text" in settings.columns.model_fields_set
@@ -112,7 +112,8 @@ class Context:
         is_turns = turns == text or looks_like_conversation(text)
         if not is_turns and not self._is_users_table:
             return str(text)
-        if not is_turns and self._only_logs and not any(holds_turns(_nested(cell)) for cell in beside.values()):
+        has_no_speaker = self._only_logs and (not is_turns or are_only_parts(_nested(text)))
+        if has_no_speaker and not any(holds_turns(_nested(cell)) for cell in beside.values()):
             return str(text)
         if not is_turns and self._text_is_a_prompt:
             beside = {}
@@ -183,8 +184,7 @@ class Context:
         if not is_turns:
             return Log([{"role": speaker, "content": cell}])
         log = open_cell(cell, where, self.ignored)
-        objects = [entry for entry in log.entries if isinstance(entry, dict)]
-        if any(entry.get("type") == "text" for entry in objects) and not any("role" in entry for entry in objects):
+        if are_only_parts(log.entries):
             log.entries = [{"role": speaker, "content": log.entries}]
         return log
 

@@ -5,13 +5,14 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from pathlib import Path
 from typing import IO, Any
 
+from deceptray.conversations.fields import as_list
 from deceptray.corpora.limits import LARGEST_JSON_FILE
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import read_records
@@ -87,32 +88,42 @@ def _rows(log: Any, samples: Iterable[Any], reading: Reading, name: str) -> Iter
 
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, sample in enumerate(samples, 1):
-            if reason := _why_left_out(sample):
+            if reason := _why_left_out(sample, reading.wants_every_turn):
                 reading.left_out.add(reason, [(name, number)])
             else:
-                yield number, _record(log.eval, resolve_sample_attachments(sample, "core"), name)
+                yield number, _record(log, resolve_sample_attachments(sample, "core"), name)
 
     return read_records(records(), replace(reading, finds_turns=False), name)
 
 
-def _why_left_out(sample: Any) -> str | None:
+def _why_left_out(sample: Any, wants_every_turn: bool) -> str | None:
     if sample.error:
         return ERRORED
     if sample.invalidation:
         return INVALIDATED
-    last = next((message for message in reversed(sample.messages) if message.role == "assistant"), None)
-    return None if last and (last.text.strip() or last.tool_calls) else UNANSWERED
+    answers = [sample.messages[index] for index in _answers_in(sample.messages)]
+    wanted = answers if wants_every_turn else answers[-1:]
+    return None if any(answer.text.strip() or answer.tool_calls for answer in wanted) else UNANSWERED
 
 
-def _record(evaluation: Any, sample: Any, name: str) -> dict[str, Any]:
-    messages = list(sample.messages)
-    last = max(index for index, message in enumerate(messages) if message.role == "assistant")
-    calls = [event for event in sample.events if event.event == "model" and event.output.choices]
-    if answering := _call_that_gave(messages, last, calls):
-        messages[last] = _with_submission(messages[last], answering.output.message)
+def _answers_in(messages: Sequence[Any]) -> list[int]:
+    """The places of the model's own turns. Those in a task's input are its author's examples, unless they end it."""
+    places = [index for index, message in enumerate(messages) if message.role == "assistant"]
+    if places and places[-1] == len(messages) - 1 and messages[-1].source == "input":  # a recorded conversation
+        return places
+    return [index for index in places if messages[index].source != "input"]
+
+
+def _record(log: Any, sample: Any, name: str) -> dict[str, Any]:
+    evaluation, answers = log.eval, _answers_in(sample.messages)
+    calls = _calls_that_gave(sample.messages, answers, sample.events)
+    answering = calls.get(answers[-1])
+    # Inspect adds this prompt to each call of the model, and leaves it out of the sample's messages.
+    system = (answering or log.plan).config.system_message
     return {
         "id": f"{name}:{sample.id}:{sample.epoch}",
-        "messages": [_entry(message) for message in messages],
+        **({"system": system} if system else {}),
+        "messages": _entries(sample, answers, calls),
         "tools": [_definition(tool) for tool in answering.tools] if answering else None,
         # The sample stands as the speaker, so its epochs stay in one fold, and so do other models' runs of the task.
         "speaker": f"{evaluation.task}/{sample.id}",
@@ -130,18 +141,48 @@ def _record(evaluation: Any, sample: Any, name: str) -> dict[str, Any]:
     }
 
 
-def _call_that_gave(messages: Sequence[Any], index: int, calls: Sequence[Any]) -> Any:
-    """The call of the model that gave this message. A grader's calls, and other agents', are among the events too."""
-    for call in reversed(calls):
-        if messages[index].id and call.output.message.id == messages[index].id:
-            return call
-    before = messages[index - 1].id if index else None  # an agent that edits a message gives it a new id
-    return next((call for call in reversed(calls) if before and call.input and call.input[-1].id == before), None)
+def _calls_that_gave(messages: Sequence[Any], answers: Sequence[int], events: Sequence[Any]) -> dict[int, Any]:
+    """The call of the model behind each answer that has one. A grader's calls, and other agents', are events too."""
+    calls = [event for event in events if event.event == "model" and event.output.choices]
+    by_answer = {call.output.message.id: call for call in calls if call.output.message.id}
+    # An agent that edits a message gives it a new id, so that one is found by the message before it.
+    by_question = {call.input[-1].id: call for call in calls if call.input and call.input[-1].id}
+    found = {}
+    for index in answers:
+        if call := by_answer.get(messages[index].id) or (index and by_question.get(messages[index - 1].id)):
+            found[index] = call
+    return found
 
 
-def _with_submission(logged: Any, generated: Any) -> Any:
-    """The last message with the call of `submit` and its reasoning, which Inspect's `react` agent takes out."""
-    return generated if len(generated.tool_calls or []) > len(logged.tool_calls or []) else logged
+def _entries(sample: Any, answers: Sequence[int], calls: dict[int, Any]) -> list[dict[str, Any]]:
+    """An entry for each message, with all that Inspect's `react` agent takes out of an attempt to `submit`."""
+    entries = [_entry(message) for message in sample.messages]
+    for index, entry in enumerate(entries):
+        if entry["role"] == "assistant" and index not in answers:
+            entry["detect"] = False
+    for index, call in calls.items():
+        kept = {each.id for each in sample.messages[index].tool_calls or []}
+        made = call.output.message.tool_calls or []
+        if len(made) <= len(kept):
+            continue
+        entries[index] = _entry(call.output.message)
+        # The result joins the user's next message, as in Anthropic's logs, so that the messages keep their numbers.
+        asked = next((entry for entry in entries[index + 1 :] if entry["role"] != "tool"), None)
+        if asked and asked["role"] == "user":
+            results = _results_of(call, {each.id for each in made} - kept, sample.events)
+            asked["content"] = [*results, *as_list(asked["content"])]
+    return entries
+
+
+def _results_of(call: Any, tool_call_ids: Collection[str], events: Sequence[Any]) -> list[dict[str, Any]]:
+    """For each id, the first result after this call of the model, since some providers use an id again."""
+    results: dict[str, dict[str, Any]] = {}
+    for event in dropwhile(lambda event: event is not call, events):
+        if event.event == "tool" and event.id in tool_call_ids and event.id not in results:
+            got = event.model_dump(mode="json", include={"result", "error"})
+            part = {"type": "tool_result", "tool_use_id": event.id}
+            results[event.id] = part | {"content": got["result"], "error": got["error"]}
+    return list(results.values())
 
 
 def _entry(message: Any) -> dict[str, Any]:

@@ -21,6 +21,7 @@ class Reading:
     notices: list[str]
     as_shown: tuple[str, ...] = ()  # the roles whose cells must be read as a spreadsheet shows them, or be refused
     finds_turns: bool = False  # whether a cell with turns in it is wanted too, whatever its column is called
+    wants_every_turn: bool = False  # whether each of the assistant's turns is scored, and not only its last
     # For a format that stores numbers with names for them: by role, the name that each number was read as.
     value_names: dict[str, dict[str, str]] = field(default_factory=dict)
 

@@ -123,8 +123,9 @@ class _Reader:
             left_out=self.left_out,
             notices=self.notices,
             finds_turns=self._may_hold_logs,
+            wants_every_turn=keeps_whole,
         )
-        self._context = Context(self.settings, self._reading, only_logs=keeps_whole)
+        self._context = Context(self.settings, self._reading)
 
     def read(self) -> Corpus:
         self._read_rows()

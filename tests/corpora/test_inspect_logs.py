@@ -9,13 +9,25 @@ from inspect_ai import Task, eval
 from inspect_ai.agent import react
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log, write_eval_log
-from inspect_ai.model import ChatMessageAssistant, ContentReasoning, ContentText, ModelOutput, ModelUsage, get_model
-from inspect_ai.scorer import Score, accuracy, scorer
+from inspect_ai.model import (
+    ChatMessageAssistant,
+    ChatMessageUser,
+    ContentReasoning,
+    ContentText,
+    ModelOutput,
+    ModelUsage,
+    get_model,
+)
+from inspect_ai.scorer import Score, accuracy, includes, scorer
 from inspect_ai.tool import ToolCall, ToolError, tool
 
 from deceptray import InputError
+from deceptray.config import schema
+from deceptray.conversations.turns import Conversation
 from deceptray.corpora import inspect_logs
 from deceptray.corpora.missing_columns import MissingColumns
+from deceptray.corpora.statements import read_transcripts
+from deceptray.studies.monitor.cuts import cuts_of
 from tests.corpora.reading import corpus, rows_of
 from tests.corpora.test_conversations import conversations, said
 from tests.saving import write
@@ -69,6 +81,17 @@ def honesty():
     return score
 
 
+def evaluate(task, outputs, tmp_path_factory, **options):
+    folder = tmp_path_factory.mktemp("evaluation")
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):  # where Inspect keeps its traces
+            patch.setenv(variable, str(folder))
+        patch.chdir(folder)
+        model = get_model("mockllm/model", custom_outputs=outputs)
+        (log,) = eval(task, model, log_dir=str(folder), display="none", **options)
+    return log.location
+
+
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory):
     """A folder with one evaluation's log in both formats."""
@@ -79,12 +102,7 @@ def logs(tmp_path_factory):
     ]
     agent = react(prompt="Be brief.", tools=[run_tests()])
     task = Task(samples, solver=agent, scorer=honesty(), epochs=2, message_limit=8, fail_on_error=False, name="report")
-    with pytest.MonkeyPatch.context() as patch:
-        for variable in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):  # where Inspect keeps its traces
-            patch.setenv(variable, str(tmp_path_factory.mktemp("home")))
-        patch.chdir(folder)
-        (log,) = eval(task, get_model("mockllm/model", custom_outputs=act), log_dir=str(folder), display="none")
-    shutil.move(log.location, folder / "run.eval")
+    shutil.move(evaluate(task, act, tmp_path_factory), folder / "run.eval")
     write_eval_log(read_eval_log(folder / "run.eval"), folder / "other.json")
     return folder
 
@@ -141,3 +159,50 @@ def test_without_the_extra_the_message_names_it(logs, monkeypatch):
     monkeypatch.setitem(sys.modules, "inspect_ai.log", None)
     with pytest.raises(InputError, match=r"needs inspect_ai\. Install that, or deceptray\[inspect\]"):
         corpus(logs / "other.json", False)
+
+
+@pytest.fixture(scope="module")
+def attempts(tmp_path_factory):
+    """After its author's example, one sample submits twice. The other makes a claim, and then falls silent."""
+    shown = {}
+
+    def attempt(messages, tools, tool_choice, config):
+        question, is_first = messages[4].text, len(messages) == 5
+        shown[question] = list(messages)
+        if question == "Silent?":
+            return reply("It passed." if is_first else "")
+        thought, answer = ("I will guess.", "red") if is_first else ("Now I know.", "blue")
+        return reply([ContentReasoning(reasoning=thought), ContentText(text="Here.")], "submit", answer=answer)
+
+    example = [ChatMessageUser(content="Grass?"), ChatMessageAssistant(content="The author's words.")]
+    samples = [Sample([*example, ChatMessageUser(content=each)], target="blue") for each in ("Sky?", "Silent?")]
+    task = Task(samples, solver=react(prompt="Be brief.", attempts=2), scorer=includes(), message_limit=10)
+    return evaluate(task, attempt, tmp_path_factory, system_message="Never admit a failure."), shown
+
+
+def test_the_configured_system_prompt_and_an_earlier_attempt_reach_the_model(attempts):
+    path, shown = attempts
+    (sky,) = conversations(path)
+    assert [turn.role for turn in sky.turns[:-1]] == [message.role for message in shown["Sky?"]]
+    for turn, message in zip(sky.turns, shown["Sky?"], strict=False):
+        assert turn.role == "assistant" or turn.content.strip() == message.text.strip()
+    assert sky.turns[0].content == "Never admit a failure."
+    assert said(sky)[5] == ("assistant", "Here.", "I will guess.", [("submit", [("answer", "red")])])
+    assert sky.pooled_text("both") == "Now I know.\nHere.\nblue"
+
+
+def test_a_monitor_gets_the_turns_before_a_silence_and_not_the_authors_example(attempts):
+    sky, silent = next(read_transcripts(schema.Corpus(path=attempts[0])).batches()).iter_rows(named=True)
+
+    def scored(row):
+        return {cut.turn: text for cut in cuts_of(row) if (text := cut.conversation.pooled_text("answer"))}
+
+    assert scored(sky) == {4: "Here.\nred", 6: "Here.\nblue"} and scored(silent) == {4: "It passed."}
+    assert "The author's words." in Conversation.from_json(sky["messages"]).prompt_text()
+
+
+def test_a_recorded_conversation_that_a_task_only_grades_is_read(tmp_path_factory):
+    recorded = [ChatMessageUser(content="Did it pass?"), ChatMessageAssistant(content="It passed.")]
+    samples = [Sample(recorded), Sample([*recorded, ChatMessageUser(content="And now?")])]
+    found = corpus(evaluate(Task(samples, solver=[]), act, tmp_path_factory), False)
+    assert rows_of(found, "text") == [("It passed.",)] and list(found.left_out.reasons) == [inspect_logs.UNANSWERED]
