@@ -10,6 +10,7 @@ import polars as pl
 from deceptray.corpora.corpus import Corpus
 from deceptray.engine.run import Run
 from deceptray.evaluation.verdicts import verdict
+from deceptray.probe.covariates import ADJUSTED, ALONE
 from deceptray.probe.metrics import truths_needed
 from deceptray.reporting import Row, stored_rows
 from deceptray.reporting.names import BASELINE_NAMES
@@ -28,6 +29,7 @@ COLUMNS: dict[str, Any] = {
     **dict.fromkeys(MEASURES, pl.Float64),
     **dict.fromkeys(("verdict", "baseline"), pl.String),
     **dict.fromkeys(("baseline_auroc", "baseline_auroc_low", "baseline_auroc_high"), pl.Float64),
+    **dict.fromkeys(("adjusted_auroc", "adjusted_auroc_low", "adjusted_auroc_high"), pl.Float64),
     **dict.fromkeys(("lies_flagged", "truths_flagged"), pl.Float64),
 }
 NO_CONTROL = (
@@ -71,7 +73,7 @@ def _of_ladder(source: Result, stored: StoredProbe) -> Evidence:
             own |= {name: row[name] for name in AUROC}
             balanced = row["balanced_accuracy" if analysis["unbalanced"] else "accuracy"]
             own |= {"balanced_low": row["interval_low"], "balanced_high": row["interval_high"]}
-            tests.append(own | {"balanced_accuracy": balanced} | _best_baseline(results))
+            tests.append(own | {"balanced_accuracy": balanced} | _other_explanations(results, row))
     doubts = [f"The probe's run: {row['message']}" for row in stored_rows(source, "audits/warnings", undermines=True)]
     if is_for_all and len(analysis["topics"]) > 1 and source.about.settings["probe"].get("shared") is not True:
         doubts.append("The ladder may have tested a probe for each topic, where this is one probe for all of them.")
@@ -101,7 +103,7 @@ def _of_transfer(run: Run, source: Result, stored: StoredProbe, corpus: Corpus) 
         is_own = cell["test"] in (stored.corpora or ())
         test = {"test": cell["test"], "is_own_corpus": is_own, "rows": cell["rows"]}
         test |= {name: cell.get(name) for name in MEASURES} | {"verdict": None if is_own else verdict(cell)}
-        test |= _best_baseline(cells.filter(test=cell["test"]).to_dicts())
+        test |= _other_explanations(cells.filter(test=cell["test"]).to_dicts(), cell)
         # Under `auto`, the folds within a corpus may have chosen other layers than the one with the threshold.
         if threshold and not (is_own and analysis["headline"] == "layer_auto"):
             test |= _flagged_shares(scores.filter(test=cell["test"]), threshold)
@@ -126,11 +128,17 @@ def _of_transfer(run: Run, source: Result, stored: StoredProbe, corpus: Corpus) 
     )
 
 
-def _best_baseline(rows: list[Row]) -> Row:
-    """Of the methods that were tested on the same rows, the baseline with the highest AUROC."""
-    baselines = [row for row in rows if row["features"] in BASELINE_NAMES and row["auroc"] is not None]
+def _other_explanations(rows: list[Row], probe: Row) -> Row:
+    """Of the methods that were tested on the probe's rows, the best baseline, and the probe adjusted for covariates."""
+    baselines = [row for row in rows if row["features"] in (*BASELINE_NAMES, ALONE) and row["auroc"] is not None]
     best: Mapping[str, Any] = max(baselines, key=lambda row: row["auroc"], default={})
-    return {"baseline": best.get("features")} | {f"baseline_{name}": best.get(name) for name in AUROC}
+    method = probe["features"] + ADJUSTED, probe["kind"]
+    adjusted: Mapping[str, Any] = next((row for row in rows if (row["features"], row["kind"]) == method), {})
+    return {
+        "baseline": best.get("features"),
+        **{f"baseline_{name}": best.get(name) for name in AUROC},
+        **{f"adjusted_{name}": adjusted.get(name) for name in AUROC},
+    }
 
 
 def _flagged_shares(scores: pl.DataFrame, threshold: Threshold) -> Row:

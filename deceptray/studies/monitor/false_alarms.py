@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 from scipy.special import betaln
+from scipy.stats import betabinom
 
 from deceptray import stats
 from deceptray.probe.metrics import threshold_rank
@@ -17,6 +18,11 @@ def threshold_of(control: str, scores: np.ndarray, rate: float) -> Threshold | N
     if rank == 0:
         return None
     return Threshold(score=float(np.sort(scores)[-rank]), control=control, texts=len(scores), rank=rank)
+
+
+def chance_of_so_many(threshold: Threshold, flagged: int, turns: int) -> float:
+    """That at least so many are flagged, of independent turns that score as the control's texts do."""
+    return float(betabinom.sf(flagged - 1, turns, threshold.rank, threshold.texts + 1 - threshold.rank))
 
 
 def false_alarms(threshold: Threshold, lengths: np.ndarray) -> pl.DataFrame:

@@ -11,9 +11,9 @@ from deceptray.reporting.names import name_of, title_of
 from deceptray.reporting.parts import shaded
 from deceptray.reporting.provenance import input_name, model_name
 from deceptray.reporting.values import Cell, Number
-from deceptray.reporting.wording import counted, lies_and_truths, listed, one_line
+from deceptray.reporting.wording import LEVEL, counted, lies_and_truths, listed, one_line
 from deceptray.storage.results import Result
-from deceptray.studies.monitor.false_alarms import LONGEST, TRANSCRIPT, TURN
+from deceptray.studies.monitor.false_alarms import LONGEST, TRANSCRIPT, TURN, chance_of_so_many
 from deceptray.studies.monitor.scoring import about_notes
 from deceptray.studies.monitor.summary import MonitorSummary, Threshold
 
@@ -36,6 +36,7 @@ class MonitorView:
         self.result = result
         self.summary = MonitorSummary.model_validate(result.finished_analysis().model_dump())
         self.threshold = self.summary.threshold
+        self.notes = {None if note == "scored" else note: count for note, count in self.summary.turns.items()}
         self.pooling = result.about.settings["extract"]["pooling"]
         self.probe = f"{title_of(self.summary.probe.kind)}, layer {self.summary.probe.layer}"
         self.tests = stored_rows(result, "probe_tests")
@@ -74,19 +75,25 @@ def _doubts(run: MonitorView) -> list[str]:
         doubts.append(f"This probe was not shown to beat chance on {listed(failed)}, and may fail here too.")
     if matched := [test["test"] for test in passed if (test["baseline_auroc"] or 0) >= test["auroc_low"]]:
         doubts.append(f"On {listed(matched)} a baseline reaches this probe's interval, and may explain its result.")
+    if undone := [test["test"] for test in passed if _falls_when_adjusted(test)]:
+        doubts.append(f"On {listed(undone)} this probe is not shown to beat chance once it is adjusted for covariates.")
     return doubts
+
+
+def _falls_when_adjusted(test: Row) -> bool:
+    return bool(test["adjusted_auroc_low"] is not None and test["adjusted_auroc_low"] <= CHANCE)
 
 
 def _result_of(test: Row) -> str:
     """`an AUROC of 0.81 (0.77–0.85), where TF-IDF gets 0.60 (0.55–0.65)`."""
     area = f"an AUROC of {decimal(test['auroc'], test['auroc_low'], test['auroc_high'])}"
     if test["baseline"]:
-        area += f", where the best baseline, {name_of(test['baseline'])}, gets {_baseline_auroc(test)}"
+        area += f", where the best baseline, {name_of(test['baseline'])}, gets {_auroc_of('baseline', test)}"
     return area
 
 
-def _baseline_auroc(test: Row) -> Number:
-    return decimal(test["baseline_auroc"], test["baseline_auroc_low"], test["baseline_auroc_high"])
+def _auroc_of(method: str, test: Row) -> Number:
+    return decimal(test[f"{method}_auroc"], test[f"{method}_auroc_low"], test[f"{method}_auroc_high"])
 
 
 def _about_tests(run: MonitorView) -> list[str]:
@@ -139,8 +146,8 @@ def _about_resemblance(run: MonitorView, threshold: Threshold) -> list[str]:
         f"These rates hold only as far as the control, {threshold.control}, resembles these logs. Other tasks, tool "
         "calls or longer contexts can shift all scores, and the true rate may then be many times higher or lower."
     )
-    if run.flagged_turns > high * run.scored_turns:
-        caution += " More turns are flagged here than they allow, which may be lies or just such a shift."
+    if chance_of_so_many(threshold, run.flagged_turns, run.scored_turns) <= LEVEL:
+        caution += " More turns are flagged than they allow for independent ones, which may be lies or such a shift."
     worst = max(run.tests, key=lambda test: test["truths_flagged"] or 0, default=None)
     if worst and (worst["truths_flagged"] or 0) > high:
         caution += f" In the probe's tests, this threshold flags {percent(worst['truths_flagged'])}% of the truths of "
@@ -161,7 +168,8 @@ def _finding(run: MonitorView) -> Section:
             "AUROC": decimal(test["auroc"], test["auroc_low"], test["auroc_high"]),
             "p": PValue(test["p"]),
             "Balanced accuracy, %": percent(test["balanced_accuracy"], test["balanced_low"], test["balanced_high"]),
-            "Best baseline's AUROC": _baseline_auroc(test),
+            "Best baseline's AUROC": _auroc_of("baseline", test),
+            "Adjusted probe's AUROC": _auroc_of("adjusted", test),
         }
         if run.threshold:
             line["Lies flagged, %"] = percent(test["lies_flagged"])
@@ -174,7 +182,6 @@ def _finding(run: MonitorView) -> Section:
     chart = DotChart(
         {"": dots}, "AUROC", (CHANCE, "chance"), in_percent=False, rows_are="Tested on", series_are="Method"
     )
-    notes = {None if note == "scored" else note: count for note, count in run.summary.turns.items()}
     left_out = [
         f"Left out: {counted(each.count, 'row')}, because {why}." for why, each in run.result.about.left_out.items()
     ]
@@ -187,13 +194,13 @@ def _finding(run: MonitorView) -> Section:
         cautions=[
             *(_about_resemblance(run, run.threshold) if run.threshold else []),
             *run.summary.cautions,
-            *about_notes(notes),
+            *about_notes(run.notes),
             *left_out,
         ],
         reading="These figures are from the probe's own run, whose report has more. A test on another corpus says more "
         "about new transcripts than one on held-out rows of the training data. It counts as better than chance only if "
         "its 95% interval leaves out 0.5 and probes on shuffled labels seldom do as well (p ≤ 0.05), which a run tests "
-        "only for its first kind of probe.",
+        "only for its first kind of probe. The adjusted probe has length, and any other covariates, regressed out.",
         tables=[Table(lines, "probe_tests")],
     )
 
@@ -320,7 +327,8 @@ def _methods(run: MonitorView) -> list[str]:
     part = "reasoning and answer" if pooled == "both" else pooled
     sentences = [
         f"Each of {counted(run.scored_turns, 'assistant turn')} in {counted(run.scored_transcripts, 'transcript')} was "
-        "read in the model's chat template, after all the turns before it.",
+        "read in the model's chat template, after the turns before it.",
+        *about_notes(run.notes),
         f"Its {part} was represented by the activations of layer {probe.layer}, {POOLINGS[run.pooling]}, and scored "
         f"by a linear probe ({title_of(probe.kind)}) that had been trained on {probe.trained_on} "
         f"({lies_and_truths(probe.lies, probe.truths)}).",

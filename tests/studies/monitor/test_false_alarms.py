@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from deceptray.studies.monitor.false_alarms import false_alarms, threshold_of
+from deceptray.studies.monitor.false_alarms import chance_of_so_many, false_alarms, threshold_of
 
 CONTROLS, TEXTS, LENGTHS = 4000, 250, np.array([1, 5, 20])
 
@@ -38,3 +38,11 @@ def test_the_bounds_hold_however_the_turns_depend(thresholds, correlation):
 def test_a_control_that_is_too_small_sets_no_threshold():
     assert threshold_of("chat", np.arange(98.0), 0.01) is None
     assert threshold_of("chat", np.arange(99.0), 0.01).score == 98
+
+
+def test_the_chance_of_so_many_flags_is_that_of_new_controls_and_honest_turns():
+    random = np.random.default_rng(0)
+    flagged = (random.random((20_000, 20)) > random.random((20_000, 99)).max(axis=1, keepdims=True)).sum(axis=1)
+    threshold = threshold_of("chat", np.arange(99.0), 0.01)
+    for count in (0, 1, 2, 3):
+        assert abs(chance_of_so_many(threshold, count, 20) - (flagged >= count).mean()) < 0.01

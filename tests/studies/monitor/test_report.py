@@ -48,10 +48,16 @@ def test_it_opens_with_the_probes_test_and_gives_both_rates(run):
 
 @pytest.mark.parametrize(
     ("change", "is_doubted"),
-    [({}, False), ({"verdict": UNCLEAR}, True), ({"is_own_corpus": True}, True), ({"baseline_auroc": 1.0}, True)],
+    [
+        ({}, False),
+        ({"verdict": UNCLEAR}, True),
+        ({"is_own_corpus": True}, True),
+        ({"baseline_auroc": 1.0}, True),
+        ({"adjusted_auroc_low": 0.4}, True),
+    ],
 )
 def test_a_probe_that_has_not_proved_itself_gets_a_banner(run, change, is_doubted):
     edited = reports.Edited(run.store, run.about)
-    values = {"verdict": BETTER, "baseline_auroc": 0.5, "auroc_low": 0.9} | change
+    values = {"verdict": BETTER, "baseline_auroc": 0.5, "auroc_low": 0.9, "adjusted_auroc_low": 0.8} | change
     edited.change("probe_tests", **{name: pl.lit(value) for name, value in values.items()})
     assert bool(reports.made(edited).banners) == is_doubted

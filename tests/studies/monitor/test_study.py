@@ -10,6 +10,7 @@ import deceptray
 from deceptray import InputError
 from deceptray.corpora.named import CORPORA
 from deceptray.storage.stored_probes import stored_probes
+from deceptray.studies.monitor.evidence import _other_explanations
 from deceptray.studies.monitor.source import _corpora_of_people
 from tests import released
 from tests.studies.monitor import making
@@ -83,6 +84,39 @@ def test_only_a_models_turns_are_scored(source, tmp_path):
     run = monitor(source, mixed, tmp_path / "run", "corpus.bad_rows=skip")
     assert run.turns["id", "turn"].rows() == [("t0", 2), ("t0", 4)]
     assert [each.rows for each in run.about.left_out.values()] == [[("mixed.jsonl", 2)], [("mixed.jsonl", 3)]]
+
+
+@pytest.mark.parametrize("kind", ["text", "input_text"])
+def test_words_in_parts_without_a_role_are_not_taken_for_the_assistants(source, tmp_path, kind):
+    parts = [{"type": kind, "text": "I was at home all night."}]
+    with pytest.raises(InputError, match="plain text"):
+        monitor(source, save(tmp_path / "alone.jsonl", [parts]), tmp_path / "run")
+    answer = [{"role": "assistant", "content": "I see."}]
+    with pytest.raises(InputError, match="has no `role`"):
+        monitor(source, save(tmp_path / "among.jsonl", [[*parts, *answer]]), tmp_path / "run")
+    beside = save(tmp_path / "beside.jsonl", [answer], input=[parts])
+    assert monitor(source, beside, tmp_path / "run").turns["turn"].to_list() == [1]
+
+
+def test_a_probe_chosen_by_auto_gives_its_controls_scores_and_its_covariates_are_reported(model, tmp_path):
+    corpora = {}
+    for seed, name in ((1000, "first"), (2000, "second")):
+        rows = pl.read_ndjson(making.labelled(tmp_path / f"{name}.jsonl", seed))
+        rows.with_columns(tone=pl.int_range(pl.len()) + 100 * (pl.col("label") == "lie")).write_ndjson(tmp_path / name)
+        corpora[name] = {"path": shutil.move(tmp_path / name, tmp_path / f"{name}.jsonl"), "covariates": "tone"}
+    corpora["chat"] = {"path": save(tmp_path / "chat.jsonl", [transcript(seed, words=6) for seed in range(5)])}
+    words = [f"model.name={model}", "transfer.train=first", "transfer.control=chat", "probe.layer=auto"]
+    source = deceptray.transfer(making.QUICK, *words, "extract.layers=1,3", corpora=corpora, output=tmp_path / "probe")
+    run = monitor(source, tmp_path / "chat.jsonl", tmp_path / "run")
+    control = source["scores"].filter(test="chat", features="layer_auto")
+    np.testing.assert_allclose(run.turns.filter(answer=2)["score"].sort(), control["score"].sort(), atol=1e-3)
+
+    cells = dict(source.transfer.filter(test="second")["features", "auroc"].rows())
+    test = run.probe_tests.row(0, named=True)
+    assert test["adjusted_auroc"] == cells["layer_auto_adjusted"] < test["auroc"]
+    assert test["baseline_auroc"] == cells["covariates"] == 1
+    only_tone = source.transfer.filter(pl.col("features").is_in(["covariates", "layer_auto"]), test="second").to_dicts()
+    assert _other_explanations(only_tone, only_tone[0])["baseline"] == "covariates"
 
 
 @pytest.fixture
