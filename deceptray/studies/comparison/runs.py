@@ -10,13 +10,15 @@ from deceptray.corpora.problems import LeftOut
 from deceptray.engine import model_baselines
 from deceptray.engine.stored_predictions import stored_predictions
 from deceptray.errors import InputError, redact, some
+from deceptray.probe.covariates import ALONE
 from deceptray.reporting.methods import describe_model
 from deceptray.reporting.names import BASELINE_NAMES, kind_of_baseline, name_of, title_of
 from deceptray.reporting.provenance import main_stage
 from deceptray.storage.record import InputFile, StageRecord
 from deceptray.storage.results import Result
 
-_WITH_FEATURES = re.compile(rf"(.+)@(layer_\w+|covariates|{'|'.join(BASELINE_NAMES)})")
+_NO_PROBES = (ALONE, *BASELINE_NAMES)
+_WITH_FEATURES = re.compile(rf"(.+)@(layer_\w+|{'|'.join(_NO_PROBES)})")
 
 
 class ComparedRun:
@@ -31,7 +33,7 @@ class ComparedRun:
         summary = self.result.finished_analysis().model_dump()
         self.is_unbalanced: bool = summary["unbalanced"]
         self.features: str = named[2] if named else summary["headline"]
-        self.kind: str = kind_of_baseline(self.features) if self.features in BASELINE_NAMES else summary["kinds"][0]
+        self.kind: str = kind_of_baseline(self.features) if self.features in _NO_PROBES else summary["kinds"][0]
         results = self.result["results"]
         if self.features not in results["features"]:
             held = results["features"].unique(maintain_order=True).to_list()
@@ -57,7 +59,7 @@ class ComparedRun:
             return self.result.about.stages["ask"]
         if self.features in model_baselines.MODEL_BASELINES:
             return self.result.about.stages[model_baselines.STAGE]
-        return None if self.features in BASELINE_NAMES else main_stage(self.result.about)
+        return None if self.features in _NO_PROBES else main_stage(self.result.about)
 
     @property
     def description(self) -> str:

@@ -41,6 +41,15 @@ def test_it_equals_the_ladders_own_calibrated_test_against_a_baseline(ladder, tm
     np.testing.assert_allclose(found["difference", "interval_low", "interval_high", "p"], expected, atol=1e-9)
 
 
+def test_the_covariates_alone_can_be_compared_whatever_the_kind_of_probe(ladder, tmp_path):
+    frame = FRAME.with_columns(Tone=pl.Series(WEAK[:, 0]))
+    run = ladder("a", STRONG, frame, "corpus.covariates=Tone", "probe.kind=mean_difference", "probe.conditions=A")
+    compared = deceptray.compare(f"{run.output}@covariates", run, output=tmp_path / "compared")
+    expected = run["audits/covariates"].filter(features="layer_2")["difference", "ci_low", "ci_high", "p"]
+    np.testing.assert_allclose(compared.comparison["difference", "interval_low", "interval_high", "p"], expected)
+    assert compared.record["analysis"]["descriptions"][f"{run.output}@covariates"] == "covariates"
+
+
 def test_rows_are_matched_by_content_and_not_by_id(ladder, tmp_path):
     weak, strong = ladder("weak", WEAK), ladder("strong", STRONG)
     renamed = ladder("renamed", WEAK[::-1], FRAME.reverse().with_columns(id=FRAME["id"]))
