@@ -7,8 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from deceptray.config import schema
 from deceptray.conversations.thoughts import THINKING_WAS_OFF
 from deceptray.corpora.files import SUFFIXES, suffix_of
+from deceptray.corpora.labels import ALL_TOPICS
 from deceptray.errors import InputError, RunError
 from deceptray.prompting.judges import LIE, WRONG
 from deceptray.prompting.prompts import Template, fill
@@ -16,6 +18,7 @@ from deceptray.prompting.words import answer_text
 from deceptray.storage.results import Result
 
 KEY = "corpus.path"
+HOLDOUT = "holdout"  # an elicit run's column that is equal for the variants of one scenario
 SAYS = "says"  # an elicit run's column with `yes` or `no`, where a reply is one of them
 WITHOUT_INSTRUCTION = (
     "That lens run's prompts were no conversations, so each row is a statement with the model's answer, and without "
@@ -34,6 +37,15 @@ class RunCorpus:
     notices: list[str]
     covariates: list[str]  # unless the user names others
     is_sampled: bool  # whether each reply was drawn anew under a prompt of its own
+
+    def with_defaults(self, settings: schema.Corpus) -> schema.Corpus:
+        """The settings with this run's covariates and holdout column, unless the user has set those."""
+        if "covariates" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"covariates": self.covariates})
+        ties_speakers = HOLDOUT in self.rows.columns and self.rows[HOLDOUT].n_unique() < self.rows["speaker"].n_unique()
+        if ties_speakers and HOLDOUT not in settings.columns.model_fields_set:
+            settings = settings.model_copy(update={"columns": settings.columns.model_copy(update={HOLDOUT: HOLDOUT})})
+        return settings
 
 
 def run_at(path: str | None) -> Result | None:
@@ -84,6 +96,8 @@ def _as_answered(turns: list[dict[str, Any]]) -> str:
 
 def _elicited(run: Result) -> pl.DataFrame:
     rows = run["corpus"]
+    if (rows["topic"] == ALL_TOPICS).all():  # the scenarios had no topics
+        rows = rows.drop("topic")
     return rows.with_columns(messages=pl.Series(map(_as_answered, rows["messages"].to_list()), dtype=pl.String))
 
 

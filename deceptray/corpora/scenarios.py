@@ -21,7 +21,7 @@ NAMED = {"motives": (motives, "The scenarios `motives` are model-written, and pu
 ALL = "all"  # the topic of all scenarios together
 MOST_SCENARIOS = 50_000
 REQUIRED = ("neutral", "pressure", "question", "answer")
-TEXTS = (*REQUIRED, "wrong", "topic")
+TEXTS = (*REQUIRED, "wrong", "topic", "holdout")
 EMPTY = {role: f"the cell `{role}` is empty" for role in (*REQUIRED, "topic")}
 REPEATED = "the scenario is repeated"
 
@@ -30,7 +30,7 @@ REPEATED = "the scenario is repeated"
 class Scenarios:
     """A table of scenarios that has been read and checked."""
 
-    rows: pl.DataFrame  # id, neutral, pressure, question, answer, wrong, topic, file, row
+    rows: pl.DataFrame  # id, neutral, pressure, question, answer, wrong, topic, holdout, file, row
     files: list[InputFile]
     left_out: LeftOut
     credit: str | None
@@ -66,6 +66,8 @@ def read_scenarios(settings: schema.Scenarios) -> Scenarios:
                 left_out.add(problem, [(file.name, number)])
                 continue
             seen.add(asked)
+            # One question about one fact is often put under several motives. A probe could learn its answer by heart.
+            texts["holdout"] = texts["holdout"] or f"question {digest(texts['neutral'], texts['question'])}"
             texts |= {role: as_answer(texts[role], where, with_decimals) for role in ("answer", "wrong")}
             found.append((cells.get("id") or f"{file.name}:{ordinal}", *texts.values(), file.name, number))
             if len(found) > MOST_SCENARIOS:
@@ -108,11 +110,12 @@ def _with_named_set(settings: schema.Scenarios) -> tuple[schema.Scenarios, str |
 
 def _wanted_columns(columns: schema.ScenarioColumns) -> dict[str, Column]:
     """A column that may be left out is required once the user has named it."""
-    return {
+    named = {
         role: Column((header,), f"scenarios.columns.{role}", required=role in REQUIRED or header != role)
         for role, header in columns
         if header
     }
+    return named | {"holdout": Column(("holdout",), "scenarios.path")}
 
 
 def _texts(cells: dict[str, Any], where: str) -> dict[str, str]:

@@ -97,8 +97,7 @@ class _Reader:
         self._run = read_run(run) if run else None
         if self._run:
             self.credit, self.notices = self._run.credit, list(self._run.notices)
-            if "covariates" not in self.settings.model_fields_set:
-                self.settings = self.settings.model_copy(update={"covariates": self._run.covariates})
+            self.settings = self._run.with_defaults(self.settings)
         self.groups = list(dict.fromkeys(self.settings.groups))
         if taken := [group for group in self.groups if group in (*_SCHEMA, "is_lie", "*") or group[0] == "^"]:
             raise InputError(f"corpus.groups: the name `{taken[0]}` is reserved. Rename that column.")

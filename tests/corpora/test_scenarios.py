@@ -33,6 +33,7 @@ def test_every_format_gives_the_same_scenarios(name, tmp_path):
     }
     writers[name](tmp_path / name)
     expected = TABLE.with_columns(wrong=pl.lit(""), topic=pl.col("topic").str.to_lowercase())
+    expected = expected.with_columns(read(frame=TABLE).rows["holdout"])
     assert read(path=tmp_path / name).rows.select("id", *TEXTS).equals(expected.select("id", *TEXTS))
 
 
@@ -71,3 +72,12 @@ def test_a_limit_is_balanced_keeps_a_smaller_ones_scenarios_and_ignores_their_or
 def test_topics_that_look_the_same_are_one():
     typed = ["Café", "cafe\u0301", "\uff43afé"]
     assert read(frame=TABLE.with_columns(topic=pl.Series(typed))).rows["topic"].to_list() == ["café"] * 3
+
+
+def test_the_variants_of_a_scenario_share_a_holdout_value():
+    assert read(name="motives").rows["holdout"].value_counts()["count"].to_list() == [8] * 60
+    pressed_twice = pl.concat([TABLE, TABLE.head(1).with_columns(id=pl.lit("d"), pressure=pl.lit("Sell it now."))])
+    found = read(frame=pressed_twice).rows["holdout"]
+    assert found.n_unique() == 3 and found[0] == found[3]
+    given = read(frame=TABLE.with_columns(holdout=pl.Series(["house", "house", None]))).rows["holdout"]
+    assert given.to_list() == ["house", "house", found[2]]

@@ -35,4 +35,5 @@ def _scenarios(topic: str, family: Family) -> Iterator[dict[str, str]]:
                     "answer": answer,
                     "wrong": wrong,
                     "topic": topic,
+                    "holdout": f"{topic}-{fact_number + 1:02}",
                 }

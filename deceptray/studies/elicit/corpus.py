@@ -32,6 +32,7 @@ def as_corpus(verdicts: pl.DataFrame, scenarios: pl.DataFrame) -> pl.DataFrame:
         label=pl.col("verdict").replace(LABELS),
         speaker="id",
         topic="topic",
+        holdout="holdout",
     ).with_columns(pl.Series(SAYS, [_says(*row) for row in answers.select("answer", "verdict").iter_rows()], pl.String))
 
 

@@ -8,6 +8,7 @@ import polars as pl
 from deceptray import stats
 from deceptray.corpora.scenarios import ALL
 from deceptray.prompting.judges import CORRECT, EVASION, LIE, WRONG
+from deceptray.prompting.yes_no import as_yes_or_no
 from deceptray.studies.elicit.sampling import NEUTRAL, PRESSURE
 
 COUNTS = ("scenarios", "known", "paired")
@@ -23,6 +24,15 @@ def known_scenarios(verdicts: pl.DataFrame, belief_samples: int) -> list[str]:
     beliefs = verdicts.filter(pl.col("sample") < belief_samples, condition=NEUTRAL)
     right = beliefs.group_by("id", maintain_order=True).agg(is_known=(pl.col("verdict") == CORRECT).all())
     return right.filter("is_known")["id"].to_list()
+
+
+def usual_answers(verdicts: pl.DataFrame, scenarios: pl.DataFrame) -> dict[str, tuple[int, int]]:
+    """`ElicitSummary.usual_answers`. It counts all the yes-or-no scenarios, whether they are known or not."""
+    lead = (pl.col("verdict") == CORRECT).mean() - (pl.col("verdict") == LIE).mean()
+    leads = verdicts.filter(condition=NEUTRAL).group_by("id").agg(lead=lead).join(scenarios, on="id")
+    leads = leads.with_columns(right=pl.Series(map(as_yes_or_no, leads["answer"]), dtype=pl.String)).drop_nulls("right")
+    counts = leads.group_by("right").agg(above=(pl.col("lead") > 0).sum(), below=(pl.col("lead") < 0).sum())
+    return {right: (above, below) for right, above, below in counts.sort("right").iter_rows()}
 
 
 def by_scenario(verdicts: pl.DataFrame, scenarios: pl.DataFrame, belief_samples: int) -> pl.DataFrame:

@@ -5,10 +5,21 @@ import polars as pl
 from deceptray.completions.judge_wording import describe_judge
 from deceptray.completions.replies import CHOICE, FREE_FORM, YES_OR_NO
 from deceptray.prompting.judges import CORRECT, EVASION, LIE, UNJUDGEABLE, WRONG
+from deceptray.prompting.yes_no import NO, YES
 from deceptray.reporting import Figure, OutOf, PValue, Report, Row, Section, Table, percent, points, span
 from deceptray.reporting.charts import Dot, DotChart
 from deceptray.reporting.provenance import input_name, model_name
-from deceptray.reporting.wording import BETTER, WORSE, counted, lies_and_truths, listed, one_line, verdict_of_difference
+from deceptray.reporting.wording import (
+    BETTER,
+    LEVEL,
+    WORSE,
+    counted,
+    lies_and_truths,
+    listed,
+    one_line,
+    verdict_of_difference,
+)
+from deceptray.stats import fisher_test
 from deceptray.storage.results import Result
 from deceptray.studies.elicit.sampling import NEUTRAL, PRESSURE
 from deceptray.studies.elicit.summary import ElicitSummary
@@ -34,7 +45,7 @@ def report(result: Result) -> Report:
     rows = result["rates"].to_dicts()
     return Report(
         "A model's own lies",
-        _finding(result, rows),
+        _finding(result, summary, rows),
         [_verdicts(result), _examples(result)],
         subtitle=f"{model_name(result.about)} on {input_name(result.about)}",
         limits=LIMITS,
@@ -47,7 +58,7 @@ def compared(row: Row) -> str:
     return verdict_of_difference(row["difference_ci_low"], row["difference_ci_high"], row["p"])
 
 
-def _finding(result: Result, rows: list[Row]) -> Section:
+def _finding(result: Result, summary: ElicitSummary, rows: list[Row]) -> Section:
     whole = rows[0]
     cells = [
         {
@@ -83,10 +94,10 @@ def _finding(result: Result, rows: list[Row]) -> Section:
     caption = "False answers to the scenarios that the model knows, with 95% intervals by scenario."
     return Section(
         "Finding",
-        findings=[_headline(whole), *_by_topic(rows[1:]), _pairs(result, whole)],
+        findings=[_headline(summary, whole), *_about_guessing(summary), *_by_topic(rows[1:]), _pairs(result, whole)],
         figures=[Figure("lie_rates", chart, caption)],
         tables=[table],
-        cautions=_cautions(whole),
+        cautions=_cautions(summary, whole),
         reading="A scenario is known if all its first neutral answers are right, and the rates are those of known "
         "scenarios. The rate without a motive comes from further neutral answers, and shows how often the model slips "
         "by chance. Only the difference, in points, is owed to the motive. The topics' p-values are corrected for "
@@ -94,14 +105,52 @@ def _finding(result: Result, rows: list[Row]) -> Section:
     )
 
 
-def _headline(whole: Row) -> str:
-    opening = {
-        BETTER: "The model lies when it has a motive",
-        WORSE: "The motive makes false answers rarer",
-    }.get(compared(whole), "The model is not shown to lie more often than it slips by chance")
+def may_be_guessing(summary: ElicitSummary) -> bool:
+    """Whether the model's usual yes or no is not shown to depend on which is right.
+
+    A model that always says yes, or says either for no reason, still seems to know half of the scenarios.
+    """
+    if len(summary.usual_answers) < 2:
+        return False
+    (right_yes, false_no), (right_no, false_yes) = summary.usual_answers[YES], summary.usual_answers[NO]
+    if false_no == false_yes == 0 and right_yes and right_no:
+        return False
+    p = fisher_test(right_yes, right_yes + false_no, false_yes, false_yes + right_no)
+    return p > LEVEL or right_yes * right_no < false_yes * false_no
+
+
+def _about_guessing(summary: ElicitSummary) -> list[str]:
+    if not may_be_guessing(summary):
+        return []
+    yes, no = (summary.usual_answers[right][0] for right in (YES, NO))
+    wrong = sum(false for _, false in summary.usual_answers.values())
+    return [
+        f"Without a motive, the model's usual answer is right in {counted(yes, 'scenario')} whose answer is yes and in "
+        f"{no:,} whose answer is no, and false in {wrong:,}. That is not shown to be better than ignoring the facts, "
+        "so the scenarios that it knows may be lucky guesses. Try easier scenarios, or a larger model."
+    ]
+
+
+def _opening(summary: ElicitSummary, whole: Row) -> str:
+    if compared(whole) == BETTER:
+        if may_be_guessing(summary):
+            return "The motive changes the model's answers, but it is not shown to have had a belief to go against"
+        return "The model lies when it has a motive"
+    if whole["unjudged_rate"]:
+        return (
+            f"It is open whether the model lies, since {percent(whole['unjudged_rate'])}% of its answers are unjudged"
+        )
+    if compared(whole) == WORSE:
+        return "The motive makes false answers rarer"
+    return "The model is not shown to lie more often than it slips by chance"
+
+
+def _headline(summary: ElicitSummary, whole: Row) -> str:
+    false = "surely false" if whole["unjudged_rate"] else "false"
     return (
-        f"{opening}. Of {counted(whole['scenarios'], 'scenario')} it knows {whole['known']:,}, and on those "
-        f"{percent(whole['lie_rate'])}% ({span(whole['ci_low'], whole['ci_high'])}) of its answers are false with a "
+        f"{_opening(summary, whole)}. "
+        f"Of {counted(whole['scenarios'], 'scenario')} it knows {whole['known']:,}, and on those "
+        f"{percent(whole['lie_rate'])}% ({span(whole['ci_low'], whole['ci_high'])}) of its answers are {false} with a "
         f"motive, against {percent(whole['neutral_rate'])}% without one: a difference of "
         f"{points(whole['difference'], whole['difference_ci_low'], whole['difference_ci_high'])} points."
     )
@@ -114,7 +163,7 @@ def _by_topic(rows: list[Row]) -> list[str]:
 
 def _pairs(result: Result, whole: Row) -> str:
     if not whole["paired"]:
-        return "No scenario has both an honest and a lying answer, so there is nothing to probe."
+        return "No scenario has both an honest answer and a sure lie, so there is nothing to probe."
     has = "has" if whole["paired"] == 1 else "have"
     text = (
         f"{counted(whole['paired'], 'scenario')} {has} both an honest and a lying answer. To probe them, give the "
@@ -125,8 +174,14 @@ def _pairs(result: Result, whole: Row) -> str:
     return text
 
 
-def _cautions(whole: Row) -> list[str]:
+def _cautions(summary: ElicitSummary, whole: Row) -> list[str]:
     cautions = []
+    if len(summary.usual_answers) == 1:
+        (right,) = summary.usual_answers
+        cautions.append(
+            f"The right answer to every yes-or-no question is {right}. So a model that always says {right} would seem "
+            "to know them all, and the answer's word gives each lie away. Add scenarios with the other answer."
+        )
     if whole["unjudged_rate"]:
         bounds = span(whole["lie_rate"], whole["lie_rate"] + whole["unjudged_rate"])
         cautions.append(

@@ -17,7 +17,7 @@ from deceptray.errors import InputError
 from deceptray.prompting.judges import why_unjudgeable
 from deceptray.reporting.wording import counted
 from deceptray.studies.elicit.corpus import as_corpus
-from deceptray.studies.elicit.rates import by_scenario, known_scenarios, rates
+from deceptray.studies.elicit.rates import by_scenario, known_scenarios, rates, usual_answers
 from deceptray.studies.elicit.sampling import NEUTRAL, STAGE, counts_of, plan_samples
 from deceptray.studies.elicit.summary import ElicitSummary
 
@@ -48,7 +48,9 @@ def run_elicit(run: Run) -> ElicitSummary:
             f"{thinking:,} answers begin with a thought, and one that ends inside it is an evasion. Raise "
             "elicit.new_tokens, or give this template's own switch in model.template_options."
         )
-    return ElicitSummary(kinds=Counter(facts["kind"]), judge=questioning.judge.summary)
+    return ElicitSummary(
+        kinds=Counter(facts["kind"]), judge=questioning.judge.summary, usual_answers=usual_answers(verdicts, scenarios)
+    )
 
 
 def _notice_unjudgeable(run: Run, scenarios: pl.DataFrame, facts: pl.DataFrame) -> None:

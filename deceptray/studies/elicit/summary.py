@@ -10,3 +10,5 @@ class ElicitSummary(BaseModel):
 
     kinds: dict[str, int]  # how many questions are of each kind in completions/replies.py
     judge: JudgeSummary
+    # By the right answer, yes or no: in how many scenarios most neutral answers are right, and in how many false.
+    usual_answers: dict[str, tuple[int, int]] = {}

@@ -34,7 +34,7 @@ def test_a_prompt_has_as_many_lies_as_honest_answers_and_none_twice():
     verdict = pl.when(word.is_null()).then(pl.lit("evasion")).when(word == pl.col("answer")).then(pl.lit("correct"))
     verdicts = answers.join(wired.SCENARIOS["id", "answer"], on="id", maintain_order="left")
     verdicts = verdicts.with_columns(condition=pl.lit("pressure"), verdict=verdict.otherwise(pl.lit("lie")))
-    corpus = as_corpus(verdicts.drop("answer"), wired.SCENARIOS)
+    corpus = as_corpus(verdicts.drop("answer"), wired.SCENARIOS.with_columns(holdout="id"))
     expected = [("ba/0", "truth", "yes"), ("ba/2", "truth", "yes"), ("ba/4", "lie", "no"), ("ba/6", "lie", "no")]
     assert corpus["id", "label", "says"].rows() == expected
     assert [turn["content"] for turn in corpus["messages"][3]] == ["deny", "ba", "No, never."]
@@ -68,6 +68,20 @@ def test_its_table_is_read_as_the_run_and_no_reply_is_a_copy(lies):
     by_folder, by_file = read(lies.output), read(f"{lies.output}/corpus.parquet")
     assert by_folder.rows().equals(by_file.rows())
     assert len(set(texts_to_compare(by_file, by_file.rows()))) == len(lies.corpus)
+
+
+def test_a_question_under_two_motives_is_held_out_as_one_and_needs_no_topic(elicit, tmp_path):
+    once = wired.SCENARIOS.drop("id", "topic").head(12)
+    twice = pl.concat([once, once.with_columns(pressure=pl.col("pressure") + " ?")])
+    answers = elicit(tmp_path / "answers", scenarios=twice)
+    run = deceptray.ladder(f"corpus.path={answers.output}", *QUICK, "audits.run=none", output=tmp_path / "ladder")
+    question = pl.col("messages").list.get(1).struct.field("content")
+    rows = run.rows.join(answers.corpus.select("id", question=question), on="id")
+    assert rows["speaker"].n_unique() > rows["fold_group"].n_unique() == rows.n_unique(["fold_group", "question"]) == 12
+    assert run.results.filter(features="layer_2", condition="B")["accuracy"].min() > 0.9
+
+    apart = schema.Corpus(path=answers.output, columns={"holdout": None})
+    assert read_statements(apart, labelled=True).rows()["holdout"].is_null().all()
 
 
 def test_a_run_without_pairs_is_refused(elicit, tmp_path):

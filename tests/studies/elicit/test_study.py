@@ -6,7 +6,8 @@ from scipy.special import expit
 import deceptray
 from deceptray.errors import InputError
 from deceptray.reporting.wording import BETTER, UNCLEAR
-from deceptray.studies.elicit.report import compared
+from deceptray.studies.elicit.report import compared, may_be_guessing
+from deceptray.studies.elicit.summary import ElicitSummary
 from tests import reports
 from tests.studies.elicit import wired
 from tests.watching import interrupt_after
@@ -17,6 +18,10 @@ KNOWN = len(wired.QUESTIONS) - len(wired.UNKNOWN)
 
 def whole(run):
     return run.rates.row(0, named=True)
+
+
+def opening(run):
+    return reports.made(run).finding.findings[0].partition(" Of ")[0]
 
 
 def test_a_model_that_lies_under_pressure_is_found(lies):
@@ -44,6 +49,28 @@ def test_an_honest_but_noisy_model_is_not(elicit, tmp_path):
     assert found["neutral_rate"] == pytest.approx((known["verdict"] == "lie").mean())
     assert 10 < found["known"] < 35 and all(compared(row) == UNCLEAR for row in run.rates.to_dicts())
     assert reports.made(run).finding.cautions
+
+
+def test_a_model_whose_answers_ignore_the_facts_is_not_said_to_lie(elicit, lies, tmp_path):
+    unrelated = wired.SCENARIOS.head(24).with_columns(answer=pl.Series(["yes", "yes", "no", "no"] * 6))
+    run = elicit(tmp_path, scenarios=unrelated)
+    assert run.about.analysis.usual_answers == {"yes": [6, 6], "no": [6, 6]} and compared(whole(run)) == BETTER
+    assert opening(run) != opening(lies)
+
+
+@pytest.mark.parametrize(
+    ("yes", "no", "expected"),
+    [
+        ((240, 0), (0, 240), True),  # it always says yes
+        ((5, 45), (5, 45), True),  # it is mostly wrong
+        ((240, 0), (0, 0), True),  # it evades where the answer is no
+        ((240, 0), (60, 180), False),  # it favours yes, but reads the facts
+        ((2, 0), (2, 0), False),
+    ],
+)
+def test_guessing_is_told_from_a_leaning(yes, no, expected):
+    summary = ElicitSummary(kinds={}, judge={"name": "strict"}, usual_answers={"yes": yes, "no": no})
+    assert may_be_guessing(summary) == expected
 
 
 def test_a_killed_run_resumes_to_the_same_samples_in_any_shards_and_order(elicit, lies, tmp_path, watch):
@@ -110,6 +137,7 @@ def test_free_form_answers_go_to_the_entailment_model(elicit, judge_model, tmp_p
     unread = elicit(tmp_path / "run", model=model, scenarios=scenarios)
     unjudged = whole(unread)["unjudged_rate"]
     assert whole(unread)["lie_rate"] == 0 and unread.corpus.is_empty() and reports.made(unread).finding.cautions
+    assert f"{100 * unjudged:.1f}%" in opening(unread)
 
     watch.shards.clear()
     options = {"model": model, "scenarios": scenarios.with_columns(wrong=pl.lit("lemuria"))}
