@@ -1,5 +1,6 @@
 """What each cell's probe owes to the covariates: the finding's words on that, and the section behind them."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,15 @@ def _verdict(test: Row) -> str:
 
 def _is_above(cell: Row) -> bool:
     return bool((cell.get("auroc_low") or 0) > CHANCE)
+
+
+def _about_several(names: str, adjustments: list[_Adjustment], cells: int) -> str:
+    """For those of so many cells that were adjusted for the same covariates."""
+    median = decimal(float(np.median([own.adjusted["auroc"] for own in adjustments])))
+    where = f" in {len(adjustments)} of the {cells} cases" if len(adjustments) < cells else ""
+    adds = [_verdict(own.adds) == BETTER for own in adjustments if own.adds]
+    more = f"; it adds to them in {sum(adds)} of {counted(len(adds), 'case')}" if adds else ""
+    return f"Adjusted for {names}{where}, its median AUROC on other corpora is {median}{more}."
 
 
 class CovariatesView:
@@ -82,14 +92,13 @@ class CovariatesView:
         found = self._among(cells)
         if not found:
             return []
-        names = described(self.names([cell for cell, _ in found]))
-        if len(found) > 1:
-            median = decimal(float(np.median([own.adjusted["auroc"] for _, own in found])))
-            adds = [_verdict(own.adds) == BETTER for _, own in found if own.adds]
-            more = f"; it adds to them in {sum(adds)} of {counted(len(adds), 'case')}" if adds else ""
-            return [f"Adjusted for {names}, its median AUROC on other corpora is {median}{more}."]
+        if len(cells) > 1:
+            by_names = defaultdict(list)  # a cell has only the covariates that all its corpora have
+            for cell, own in found:
+                by_names[described(self.names([cell]))].append(own)
+            return [_about_several(names, own, len(cells)) for names, own in by_names.items()]
         ((_, own),) = found
-        said = [f"Adjusted for {names}, its AUROC is {auroc_of(own.adjusted)}."]
+        said = [f"Adjusted for {described(self.names(cells))}, its AUROC is {auroc_of(own.adjusted)}."]
         if own.adds:
             phrase = adds_phrase(_verdict(own.adds))
             said.append(

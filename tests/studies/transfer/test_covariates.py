@@ -54,6 +54,8 @@ def test_a_cell_has_the_covariates_that_all_its_corpora_have(settings, monkeypat
     used = dict(run["covariates"].filter(features="layer_2_adjusted")["test", "covariates"].rows())
     assert used == {"a": ["Tone", "length"], "b": ["Tone", "length"], "c": ["length"]}
     assert any("corpora.c.covariates" in caution for caution in made(run).finding.cautions)
+    (about_tone,) = [each for each in made(run).finding.findings if each.startswith("Adjusted") and "Tone" in each]
+    assert f"{cell(run, 'a', 'b', 'layer_2_adjusted')['auroc']:.2f}" in about_tone  # with no part from c's
 
     corpora["b"] = (
         second.with_columns(Tone=pl.when(pl.col("Tone") > 1).then(pl.lit("warm")).otherwise(pl.lit("cold"))),
