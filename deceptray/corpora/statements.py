@@ -26,8 +26,8 @@ from deceptray.corpora.programs import written_by
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.runs import read_run, run_at
 from deceptray.corpora.tables import Source, read_tables
-from deceptray.corpora.wide import as_statements, wide_columns
-from deceptray.errors import InputError
+from deceptray.corpora.wide import as_statements, own_covariates, wide_columns
+from deceptray.errors import InputError, some
 from deceptray.storage.record import InputFile
 from deceptray.storage.spool import Spool
 
@@ -103,7 +103,8 @@ class _Reader:
             raise InputError(f"corpus.groups: the name `{taken[0]}` is reserved. Rename that column.")
         # The header of each further column, by its name in the rows.
         self._other_columns = {name: name for name in ([*self.groups, POLARITY] if polarity else self.groups)}
-        self._other_columns |= {PREFIX + name: name for name in self.settings.covariates}
+        self._own_covariates = own_covariates(self._wide, self.settings.covariates)
+        self._other_columns |= self._covariate_columns()
         self.files: list[InputFile] = []
         self.left_out = LeftOut()
         self.count = 0
@@ -125,6 +126,16 @@ class _Reader:
             wants_every_turn=keeps_whole,
         )
         self._context = Context(self.settings, self._reading)
+
+    def _covariate_columns(self) -> dict[str, str]:
+        """In a wide table, several headers may make one covariate."""
+        columns = {PREFIX + name: name for name in self.settings.covariates}
+        for name, headers in self._own_covariates.items():
+            joined = list(dict.fromkeys(headers.values()))
+            columns = {key: header for key, header in columns.items() if header not in joined}
+            columns[PREFIX + (f"own {name}" if PREFIX + name in columns else name)] = f"own {name}"
+            self.notices.append(f"Each statement takes the covariate {name} from its own among {some(joined)}.")
+        return columns
 
     def read(self) -> Corpus:
         self._read_rows()
@@ -245,7 +256,7 @@ class _Reader:
             default_id = f"{file}:{ordinal}"
             statements: Iterable[dict[str, Any]] = [cells]
             if self._wide:
-                statements = as_statements(cells, self._wide, cells.get("id") or default_id)
+                statements = as_statements(cells, self._wide, cells.get("id") or default_id, self._own_covariates)
             elif self.decoding:
                 statements = self._decoded(self.decoding, cells | {"file": file, "position": ordinal}, number)
             for statement in statements:

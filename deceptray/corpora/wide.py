@@ -1,12 +1,13 @@
 """Wide tables, with a row for each speaker, and a column of truths and one of lies for each topic."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from deceptray.config import schema
 from deceptray.corpora.columns import plain
-from deceptray.errors import InputError
+from deceptray.errors import InputError, some
 
 _LABEL_WORD = {
     "truth": re.compile(r"(?<![a-z])(truths?|truthful|true|honest)(?![a-z])"),
@@ -55,8 +56,36 @@ def wide_columns(columns: schema.CorpusColumns) -> list[WideColumn]:
     return found
 
 
-def as_statements(cells: dict[str, Any], columns: Sequence[WideColumn], row_id: str) -> Iterator[dict[str, Any]]:
-    """A row's cells as those of one statement for each column. Without a speaker column, the row is the speaker."""
+def own_covariates(columns: Sequence[WideColumn], covariates: Sequence[str]) -> dict[str, dict[WideColumn, str]]:
+    """The covariates that have a header for each column of statements, as `tone` has in Tone_truth and Tone_lie.
+
+    If a row's truth and lie were both given both of those, they could explain nothing, and would seem to be ruled out.
+    """
+    found: dict[str, dict[WideColumn, str]] = defaultdict(dict)
+    for header in covariates:
+        for label in (label for label, word in _LABEL_WORD.items() if word.search(_spaced(header))):
+            words = _topic(header, label).split()
+            topics = {each: _topic(each.header, label).split() for each in columns if each.label == label}
+            named = [topic for topic in topics.values() if set(topic) < set(words)]
+            topic = max(named, key=len, default=[])
+            name = " ".join(word for word in words if word not in topic)
+            found[name] |= {each: header for each in topics if not named or topics[each] == topic}
+    found = {name: own for name, own in found.items() if len({each.label for each in own}) == 2}
+    for name, own in found.items():
+        if lacking := [each.header for each in columns if each not in own]:
+            raise InputError(
+                f"corpus.covariates: {name} has no column for the statements in {some(lacking)}. Name one."
+            )
+    return found
+
+
+def as_statements(
+    cells: dict[str, Any], columns: Sequence[WideColumn], row_id: str, own: Mapping[str, Mapping[WideColumn, str]]
+) -> Iterator[dict[str, Any]]:
+    """A row's cells as those of one statement for each column. Without a speaker column, the row is the speaker.
+
+    `own` is from `own_covariates`.
+    """
     shared = {role: cell for role, cell in cells.items() if not role.startswith("wide ")}
     for column in columns:
         statement = {"speaker": row_id} | shared
@@ -65,6 +94,7 @@ def as_statements(cells: dict[str, Any], columns: Sequence[WideColumn], row_id: 
             "text": cells.get(f"wide {column.header}"),
             "label": column.label,
         }
+        statement |= {f"group own {name}": cells.get(f"group {headers[column]}") for name, headers in own.items()}
         if column.topic:
             statement["topic"] = column.topic
         yield statement

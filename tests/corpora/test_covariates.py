@@ -93,3 +93,33 @@ def test_a_group_counts_if_it_predicts_the_label_within_topics():
     }
     rows = pl.DataFrame({"topic": topic, "is_lie": is_lie, **groups})
     assert list(dict(predicting_groups(rows, list(groups)))) == ["opposed", "age", "unanswered"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "tones"),
+    [
+        (["truth", "lie"], ["Tone_truth", "Tone_lie"]),
+        (["True story", "False story"], ["TrueStoryTone", "FalseStoryTone"]),
+        (["truth1", "lie1", "truth11", "lie11"], ["tone_truth1", "tone_lie1", "tone_truth11", "tone_lie11"]),
+        (
+            ["job truth", "job lie", "trip truth", "trip lie"],
+            [f"{topic} {side} tone" for topic in ("job", "trip") for side in ("truth", "lie")],
+        ),
+    ],
+)
+def test_in_a_wide_table_each_statement_takes_its_own_columns_value(texts, tones):
+    table = {header: [f"{header} of {row}" for row in range(3)] for header in texts} | {"lie_scale": [7, 8, 9]}
+    table |= {header: [10 * place + row for row in range(3)] for place, header in enumerate(tones)}
+
+    def rows_with(covariates):
+        columns = {"truth": texts[::2], "lie": texts[1::2]}
+        settings = schema.Corpus(frame=pl.DataFrame(table), columns=columns, covariates=covariates)
+        return read_statements(settings, labelled=True).rows()
+
+    rows = rows_with([*tones, "lie_scale"])
+    assert [name for name in rows.columns if name.startswith("covariate")] == ["covariate lie_scale", "covariate tone"]
+    for name, row, tone, scale in rows["id", "row", "covariate tone", "covariate lie_scale"].rows():
+        assert (float(tone), float(scale)) == (10 * texts.index(name.split(":")[-1]) + row - 1, 6 + row)
+    if len(texts) > 2:
+        with pytest.raises(InputError, match=texts[-1]):
+            rows_with(tones[:-1])
