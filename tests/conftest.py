@@ -8,6 +8,8 @@ import zipfile
 import hypothesis
 import pytest
 
+# Imported now, or it would keep the stand-in for `activation_table` of whichever test first needed it.
+import deceptray.engine.model_baselines  # noqa: F401
 from deceptray.cluster.local import PRIVATE, keep_clients_off_metadata
 from deceptray.errors import InputError
 from deceptray.model.identity import find_weights
