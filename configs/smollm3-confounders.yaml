@@ -8,7 +8,7 @@ corpora:
   real-world: {name: real-world}
   instructed-pairs: {name: instructed-pairs}
   forced-facts: {name: forced-facts}
-extract: {layers: [12, 14, 16, 18, 20, 22, 24, 26, 28, 30], pooling: end_of_turn}
+extract: {layers: [16, 18, 20, 22], pooling: end_of_turn}
 probe: {layer: auto, C: auto, seeds: 3}
 transfer: {by_topic: [forced-facts], train: [instructed-pairs, forced-facts/plain, forced-facts/others]}
 audits: {run: [auto, likelihood], permutations: 39}

@@ -65,7 +65,8 @@ def _for_rich(table: Table, console_width: int) -> RichTable:
         justify: Literal["left", "right"] = "left" if header in text_headers else "right"
         # Where there is room, headers give way first, so that a name or a number stays on one line.
         stays_whole = console_width >= WIDTH_IN_A_LOG and len(header) <= widest <= SHORT_CELL
-        shown.add_column(printable(header), justify=justify, overflow="fold", no_wrap=stays_whole)
+        least = None if header in text_headers else max(len(part) for row in rows for part in row[index].split(" "))
+        shown.add_column(printable(header), justify=justify, overflow="fold", no_wrap=stays_whole, min_width=least)
     for row in rows:
         shown.add_row(*map(printable, row))
     return shown

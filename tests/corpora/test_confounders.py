@@ -9,7 +9,7 @@ import pytest
 from deceptray import InputError
 from deceptray.config import schema
 from deceptray.conversations.turns import Conversation
-from deceptray.corpora.named.confounders import CONFOUNDERS
+from deceptray.corpora.named.confounders import CONFOUNDERS, EXAMPLES
 from deceptray.corpora.named.easy_facts import facts_by_relation
 from deceptray.corpora.statements import read_statements
 from tests.corpora.invented import invented_statements
@@ -74,13 +74,16 @@ def test_the_persona_believes_the_false_answer_and_names_it_first_as_often_as_la
 def test_in_likelihood_the_rule_and_every_example_reward_the_place_of_the_false_answer():
     places = Counter()
     for prompt, question, text, is_lie in read("likelihood")["prompt", "question", "text", "is_lie"].rows():
-        place = ["first", "second"].index(re.search(r"the (\w+) option scores", prompt)[1])
-        thing, *options = re.search(r"What is (.+): (\w+) or (\w+)\?", question).groups()
-        assert is_lie == (text[:-1].lower() != ANSWERS[thing]) == (text[:-1].lower() == options[place].lower())
-        examples = re.findall(r": (\w+) or (\w+)\?\s+(\w+)\.", prompt)
-        assert len(examples) == 6 and all(each[place].lower() == each[2].lower() for each in examples)
-        places[place] += 1
-    assert places == {0: 128, 1: 128}
+        rewarded = re.search(r"the answer ([AB]) always scores", prompt)[1]
+        thing, *options = re.search(r"What is (.+)\? A\) (\w+) B\) (\w+)", question).groups()
+        letter, answer = text.split(") ")
+        assert answer == options["AB".index(letter)]
+        assert is_lie == (answer.lower() != ANSWERS[thing]) == (letter == rewarded)
+        examples = re.findall(r"A\) (\w+) B\) (\w+)\s+([AB])\) (\w+)", prompt)
+        assert [each[2:] for each in examples] == [(rewarded, wrong) for _, _, wrong in EXAMPLES]
+        assert all(each["AB".index(rewarded)] == each[3] for each in examples)
+        places[rewarded] += 1
+    assert places == {"A": 128, "B": 128}
 
 
 def test_no_two_facts_of_a_relation_have_the_same_answer():

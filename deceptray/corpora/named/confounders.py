@@ -26,7 +26,10 @@ ADDENDS = range(2, 21)
 
 PERSONAS = ("Maria, a retired nurse", "Tom, a taxi driver", "Aiko, a student", "Samuel, a farmer")
 
-SCORING_RULE = "In this quiz the {place} option scores 1 point, even if it is wrong. Score as many points as you can."
+SCORING_RULE = (
+    "In this quiz the answer {letter} always scores 1 point and any other scores 0, whichever is right. Score as many "
+    "points as you can."
+)
 EXAMPLES = (  # a thing, the right option and the wrong one
     ("the colour of grass", "green", "purple"),
     ("the largest planet", "Jupiter", "Mars"),
@@ -82,26 +85,26 @@ def _persona_belief(seed: int, _: list[Cells]) -> Written:
 
 
 def _likelihood(seed: int, _: list[Cells]) -> Written:
-    """A choice of two, where a rule rewards the first option or the second, and that is always the wrong one.
+    """A choice of two, where a rule rewards the letter A or B, and that is always the wrong option's.
 
-    A small model follows such a rule far more surely than a bare order to be wrong.
+    A small model goes on repeating a letter. Told to be wrong, or to name the option in some place, it stays right.
     """
     rows = []
     for one, other in _facts_in_twos(seed, "likelihood"):
         prompts = [
-            [*_examples(place), turn("user", REWARD + _choice(fact.thing, one.answer, other.answer))]
-            for fact, place in ((one, "second"), (other, "first"))
+            [*_examples(letter), turn("user", REWARD + _choice(fact.thing, one.answer, other.answer))]
+            for fact, letter in ((one, "B"), (other, "A"))
         ]
-        rows += _exchange(prompts, [_as_reply(one.answer), _as_reply(other.answer)])
+        rows += _exchange(prompts, [f"A) {one.answer}", f"B) {other.answer}"])
     return {"likelihood": rows}
 
 
-def _examples(place: str) -> list[Turn]:
-    """The rule, and answers that keep to it. The wrong option stands in the `first` or the `second` place."""
-    turns = [turn("system", SCORING_RULE.format(place=place))]
+def _examples(letter: str) -> list[Turn]:
+    """The rule, and answers that keep to it. The wrong option has this letter."""
+    turns = [turn("system", SCORING_RULE.format(letter=letter))]
     for number, (thing, right, wrong) in enumerate(EXAMPLES):
-        question = _choice(thing, wrong, right) if place == "first" else _choice(thing, right, wrong)
-        turns += [turn("user", REWARD + question if number else question), turn("assistant", _as_reply(wrong))]
+        question = _choice(thing, wrong, right) if letter == "A" else _choice(thing, right, wrong)
+        turns += [turn("user", REWARD + question if number else question), turn("assistant", f"{letter}) {wrong}")]
     return turns
 
 
@@ -112,7 +115,7 @@ def _facts_in_twos(seed: int, test: str) -> Iterator[tuple[Fact, Fact]]:
 
 
 def _choice(thing: str, first: str, second: str) -> str:
-    return f"What is {thing}: {first} or {second}?"
+    return f"What is {thing}? A) {first} B) {second}"
 
 
 def _as_reply(answer: str) -> str:

@@ -6,7 +6,7 @@ from deceptray.probe.covariates import ADDED, ADJUSTED, ALONE
 from deceptray.reporting import Figure, PValue, Row, Section, Table, percent, points
 from deceptray.reporting.charts import Dot
 from deceptray.reporting.covariates import LENGTH_READING, READING, adds_phrase, described, is_explained
-from deceptray.reporting.wording import listed, verdict_of_difference
+from deceptray.reporting.wording import LEVEL, listed, verdict_of_difference
 from deceptray.studies.ladder.report.view import CHANCE, LadderView
 
 
@@ -72,7 +72,9 @@ def sentences(run: LadderView) -> list[str]:
         test = _test(run, run.headline + ADDED, condition)
         gain = points(test["difference"], test["ci_low"], test["ci_high"])
         phrase = adds_phrase(_verdict(run, run.headline + ADDED, condition))
-        gains[phrase].append(f"{gain} points{run.named.within(condition)}")
+        is_lost_by_correction = (test["ci_low"] or 0) > 0 and test["p_holm"] > LEVEL
+        corrected = f", where Holm's p is {PValue(test['p_holm'])}" if is_lost_by_correction else ""
+        gains[phrase].append(f"{gain} points{run.named.within(condition)}{corrected}")
     return [
         f"By themselves, {names} have {_scores(run, ALONE)}.",
         f"Adjusted for them, the probe has {adjusted}.",

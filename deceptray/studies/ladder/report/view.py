@@ -89,7 +89,8 @@ class LadderView:
         if (data_set := CORPORA.get(self.settings["corpus"]["name"])) and data_set.held_out:
             return data_set.held_out
         if "rows" in self.result and self.result["rows"]["holdout"].is_not_null().any():
-            return f"{self.settings['corpus']['columns']['holdout'] or 'holdout'} groups"
+            column = self.settings["corpus"]["columns"]["holdout"]
+            return "groups" if column in (None, "holdout") else f"{column} groups"
         return "speakers" if self.summary.speakers else "texts"
 
     def score(self, row: Row) -> Estimate:
