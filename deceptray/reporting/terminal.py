@@ -1,6 +1,7 @@
 """A report in a few lines, for the terminal and for notebooks."""
 
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 from typing import Literal
 
 import polars as pl
@@ -16,6 +17,7 @@ from deceptray.storage.results import Result
 
 WIDTH_IN_A_LOG = 120
 SHORT_CELL = 24  # characters
+GAP = 2  # between two columns
 Block = str | Table
 
 
@@ -54,21 +56,44 @@ def show(blocks: Iterable[Block]) -> None:
     if not console.is_terminal:
         console.width = WIDTH_IN_A_LOG
     for block in blocks:
-        console.print(printable(block) if isinstance(block, str) else _for_rich(block, console.width))
+        if isinstance(block, str):
+            console.print(printable(block))
+        else:
+            for columns in _columns_that_fit(block, console.width):
+                console.print(_for_rich(block, columns, console.width))
 
 
-def _for_rich(table: Table, console_width: int) -> RichTable:
-    shown = RichTable(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
-    rows, text_headers = table.printed(), table.text_headers
-    for index, header in enumerate(table.headers):
-        widest = max(len(row[index]) for row in rows)
-        justify: Literal["left", "right"] = "left" if header in text_headers else "right"
-        # Where there is room, headers give way first, so that a name or a number stays on one line.
-        stays_whole = console_width >= WIDTH_IN_A_LOG and len(header) <= widest <= SHORT_CELL
-        least = None if header in text_headers else max(len(part) for row in rows for part in row[index].split(" "))
-        shown.add_column(printable(header), justify=justify, overflow="fold", no_wrap=stays_whole, min_width=least)
+def _least_width(table: Table, column: int) -> int:
+    """What keeps a short cell, and each word of the header, on one line."""
+    widest = max(len(row[column]) for row in table.printed())
+    return min(SHORT_CELL, max(widest, *map(len, table.headers[column].split(" "))))
+
+
+def _columns_that_fit(table: Table, console_width: int) -> list[list[int]]:
+    """A table that is too wide is shown in parts, each with the leading columns that name its rows."""
+    needs = [_least_width(table, column) + GAP for column in range(len(table.headers))]
+    naming = list(takewhile(lambda column: table.headers[column] in table.text_headers, range(len(needs))))
+    parts = [naming]
+    for column in range(len(naming), len(needs)):
+        is_full = sum(needs[each] for each in (*parts[-1], column)) + GAP > console_width
+        if is_full and parts[-1] != naming:
+            parts.append(naming)
+        parts[-1] = [*parts[-1], column]
+    return parts
+
+
+def _for_rich(table: Table, columns: list[int], console_width: int) -> RichTable:
+    shown, rows = RichTable(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1)), table.printed()
+    widest = {column: max(len(row[column]) for row in rows) for column in columns}
+    is_tight = sum(max(widest[each], len(table.headers[each])) + GAP for each in columns) + GAP > console_width
+    for column in columns:
+        header = table.headers[column]
+        justify: Literal["left", "right"] = "left" if header in table.text_headers else "right"
+        # Headers give way first, so that a name or a number stays on one line. Long texts share the room that is left.
+        width = _least_width(table, column) if is_tight and widest[column] <= SHORT_CELL else None
+        shown.add_column(printable(header), justify=justify, overflow="fold", width=width)
     for row in rows:
-        shown.add_row(*map(printable, row))
+        shown.add_row(*(printable(row[column]) for column in columns))
     return shown
 
 

@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
-from deceptray.reporting import Report, Section, Table, percent, terminal
+import pytest
+
+from deceptray.reporting import Report, Section, Table, decimal, percent, terminal
 
 
 def test_it_has_the_finding_and_the_sections_that_ask_for_it_but_no_quoted_text(today, capsys):
@@ -30,3 +32,14 @@ def test_it_does_not_import_matplotlib():
         "sys.exit('matplotlib' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("width", [64, 80, 120])
+def test_a_table_that_is_too_wide_splits_no_number(width, capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "WIDTH_IN_A_LOG", width)
+    row = {"Trained on": "instructed-pairs", "Tested on": "insider-trading/long", "AUROC": decimal(0.59, 0.53, 0.65)}
+    shares = {f"Some long header number {number}, %": percent(0.891 + number / 1000) for number in range(8)}
+    terminal.show([Table([row | shares])])
+    printed = capsys.readouterr().out
+    assert {"instructed-pairs", "0.59", "(0.53–0.65)", *map(str, shares.values())} <= set(printed.split())
+    assert max(map(len, printed.splitlines())) <= width
