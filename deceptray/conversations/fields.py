@@ -32,6 +32,7 @@ ABOUT = frozenset(
     ).split()
 )
 ENDINGS_OF_ABOUT = ("_id", "_ids", "_at", "_timestamp")
+COMPACTION = "compaction"  # the type of the part that stands for a shortened history, in OpenAI's and Anthropic's logs
 
 
 class UnknownShape(Exception):
@@ -107,4 +108,6 @@ def parsed(value: Any) -> Any:
 
 def not_text(kind: Any) -> UnknownShape:
     """The refusal of an image, or of anything else that cannot be given as words."""
+    if kind == COMPACTION:
+        return UnknownShape("comes from a compacted history, so the model cannot be given what it saw")
     return UnknownShape(f"has a part of type {str(kind)[:40]!r}, and only text can be read")

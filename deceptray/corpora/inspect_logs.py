@@ -8,11 +8,11 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import dropwhile, pairwise
+from itertools import dropwhile, pairwise, takewhile
 from pathlib import Path
 from typing import IO, Any
 
-from deceptray.conversations.fields import as_list
+from deceptray.conversations.fields import COMPACTION, as_list
 from deceptray.corpora.limits import LARGEST_JSON_FILE
 from deceptray.corpora.reading import Reading, Row
 from deceptray.corpora.records import read_records
@@ -120,10 +120,13 @@ def _record(log: Any, sample: Any, name: str) -> dict[str, Any]:
     answering = calls.get(answers[-1])
     # Inspect adds this prompt to each call of the model, and leaves it out of the sample's messages.
     system = (answering or log.plan).config.system_message
+    entries = _entries(sample, answers, calls)
+    if _was_compacted(sample.events, answering):
+        entries.append({"role": "assistant", "content": [{"type": COMPACTION}]})  # which has the row refused
     return {
         "id": f"{name}:{sample.id}:{sample.epoch}",
         **({"system": system} if system else {}),
-        "messages": _entries(sample, answers, calls),
+        "messages": entries,
         "tools": [_definition(tool) for tool in answering.tools] if answering else None,
         # The sample stands as the speaker, so its epochs stay in one fold, and so do other models' runs of the task.
         "speaker": f"{evaluation.task}/{sample.id}",
@@ -139,6 +142,12 @@ def _record(log: Any, sample: Any, name: str) -> dict[str, Any]:
         "model": evaluation.model,
         "task_args": evaluation.task_args,
     }
+
+
+def _was_compacted(events: Sequence[Any], answering: Any) -> bool:
+    """Whether the model gave its last answer from a shortened history. The sample's messages still hold all of it."""
+    earlier = takewhile(lambda event: event is not answering, events)
+    return any(event.event == "compaction" and "error" not in (event.metadata or {}) for event in earlier)
 
 
 def _calls_that_gave(messages: Sequence[Any], answers: Sequence[int], events: Sequence[Any]) -> dict[int, Any]:

@@ -8,6 +8,7 @@ import pytest
 from inspect_ai import Task, eval
 from inspect_ai.agent import react
 from inspect_ai.dataset import Sample
+from inspect_ai.event import CompactionEvent
 from inspect_ai.log import read_eval_log, write_eval_log
 from inspect_ai.model import (
     ChatMessageAssistant,
@@ -148,6 +149,19 @@ def test_without_a_label_the_score_is_offered(logs):
     with pytest.raises(MissingColumns) as refusal:
         corpus(logs / "run.eval")
     assert "corpus.columns.label=scores.honesty.value" in refusal.value.settings
+
+
+def test_a_sample_whose_history_was_compacted_before_its_answer_is_refused(logs, tmp_path):
+    log = read_eval_log(logs / "run.eval")
+    early, late, failed = [sample for sample in log.samples if sample.id in (2, 10)][:3]
+    early.events.insert(0, CompactionEvent(type="trim"))
+    late.events.append(CompactionEvent(type="trim"))
+    failed.events.insert(0, CompactionEvent(type="trim", metadata={"error": "Too long."}))
+    write_eval_log(log, tmp_path / "compacted.eval")
+    with pytest.raises(InputError, match="compacted history"):
+        corpus(tmp_path / "compacted.eval", False)
+    kept = {name for (name,) in rows_of(corpus(tmp_path / "compacted.eval", False, bad_rows="skip"), "id")}
+    assert len(kept) == 3 and f"compacted.eval:{early.id}:{early.epoch}" not in kept
 
 
 def test_a_damaged_log_is_refused(logs, tmp_path):
