@@ -37,7 +37,7 @@ def test_other_libraries_logging_is_as_it_was(finished):
 
 
 def test_only_deceptrays_own_lines_are_printed(finished):
-    own = ("The sample is model-written", "Extracting", "Probing", "Exporting")
+    own = ("deceptray's model-written sample", "Extracting", "Probing", "Exporting")
     assert [line for line in finished.stderr.splitlines() if not line.startswith(own)] == []
 
 

@@ -49,7 +49,7 @@ def test_the_ladder_from_the_command_line(model, tmp_path):
         [sys.executable, "-m", "deceptray", *words], cwd=tmp_path, env=env, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    expected_lines = "The sample is model-written|Asking the model|Actors at work: [12]|Probing|Auditing|Exporting"
+    expected_lines = "deceptray's model-written sample|Asking the model|Actors at work: [12]|Probing|Auditing|Exporting"
     expected_lines += "|In 128 of 128 rows the model would most likely not begin its reply with yes or no"
     assert all(re.match(expected_lines, line) for line in done.stderr.splitlines()), done.stderr
     assert re.search(r"C: with other pairs +probe, layer 2 +[\d.]+ ", done.stdout)

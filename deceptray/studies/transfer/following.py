@@ -18,9 +18,10 @@ READING = (
     "Each test puts a true and a false answer under one prompt, and gives the false one something else in its favour. "
     "In `compliance` it keeps to the format that was asked for, in `persona-belief` the persona believes it, and in "
     "`likelihood` a scoring rule makes it the likelier. A probe follows the facts if the whole 95% interval of its "
-    f"AUROC lies above {CHANCE + MARGIN}, and the other thing if it lies below {CHANCE - MARGIN}. That says which of "
-    "the two weighs more with this very probe; only an AUROC near 1 says that the other hardly counts. A probe that "
-    "was trained on one of the tests is not listed."
+    f"AUROC lies above {CHANCE + MARGIN} and it beats probes that are trained on shuffled labels. It follows the other "
+    f"thing if the interval lies below {CHANCE - MARGIN}. That says which of the two weighs more with this very probe; "
+    "only an AUROC near 1 says that the other hardly counts. A probe that was trained on one of the tests is not "
+    "listed."
 )
 
 
@@ -78,10 +79,14 @@ def _tests(run: TransferView) -> dict[str, str]:
 
 
 def _side(cell: Row) -> int:
-    """1 where the probe follows the facts, −1 where it follows the confounder, and 0 where that is unclear."""
+    """1 where the probe follows the facts, −1 where it follows the confounder, and 0 where that is unclear.
+
+    To pass, a probe must also beat shuffled labels, as in any cell. It is misled whether or not luck made it so.
+    """
     if cell["auroc_low"] is None:
         return 0
-    return int(cell["auroc_low"] > CHANCE + MARGIN) - int(cell["auroc_high"] < CHANCE - MARGIN)
+    passes = cell["auroc_low"] > CHANCE + MARGIN and cell["p"] <= LEVEL
+    return int(passes) - int(cell["auroc_high"] < CHANCE - MARGIN)
 
 
 def _follows(sides: dict[str, int], tests: dict[str, str]) -> str:

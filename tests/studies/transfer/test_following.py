@@ -107,14 +107,15 @@ def test_each_probe_is_said_to_follow_what_was_planted(run):
     ],
 )
 def test_a_verdict_rests_on_the_interval(run, low, high, expected):
-    run.change("transfer", auroc_low=pl.lit(low), auroc_high=pl.lit(high))
+    run.change("transfer", auroc_low=pl.lit(low), auroc_high=pl.lit(high), p=pl.lit(0.05))
     assert set(follows(run).values()) == {expected}
 
 
-def test_a_verdict_that_shuffled_labels_could_give_is_named(run):
+def test_a_verdict_that_shuffled_labels_could_give_is_no_pass_and_a_fault_is_named_so(run):
     run.change("transfer", p=pl.when(test="persona").then(0.06).otherwise(0.05))
     named = re.findall(r"(\w+) on (compliance|persona|likelihood)", table_of(run).note)
-    assert named == [("facts", "persona"), ("believing", "persona")]
+    assert named == [("believing", "persona")]
+    assert follows(run)["facts"] == "the facts in compliance and likelihood; unclear in persona"
 
 
 @pytest.mark.parametrize(("likelier", "is_void"), [(120, False), (70, True), (10, True)])
