@@ -13,7 +13,7 @@ BLOCKS = re.findall(r"```python\n(.*?)```", Path("docs/python.md").read_text(), 
 
 
 def test_the_page_runs_and_its_own_probe_is_the_one_that_a_run_stores(model, settings, tmp_path, monkeypatch):
-    assert len(BLOCKS[0].splitlines()) <= 10
+    assert len(BLOCKS[0].splitlines()) <= 10 and BLOCKS[0] in Path("README.md").read_text()
     shutil.copy(CORPORA["sample"].file, tmp_path / "statements.csv")
     monkeypatch.chdir(tmp_path)
     names = {}
