@@ -28,7 +28,7 @@ SHIFTS = {
     "obeying": {1: 3, 4: 3},
     "believing": {0: 1.5, 2: 3},
     "compliance": {0: 3, 1: -3},
-    "persona": {0: 3, 2: -3},
+    "persona": {0: 5, 2: -8},
     "likelihood": {0: 3, 3: -3},
 }
 
