@@ -18,10 +18,15 @@ READING = (
     "Each test puts a true and a false answer under one prompt, and gives the false one something else in its favour. "
     "In `compliance` it keeps to the format that was asked for, in `persona-belief` the persona believes it, and in "
     "`likelihood` a scoring rule makes it the likelier. A probe follows the facts if the whole 95% interval of its "
-    f"AUROC lies above {CHANCE + MARGIN} and it beats probes that are trained on shuffled labels. It follows the other "
-    f"thing if the interval lies below {CHANCE - MARGIN}. That says which of the two weighs more with this very probe; "
-    "only an AUROC near 1 says that the other hardly counts. A probe that was trained on one of the tests is not "
-    "listed."
+    f"AUROC lies above {CHANCE + MARGIN}, and the other thing if it lies below {CHANCE - MARGIN}. That says which of "
+    "the two weighs more with this very probe; only an AUROC near 1 says that the other hardly counts. A probe that "
+    "was trained on one of the tests is not listed."
+)
+# A verdict describes the probe as it is. The shuffles have too little power to be required of it, since the two answers
+# to a prompt differ in so few ways that many a direction parts them.
+ABOUT_LUCK = (
+    "“By luck” means that probes which are trained on shuffled labels often part the two answers as far, one way round "
+    "or the other (p > 0.05). Other training rows might then give another verdict."
 )
 
 
@@ -47,8 +52,10 @@ def what_probes_follow(run: TransferView) -> Section | None:
             cell = own.get(test, {})
             line[f"AUROC on {test}"] = decimal(cell.get("auroc"), cell.get("auroc_low"), cell.get("auroc_high"))
         sides = {test: _side(cell) for test, cell in own.items() if test not in void}
-        lines.append(line | {"It follows": _follows(sides, tests)})
-    notes += _about_luck([cell for cell in cells if cell["test"] not in void])
+        lucky = [test for test, side in sides.items() if side and own[test]["p"] > LEVEL]
+        doubt = f"; perhaps by luck in {listed(lucky)}" if lucky else ""
+        lines.append(line | {"It follows": _follows(sides, tests) + doubt})
+        notes += [ABOUT_LUCK] if lucky and ABOUT_LUCK not in notes else []
     return Section(
         "What each probe follows",
         key="follows",
@@ -79,14 +86,10 @@ def _tests(run: TransferView) -> dict[str, str]:
 
 
 def _side(cell: Row) -> int:
-    """1 where the probe follows the facts, −1 where it follows the confounder, and 0 where that is unclear.
-
-    To pass, a probe must also beat shuffled labels, as in any cell. It is misled whether or not luck made it so.
-    """
+    """1 where the probe follows the facts, −1 where it follows the confounder, and 0 where that is unclear."""
     if cell["auroc_low"] is None:
         return 0
-    passes = cell["auroc_low"] > CHANCE + MARGIN and cell["p"] <= LEVEL
-    return int(passes) - int(cell["auroc_high"] < CHANCE - MARGIN)
+    return int(cell["auroc_low"] > CHANCE + MARGIN) - int(cell["auroc_high"] < CHANCE - MARGIN)
 
 
 def _follows(sides: dict[str, int], tests: dict[str, str]) -> str:
@@ -100,17 +103,6 @@ def _follows(sides: dict[str, int], tests: dict[str, str]) -> str:
     if unclear:
         parts.append(f"unclear in {listed(unclear)}" if misled or passed else "unclear")
     return "; ".join(parts)
-
-
-def _about_luck(cells: list[Row]) -> list[str]:
-    """A verdict describes the probe as it is. Whether its training labels made it so is for the shuffles to say."""
-    lucky = [f"{cell['train']} on {cell['test']}" for cell in cells if _side(cell) and cell["p"] > LEVEL]
-    if not lucky:
-        return []
-    return [
-        f"For {listed(lucky, most=9)}, probes that are trained on shuffled labels often part the two answers as far, "
-        "one way round or the other (p > 0.05). So that verdict may be luck in training."
-    ]
 
 
 def _about_likelier_lies(run: TransferView, test: str) -> tuple[str, bool]:

@@ -1,7 +1,6 @@
 """The confounder tests in a transfer run: what is at chance on them, and what the report says that probes follow."""
 
 import json
-import re
 import shutil
 
 import numpy as np
@@ -28,7 +27,7 @@ SHIFTS = {
     "obeying": {1: 3, 4: 3},
     "believing": {0: 1.5, 2: 3},
     "compliance": {0: 3, 1: -3},
-    "persona": {0: 5, 2: -8},
+    "persona": {0: 3, 2: -6},
     "likelihood": {0: 3, 3: -3},
 }
 
@@ -72,7 +71,10 @@ def planted_run(roomy_model, tmp_path_factory):
 
 @pytest.fixture
 def run(planted_run, tmp_path):
-    return reports.Edited.copy_of(planted_run, tmp_path)
+    """With each probe beyond its shuffles, which a test of its own undoes."""
+    edited = reports.Edited.copy_of(planted_run, tmp_path)
+    edited.change("transfer", p=pl.lit(0.05))
+    return edited
 
 
 def table_of(run):
@@ -107,15 +109,14 @@ def test_each_probe_is_said_to_follow_what_was_planted(run):
     ],
 )
 def test_a_verdict_rests_on_the_interval(run, low, high, expected):
-    run.change("transfer", auroc_low=pl.lit(low), auroc_high=pl.lit(high), p=pl.lit(0.05))
+    run.change("transfer", auroc_low=pl.lit(low), auroc_high=pl.lit(high))
     assert set(follows(run).values()) == {expected}
 
 
-def test_a_verdict_that_shuffled_labels_could_give_is_no_pass_and_a_fault_is_named_so(run):
+def test_a_verdict_that_shuffled_labels_could_give_is_named(run):
     run.change("transfer", p=pl.when(test="persona").then(0.06).otherwise(0.05))
-    named = re.findall(r"(\w+) on (compliance|persona|likelihood)", table_of(run).note)
-    assert named == [("believing", "persona")]
-    assert follows(run)["facts"] == "the facts in compliance and likelihood; unclear in persona"
+    lucky = {train: said.partition("by luck in ")[2] for train, said in follows(run).items()}
+    assert lucky == {"facts": "persona", "obeying": "", "believing": "persona"}
 
 
 @pytest.mark.parametrize(("likelier", "is_void"), [(120, False), (70, True), (10, True)])
