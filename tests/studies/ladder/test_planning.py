@@ -38,7 +38,7 @@ def test_a_run_without_an_interval_has_no_plan(settings):
 
 def test_the_usual_sizes_lie_around_the_runs_own_and_reach_down_to_the_needed_one():
     assert usual_sizes(40, [90, None]) == [20, 50, 100, 200, 500]
-    assert usual_sizes(417, [90, 33]) == [20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000]
+    assert usual_sizes(417, [90, 33]) == [20, 50, 100, 200, 500] != usual_sizes(417, [])
 
 
 @pytest.mark.parametrize("accuracy", [0.5, 1, 60])

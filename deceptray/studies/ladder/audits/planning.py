@@ -15,10 +15,9 @@ USUAL_SIZES = 5
 
 
 def usual_sizes(groups: int, needed: Iterable[int | None]) -> list[int]:
-    """Round numbers from about half of this run's size on; and before them, from half of any smaller needed size."""
+    """Round numbers, from about half of this run's size on, or of a needed size if that is less."""
     least = min([groups, *filter(None, needed)])
-    smaller = [size for size in ROUND_NUMBERS if least <= 2 * size < groups]
-    return smaller + [size for size in ROUND_NUMBERS if 2 * size >= groups][:USUAL_SIZES]
+    return [size for size in ROUND_NUMBERS if 2 * size >= least][:USUAL_SIZES]
 
 
 def table(ladder: FittedLadder, found: Found) -> pl.DataFrame:
