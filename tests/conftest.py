@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import os
 import subprocess
 import sys
@@ -29,6 +30,13 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def old_objects_are_not_swept():
+    """Each run collects garbage as it frees its model. Sweeping all the imported libraries again took half the time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
