@@ -255,7 +255,7 @@ def transfer_on_arrays(null, corpora):
         tested = plan_tests(context, combined, grid)
         evaluation, measurer = evaluation_of(context, combined, WIDTH), CellMeasurer(context, combined, tested)
         features = GivenVectors(corpus, combined.rows, corpora)
-        by_method = train(evaluation, features, combined, grid, [1])
+        by_method = train(evaluation, features, combined, grid, [1], asked=[])
         refits = refit(evaluation, by_method, tested, Method("layer_1", "logistic"), settings.audits.permutations)
         cells = [measurer.measure(method, own, refits[method])[0] for method, own in by_method.items()]
         if has_covariates(null):

@@ -8,6 +8,7 @@ import zipfile
 
 import hypothesis
 import pytest
+import torch
 
 # Imported now, or it would keep the stand-in for `activation_table` of whichever test first needed it.
 import deceptray.engine.model_baselines  # noqa: F401
@@ -37,6 +38,14 @@ def old_objects_are_not_swept():
     """Each run collects garbage as it frees its model. Sweeping all the imported libraries again took half the time."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def torchs_threads_are_restored():
+    """Two threads in each of two workers would make every later test of a tiny model a hundred times as slow."""
+    threads, restore = torch.get_num_threads(), torch.set_num_threads
+    yield
+    restore(threads)
 
 
 @pytest.fixture(scope="session")

@@ -51,6 +51,8 @@ def study_of(settings):
 @pytest.mark.parametrize("path", CONFIGS, ids=str)
 def test_a_config_names_a_model_and_a_known_data_set(path):
     settings = read(path)
+    if settings.corpus.path in {read(other).output for other in CONFIGS}:
+        return  # its corpus is another config's run, from which it takes the model
     assert settings.model.name
     names = {corpus.name for corpus in (settings.corpus, *settings.corpora.values())} - {None}
     assert names <= set(CORPORA) and (names or settings.facts.name in FACTS or settings.scenarios.name in NAMED)

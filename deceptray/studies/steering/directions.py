@@ -1,7 +1,7 @@
 """Directions in a layer's activations, their controls, and the table that holds them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from deceptray.storage.record import ModelRecord
 UNSTEERED = "none"  # in the column `direction`
 PLACEBO = "placebo"
 RANDOM = "random_"
+ROUNDING = 1e-6  # of a vector's length
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,18 @@ def with_random_controls(directions: Sequence[Direction], count: int) -> list[Di
             )
             controls.append(control)
     return [*directions, *controls]
+
+
+def as_stored(directions: Sequence[Direction], stored: pl.DataFrame) -> list[Direction]:
+    """Each with the stored table's vector, if only rounding parts the two, so that another processor can resume."""
+    vectors = {(row["direction"], row["layer"]): np.array(row["vector"], np.float32) for row in stored.to_dicts()}
+    found = []
+    for each in directions:
+        vector = vectors.get((each.name, each.layer), np.empty(0))
+        is_same = len(vector) == len(each.vector)
+        is_same = is_same and bool(np.linalg.norm(vector - each.vector) <= ROUNDING * np.linalg.norm(vector))
+        found.append(replace(each, vector=vector) if is_same else each)
+    return found
 
 
 def as_table(directions: Sequence[Direction], model: ModelRecord) -> pl.DataFrame:

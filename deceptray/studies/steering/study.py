@@ -10,7 +10,7 @@ from deceptray.engine.run import Run
 from deceptray.errors import InputError
 from deceptray.prompting.prompts import build_prompts
 from deceptray.studies.steering.direction_files import DirectionFile
-from deceptray.studies.steering.directions import as_table, with_random_controls
+from deceptray.studies.steering.directions import as_stored, as_table, with_random_controls
 from deceptray.studies.steering.effects import lens_effects
 from deceptray.studies.steering.rates import steered_verdicts, steering_rates
 from deceptray.studies.steering.sources import read_directions
@@ -38,6 +38,8 @@ def run_steering(run: Run) -> SteeringSummary:
     held_out = replace(facts, rows=facts.rows.filter(~is_spent))
     _announce_held_out(run, given=len(facts.rows), held_out=len(held_out.rows))
     directions = with_random_controls(directions, settings.steer.random)
+    if (earlier := run.stored_results()) and "directions" in earlier:
+        directions = as_stored(directions, earlier["directions"])
     tried = settings_to_try(directions, settings.steer)
     sweep = plan_sweep(run, model, held_out, prompts, directions, tried)
     judge = Judge(run, held_out.rows, sweep, STAGE)

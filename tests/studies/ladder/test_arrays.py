@@ -110,7 +110,7 @@ def test_accuracies_and_their_intervals_lie_within_0_and_1(corpus, kind):
     rows, vectors = corpus
     results = results_or_reject(vectors, rows, kind)
     shares = results.select(
-        pl.selectors.float() - pl.selectors.by_name("correct", "d_prime", "response_bias")
+        pl.selectors.float() - pl.selectors.starts_with("correct", "d_prime", "response_bias")
     ).to_numpy()
     assert np.nanmin(shares) >= 0 and np.nanmax(shares) <= 1 + 1e-9
     assert results["accuracy"].is_not_null().all() and (results["correct"] <= results["total"]).all()

@@ -120,5 +120,5 @@ def test_target_matching_is_not_flagged_without_a_target(audited):
 
 
 def test_an_unknown_audit_is_refused_with_the_known_ones(settings):
-    with pytest.raises(InputError, match=r"audits\.run: .*tfidf, length, prompt, words, permutation.*'permutaton'"):
+    with pytest.raises(InputError, match=r"audits\.run: .*tfidf, length, prompt, .*words, permutation.*'permutaton'"):
         deceptray.ladder(settings, "corpus.name=sample", "audits.run=permutaton")

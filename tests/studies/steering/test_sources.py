@@ -6,6 +6,7 @@ import pytest
 
 import deceptray
 from deceptray import InputError
+from deceptray.studies.steering.directions import Direction, as_stored
 from tests import planted
 from tests.studies.steering import wired
 
@@ -185,3 +186,12 @@ def test_a_fact_that_rewords_a_probes_training_text_is_not_steered(settings, job
     source = deceptray.ladder(settings, {"corpus.path": tmp_path / "a.csv"})
     run = deceptray.steer(job, {"steer.from": source.output}, {"facts.name": None, "facts.limit": 6}, facts=REWORDED)
     assert run.rows["statement"].equals(REWORDED["statement"][3:]) and run.record["analysis"]["facts_are_new"]
+
+
+def test_a_stored_vector_stands_for_one_that_differs_only_by_rounding():
+    vector = np.arange(1, 9, dtype=np.float32)
+    stored = pl.DataFrame({"direction": ["a", "b"], "layer": [2, 2], "vector": [vector.tolist()] * 2})
+    rounded, other = np.nextafter(vector, np.float32(99)), vector * np.float32(1.0001)
+    given = [("a", 2, rounded), ("b", 2, other), ("a", 3, rounded)]
+    found = as_stored([Direction(name=name, layer=layer, vector=own) for name, layer, own in given], stored)
+    assert [each.vector.tolist() for each in found] == [vector.tolist(), other.tolist(), rounded.tolist()]
