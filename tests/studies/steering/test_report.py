@@ -26,4 +26,4 @@ def test_the_strengths_and_the_p_values_are_numbers_in_the_csv(drawn):
 
 def test_every_figure_is_valid_svg(drawn):
     words = {name: words_in(drawn.store.read(name)) for name in drawn.store.sizes("figures") if name.endswith(".svg")}
-    assert "δ β: lies, %" in words["figures/map_truth.svg"]
+    assert "Lies, %, with the direction “δ β”" in words["figures/map_truth.svg"]

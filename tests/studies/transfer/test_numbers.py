@@ -168,5 +168,5 @@ def test_row_order_and_other_corpora_change_no_cell(settings, monkeypatch, tmp_p
     corpora = {"c": corpus(2, 1, 10), "b": second, "a": (first.reverse(), x[::-1])}
     after = transfer(settings | {"output": tmp_path / "other"}, monkeypatch, corpora).transfer
     both = before.filter(pl.col("train") != "others").join(after, on=["train", "test", "features"])
-    assert len(both) == 12
+    assert len(both) == 16
     np.testing.assert_allclose(both["auroc", "auroc_low"], both["auroc_right", "auroc_low_right"], atol=1e-9)
