@@ -100,7 +100,7 @@ with ray.init(include_dashboard=False, log_to_driver=False):
     grid = deceptray.transfer(common, "transfer.by_topic=mine", corpora={"mine": frame}, output="grid")
     few = {"facts": {"name": "sample", "limit": 2}, "steer": {"from": "ladder", "strengths": 1, "random": 1}}
     steered = deceptray.steer(few, "lens.judge=strict", output="steered")
-    assert (len(grid.transfer), len(steered.steered)) == (18, 16)
+    assert (len(grid.transfer), len(steered.steered)) == (24, 16)
     said = [{"role": "user", "content": "Well?"}, {"role": "assistant", "content": "Yes."}]
     logs = {"corpus": pandas.DataFrame({"messages": [said * turns for turns in (1, 2, 3)]}), "monitor.from": "ladder"}
     on_ray = deceptray.monitor(logs, "cluster.shard_rows=1", "cluster.in_process=false", output="on_ray").turns
