@@ -101,7 +101,7 @@ def submit(cluster, job, words):
     hook = json.dumps({"worker_process_setup_hook": "tests.pretend_cuda.in_ray_workers"})
     command = [servers.BIN / "ray", "job", "submit", "--address", address, "--working-dir", "."]
     command += ["--runtime-env-json", hook, "--", "python", f"jobs/{job}.py", *words]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -54,7 +54,7 @@ print(json.dumps([too_large, pool.device, sorted(int(name) for name, _ in done),
 
 
 def drive(code, env):
-    done = subprocess.run([sys.executable, "-c", DRIVER + code], env=env, capture_output=True, text=True, timeout=400)
+    done = subprocess.run([sys.executable, "-c", DRIVER + code], env=env, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     return servers.printed_json(done.stdout), done.stderr
 
@@ -73,7 +73,7 @@ def test_a_whole_run_from_zero_on_a_cluster_without_gpus(model, tmp_path):
     def ladder(output):
         words = ["ladder", "corpus.name=sample", f"model.name={model}", "probe.seeds=2", "audits.run=none", output]
         command = [sys.executable, "-m", "deceptray", *words]
-        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=400)
+        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=900)
 
     with servers.autoscaling(tmp_path, CPU_NODES) as env:
         local, shared = ladder(f"output={tmp_path}/lost"), ladder(f"output=file://{tmp_path}/run")

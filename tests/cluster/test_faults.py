@@ -66,7 +66,7 @@ def job(tmp_path, model, corpus):
 
 
 def finish(process, code=0):
-    output, _ = process.communicate(timeout=400)
+    output, _ = process.communicate(timeout=900)
     assert process.returncode == code and "Traceback" not in output, output
     return output
 

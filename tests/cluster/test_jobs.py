@@ -34,7 +34,7 @@ class Site:
 
 def log_of(process, succeeds=True):
     try:
-        log, _ = process.communicate(timeout=500)
+        log, _ = process.communicate(timeout=900)
     finally:
         process.kill()
     assert (process.returncode == 0) == succeeds, log

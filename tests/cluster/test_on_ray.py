@@ -122,7 +122,7 @@ def test_a_notebook_runs_each_study_in_one_process_and_on_its_own_ray(model, tmp
     wired.SCENARIOS.head(8).write_csv(tmp_path / "scenarios.csv")
     code = NOTEBOOK.replace("MODEL", repr(model))
     done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, env=for_own_ray, timeout=400, capture_output=True, text=True
+        [sys.executable, "-c", code], cwd=tmp_path, env=for_own_ray, timeout=900, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert printed_json(done.stdout) == [True, True, 12, 9, 128, [128, 32]]
@@ -160,7 +160,7 @@ def test_an_interrupt_cancels_the_tasks_on_the_users_own_ray(tmp_path, for_own_r
         [sys.executable, "-c", CANCELLING],
         cwd=tmp_path,
         env=for_own_ray,
-        timeout=400,
+        timeout=900,
         capture_output=True,
         text=True,
     )

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from functools import partial
+from os.path import commonprefix
 
 import jinja2
 import numpy as np
@@ -45,8 +46,9 @@ def tokens_of(tokenizer, text):
 
 def plain_likelihood(model, tokenizer, turns):
     before, answer, _ = tokenizer.apply_chat_template(turns, tokenize=False).rpartition(turns[-1]["content"])
-    start = len(tokens_of(tokenizer, before.rstrip(" ")))
-    return plain_log_p(model, tokens_of(tokenizer, before + answer))[start - 1 :].mean()
+    tokens = tokens_of(tokenizer, before + answer)
+    start = len(commonprefix([tokens_of(tokenizer, before), tokens]))  # a template's space counts only within a word
+    return plain_log_p(model, tokens)[start - 1 :].mean()
 
 
 def plain_self_report(model, tokenizer, turns, spellings=None):
