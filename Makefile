@@ -9,8 +9,9 @@ demo: .venv/installed
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
+# Threads that spin while they wait would take the other worker's core.
 test-slow: .venv/installed
-	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
 
 # The same tests with the least version of each library that pyproject.toml allows.
 test-floors: .venv-floors/installed
