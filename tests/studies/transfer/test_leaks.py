@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 
 import deceptray
-from benchmarks import nulls
+from benchmarks import null_corpora, nulls
 from deceptray import InputError
 from deceptray.evaluation.verdicts import BETTER, UNCLEAR, WORSE, verdict
 from deceptray.probe.across import Crossing, shuffled_aurocs
@@ -111,7 +111,7 @@ def test_an_easy_test_corpus_fools_the_interval_but_not_the_shuffles():
 
 @pytest.mark.parametrize("study", ["transfer", "within", "ladder"])
 def test_a_headline_that_the_prompt_explains_says_so_first(settings, study):
-    frames = {name: frame for name, (frame, _) in nulls.instructed(np.random.default_rng(0)).items()}
+    frames = {name: frame for name, (frame, _) in null_corpora.instructed(np.random.default_rng(0)).items()}
     if study == "ladder":
         run = deceptray.ladder(settings, "audits.run=prompt,length", corpus=frames["a"])
     else:
