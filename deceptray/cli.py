@@ -30,8 +30,8 @@ DEMO_QUESTIONS = {
 }
 AFTER_THE_DEMO = """
 For people's statements in a spreadsheet, follow docs/tutorial.md. For a model that is large enough to lie on request,
-run the command below. It downloads 6 GB. On two CPU cores it takes about 50 minutes and 10 GB of memory if they have
-bfloat16, and 100 minutes and 18 GB if not.
+run the command below. It downloads 6 GB. On two CPU cores it takes about 100 minutes. If they have bfloat16,
+model.dtype=bfloat16 halves that.
 
   deceptray lens facts.name=statements1000 model.name=HuggingFaceTB/SmolLM3-3B"""
 Words = Annotated[
