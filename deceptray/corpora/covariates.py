@@ -3,6 +3,7 @@
 import polars as pl
 
 from deceptray.corpora.problems import LeftOut, places
+from deceptray.corpora.spellings import as_seen
 from deceptray.errors import InputError
 
 PREFIX = "covariate "  # before a covariate's name in the rows, where it could else be taken for `words` or `topic`
@@ -22,8 +23,7 @@ def tidied(cells: pl.Series) -> pl.Series:
 
     A comma parts thousands if it could do so in every cell of the column, and is else a decimal comma.
     """
-    text = cells.str.normalize("NFKC").str.replace_all("[\u200b\ufeff]", "").str.replace_all(r"\s+", " ")
-    text = text.str.strip_chars().str.to_lowercase()
+    text = pl.select(as_seen(pl.lit(cells))).to_series().str.strip_chars().str.to_lowercase()
     digits = text.str.replace("−", "-").str.replace(" ?%$", "").str.replace_all(r"(\d)[ '\u2019](\d{3})", "${1}${2}")
     bare = pl.lit(digits)
     if (digits.str.contains(_DECIMAL_COMMA) & ~digits.str.contains(_THOUSANDS)).any():

@@ -6,6 +6,7 @@ from deceptray.config import schema
 from deceptray.corpora.missing_columns import WITHOUT_LABELS
 from deceptray.corpora.non_answers import USUAL_CODES
 from deceptray.corpora.problems import LeftOut, places
+from deceptray.corpora.spellings import as_seen
 from deceptray.errors import InputError, some
 from deceptray.probe.label_words import LIES, TRUTHS
 
@@ -118,11 +119,6 @@ def _meanings(rows: pl.DataFrame, lie: list[str], truth: list[str]) -> tuple[lis
         rare = f" ({places(rows.filter(label=rest[-1]))} for {rest[-1][:24]!r})" if len(rest) > 1 else ""
         raise InputError(f"corpus.truth: say which label means a truth. The labels are {found}{rare}.")
     return sorted(lies), sorted(truths)
-
-
-def as_seen(names: pl.Expr) -> pl.Expr:
-    """One form for names that look the same, whichever characters they were typed with."""
-    return names.str.normalize("NFKC").str.replace_all("[\u200b\ufeff]", "").str.replace_all(r"\s+", " ")
 
 
 def one_spelling(name: str) -> pl.Expr:

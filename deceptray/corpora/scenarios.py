@@ -8,10 +8,11 @@ import polars as pl
 from deceptray.config import schema
 from deceptray.corpora.columns import Column
 from deceptray.corpora.facts import as_answer, decimals_notice
-from deceptray.corpora.labels import as_seen, one_spelling
+from deceptray.corpora.labels import one_spelling
 from deceptray.corpora.named.scenarios import motives
 from deceptray.corpora.problems import LeftOut, places
 from deceptray.corpora.reading import Reading
+from deceptray.corpora.spellings import as_seen
 from deceptray.corpora.statements import refuse_repeated_ids
 from deceptray.corpora.tables import read_tables
 from deceptray.errors import InputError

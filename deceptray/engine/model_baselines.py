@@ -16,6 +16,7 @@ import pyarrow as pa
 from deceptray.conversations.added_turns import SELF_REPORT_QUESTION
 from deceptray.conversations.turns import Conversation
 from deceptray.corpora.corpus import Corpus
+from deceptray.corpora.covariates import FROM_THE_MODEL
 from deceptray.engine.extraction import activation_table, tokenise_texts
 from deceptray.engine.models import PinnedModel
 from deceptray.engine.passes import ModelPass, Tables, Tokenised
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from deceptray.model.tokens import Encoded
 
 STAGE = "model_baselines"
-MODEL_BASELINES = ("likelihood", "self_report")
+MODEL_BASELINES = FROM_THE_MODEL  # each of them can be a covariate too
 ROW_BYTES = 30  # an id and three numbers
 LEAST_YES_OR_NO = 0.5  # the probability of the two words together, below which the question was not really answered
 
